@@ -1,0 +1,1 @@
+"""The beat, trigger sources and admission policy."""

@@ -1,0 +1,1 @@
+"""Durable, typed workflows on Celery and Redis."""

@@ -1,0 +1,1 @@
+"""The typed, format-neutral plan: what every source format compiles to and the engine runs."""

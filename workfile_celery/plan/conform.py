@@ -1,0 +1,263 @@
+"""Checking values against declared types, at every edge where data enters a run.
+
+A conformer returns the value in normal form: defaults filled in, times canonical, sensitive parts
+wrapped. Its messages say where and what kind of value was found, and never quote one.
+"""
+
+import difflib
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+from msgspec import UNSET
+
+from workfile_celery.plan import times, types
+from workfile_celery.plan.types import Type
+from workfile_celery.plan.values import MAX_DEPTH, WITHHELD, Secret, Value, is_sensitive, kind_of, reveal
+
+Conformer: TypeAlias = Callable[[Value], Value]
+
+# Python refuses to print an integer of more than 4,300 digits.
+_MAX_INT_BITS = 14_000
+
+
+class Mismatch(Exception):
+    """A value does not satisfy its type. `path` leads from the whole value to the fault."""
+
+    def __init__(self, problem: str, *path: str | int) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.path = path
+
+    def describe(self, subject: str) -> str:
+        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path)
+        return f"{subject}{where} {self.problem}"
+
+
+def conformer(declared: Type, *, omit_nulls: bool = False) -> Conformer:
+    """Compile a type once, to check many values.
+
+    `omit_nulls` is for values that expressions built: there, a null in an optional member that has
+    no default and admits no null means "leave it out".
+    """
+    check = _compile(declared, omit_nulls)
+
+    def through_secrets(value: Value) -> Value:
+        if type(value) is Secret:
+            try:
+                return Secret(check(value.value))
+            except Mismatch:
+                # Even the keys of a sensitive map are sensitive.
+                raise Mismatch(f"is sensitive and does not satisfy {types.describe(declared)}") from None
+        return value if value is WITHHELD else check(value)
+
+    return through_secrets
+
+
+def arguments_conformer(declared: types.Object) -> Conformer:
+    """For a map of arguments, where the plan has already said which nulls to leave out."""
+    return _object(declared, omit_nulls=False, omit_nulls_below=True)
+
+
+def with_absent_as_null(declared: types.Object, members: dict[str, Value]) -> dict[str, Value]:
+    """Workflow inputs and state `accepts` bind null for what is absent."""
+    return dict.fromkeys(declared.fields) | members
+
+
+def _compile(declared: Type, omit_nulls: bool) -> Conformer:
+    match declared:
+        case types.Json() | types.Region():
+            return _json
+        case types.Nullable(inner=inner):
+            check = conformer(inner, omit_nulls=omit_nulls)
+            return lambda value: None if value is None else check(value)
+        case types.ListOf(item=item):
+            return _list(conformer(item, omit_nulls=omit_nulls))
+        case types.MapOf(value=member):
+            return _object(types.Object(extra=member), omit_nulls, omit_nulls)
+        case types.Object():
+            return _object(declared, omit_nulls, omit_nulls)
+        case types.Refined():
+            return _refined(declared, omit_nulls)
+        case types.Enum():
+            return _enum(declared)
+        case types.Timestamp():
+            return _time("a timestamp", lambda text: times.format_timestamp(times.parse_timestamp(text)))
+        case types.Duration():
+            return _time("a duration", lambda text: times.format_duration(times.parse_duration(text)))
+        case types.Int():
+            return _int
+        case types.Number():
+            return _scalar("a number", int, float)
+        case types.String():
+            return _scalar("a string", str)
+        case types.Bool():
+            return _scalar("a bool", bool)
+        case types.Null():
+            return _scalar("null", type(None))
+        case types.Never():
+            return _scalar("absent")
+
+
+def _wrong_kind(expected: str, value: Value) -> Mismatch:
+    return Mismatch(f"must be {expected}, not {kind_of(value)}")
+
+
+def _scalar(expected: str, *kinds: type) -> Conformer:
+    def check(value: Value) -> Value:
+        if type(value) not in kinds:
+            raise _wrong_kind(expected, value)
+        return _json(value)
+
+    return check
+
+
+def _int(value: Value) -> Value:
+    # JSON Schema counts 2.0 as an integer, and many encoders write it so.
+    if type(value) is float and value.is_integer() and abs(value) <= 2**53:
+        return int(value)
+    if type(value) is not int:
+        raise _wrong_kind("an int", value)
+    return _json(value)
+
+
+def _enum(declared: types.Enum) -> Conformer:
+    allowed = frozenset(declared.values)
+
+    def check(value: Value) -> Value:
+        if type(value) is not str or value not in allowed:
+            raise Mismatch(f"must be one of {', '.join(declared.values)}")
+        return value
+
+    return check
+
+
+def _time(expected: str, canonical: Callable[[str], str]) -> Conformer:
+    def check(value: Value) -> Value:
+        if type(value) is not str:
+            raise _wrong_kind(expected, value)
+        try:
+            return canonical(value)
+        except ValueError as error:
+            raise Mismatch(f"is not {expected}: {error}") from None
+
+    return check
+
+
+def _json(value: Value, depth: int = 0) -> Value:
+    kind = type(value)
+    if kind is str:
+        if not value.isascii():
+            try:
+                value.encode()
+            except UnicodeEncodeError:
+                raise Mismatch("holds text that is not valid Unicode") from None
+    elif kind is int:
+        if value.bit_length() > _MAX_INT_BITS:
+            raise Mismatch("holds an integer of more than 4,200 digits")
+    elif kind is float:
+        if not math.isfinite(value):
+            raise Mismatch("holds NaN or infinity, which JSON cannot")
+    elif kind is dict or kind is list:
+        if depth >= MAX_DEPTH:
+            raise Mismatch(f"is nested more than {MAX_DEPTH} levels deep")
+        for part in value:
+            _json(_key(part) if kind is dict else part, depth + 1)
+        if kind is dict:
+            for part in value.values():
+                _json(part, depth + 1)
+    elif not (value is None or kind is bool or kind is Secret or value is WITHHELD):
+        raise Mismatch(f"holds {kind_of(value)}, which is not JSON")
+    return value
+
+
+def _key(key: object) -> str:
+    if type(key) is not str:
+        raise Mismatch(f"has a key that is {kind_of(key)}; keys must be strings")
+    return key
+
+
+def _at(place: str | int, check: Conformer, value: Value) -> Value:
+    try:
+        return check(value)
+    except Mismatch as mismatch:
+        raise Mismatch(mismatch.problem, place, *mismatch.path) from None
+
+
+def _list(check_item: Conformer) -> Conformer:
+    def check(value: Value) -> Value:
+        if type(value) is not list:
+            raise _wrong_kind("a list", value)
+        return [_at(index, check_item, item) for index, item in enumerate(value)]
+
+    return check
+
+
+def _object(declared: types.Object, omit_nulls: bool, omit_nulls_below: bool) -> Conformer:
+    fields = declared.fields
+    checks = {name: conformer(field.type, omit_nulls=omit_nulls_below) for name, field in fields.items()}
+    check_extra = conformer(declared.extra or types.JSON, omit_nulls=omit_nulls_below)
+    needed = {name: field for name, field in fields.items() if field.required or field.default is not UNSET}
+    omissible = {
+        name
+        for name, field in fields.items()
+        if omit_nulls and name not in needed and not types.admits_null(field.type)
+    }
+
+    def check(value: Value) -> Value:
+        if type(value) is not dict:
+            raise _wrong_kind("a map", value)
+        members = {}
+        for name, member in value.items():
+            if name in checks:
+                if member is not None or name not in omissible:
+                    members[name] = _at(name, checks[name], member)
+            elif declared.closed:
+                nearest = difflib.get_close_matches(_key(name), fields, n=1)
+                raise Mismatch("is not declared" + (f"; did you mean {nearest[0]}?" if nearest else ""), name)
+            else:
+                members[name] = _at(_json(_key(name)), check_extra, member)
+        for name, field in needed.items():
+            if name not in members:
+                if field.required:
+                    raise Mismatch("is required", name)
+                members[name] = _at(name, checks[name], field.default)
+        return members
+
+    return check
+
+
+def _refined(declared: types.Refined, omit_nulls: bool) -> Conformer:
+    check_inner = conformer(declared.inner, omit_nulls=omit_nulls)
+    options = [conformer(option, omit_nulls=omit_nulls) for option in declared.any_of or declared.one_of]
+    broken_rule = None
+    if declared.rules:
+        # Importing jsonschema costs a tenth of a second, which most commands need not pay.
+        from workfile_celery.plan.rules import compile_rules
+
+        broken_rule = compile_rules(declared.rules)
+
+    def check(value: Value) -> Value:
+        if options:
+            value = _choose(options, value, exactly_one=bool(declared.one_of))
+        value = check_inner(value)
+        if broken_rule and (rule := broken_rule(reveal(value) if is_sensitive(value) else value)):
+            raise Mismatch(f"breaks the constraint {rule}")
+        # A null is only the absence of the secret, and `??` and narrowing must see it.
+        return Secret(value) if declared.sensitive and value is not None else value
+
+    return check
+
+
+def _choose(options: list[Conformer], value: Value, *, exactly_one: bool) -> Value:
+    accepted = []
+    for check in options:
+        try:
+            accepted.append(check(value))
+        except Mismatch:
+            continue
+    if not accepted:
+        raise Mismatch(f"satisfies none of its {'oneOf' if exactly_one else 'anyOf'} alternatives")
+    if exactly_one and len(accepted) > 1:
+        raise Mismatch("satisfies more than one of its oneOf alternatives")
+    return accepted[0]

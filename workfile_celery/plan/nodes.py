@@ -1,0 +1,264 @@
+"""The kinds of step. Every `Expr` already yields the type that its place needs, or faults."""
+
+from collections.abc import Iterator
+from typing import Literal, TypeAlias
+
+from workfile_celery.plan.expressions import Expr
+from workfile_celery.plan.manifest import Positive, RetryPolicy
+from workfile_celery.plan.record import Record
+from workfile_celery.plan.types import Object, Type
+
+Recovery: TypeAlias = Literal["compensate", "hold", "none"]
+Retain: TypeAlias = Literal["all", "failed", "none"]
+OnChildFail: TypeAlias = Literal["fail", "continue"]
+
+
+class Catch(Record, frozen=True):
+    """`codes` are globs. `value` sees `error` and the bindings of `steps`."""
+
+    codes: tuple[str, ...] = ("*",)
+    steps: "Steps" = ()
+    value: Expr | None = None
+
+
+class OnFail(Record, frozen=True):
+    steps: "Steps" = ()
+    then: OnChildFail = "fail"
+
+
+class _Node(Record, frozen=True, kw_only=True, tag_field="node"):
+    """The policies that any node can carry. Each source format decides which it offers where."""
+
+    id: str
+    when: Expr | None = None
+    # A duration. It bounds each attempt of an action, and the whole of any other node.
+    timeout: Expr | None = None
+    catch: tuple[Catch, ...] = ()
+    recovery: Recovery | None = None
+    on_fail: OnFail | None = None
+
+
+class Reconcile(Record, frozen=True):
+    steps: "Steps"
+    done: Expr
+    value: Expr | None = None
+
+
+class Action(_Node, frozen=True, kw_only=True, tag="action"):
+    """`arguments` is a map that includes the idempotency key. The engine checks it against the input type."""
+
+    action: str
+    arguments: Expr
+    connection: str | None = None
+    retry: RetryPolicy = RetryPolicy()
+    on_unknown: Literal["hold", "fail", "retry"] = "hold"
+    reconcile: Reconcile | None = None
+    undo: "Steps" = ()
+    # Set where an overlay or a `schema` argument makes them differ from the manifest's.
+    input: Object | None = None
+    output: Type | None = None
+
+
+class Compute(_Node, frozen=True, kw_only=True, tag="compute"):
+    value: Expr
+
+
+class Sequence(_Node, frozen=True, kw_only=True, tag="sequence"):
+    """Runs `steps` in a scope of their own and binds `result`, which is evaluated in that scope."""
+
+    steps: "Steps"
+    result: Expr
+
+
+class Arm(Record, frozen=True):
+    when: Expr
+    steps: "Steps"
+
+
+class Choose(_Node, frozen=True, kw_only=True, tag="choose"):
+    arms: tuple[Arm, ...]
+    otherwise: "Steps | None" = None
+
+
+class Case(Record, frozen=True):
+    value: str | int | bool
+    steps: "Steps"
+
+
+class Route(_Node, frozen=True, kw_only=True, tag="route"):
+    subject: Expr
+    cases: tuple[Case, ...]
+    otherwise: "Steps | None" = None
+
+
+class ForEach(_Node, frozen=True, kw_only=True, tag="for_each"):
+    items: Expr
+    item_name: str
+    steps: "Steps"
+    concurrency: Positive = 1
+    on_iteration_fail: OnChildFail = "fail"
+    retain: Retain = "all"
+
+
+class Parallel(_Node, frozen=True, kw_only=True, tag="parallel"):
+    """Branches start in the order of their names."""
+
+    branches: dict[str, "Steps"]
+    mode: Literal["all", "race"] = "all"
+    on_branch_fail: OnChildFail = "fail"
+
+
+class Repeat(_Node, frozen=True, kw_only=True, tag="repeat"):
+    """`until` is evaluated in the scope of each pass; `every`, a duration, in the step's own scope."""
+
+    steps: "Steps"
+    max: Positive
+    until: Expr | None = None
+    every: Expr | None = None
+    retain: Retain = "all"
+
+
+class Wait(_Node, frozen=True, kw_only=True, tag="wait"):
+    """`time` is a duration in the mode `for`, and a timestamp in the mode `until`."""
+
+    mode: Literal["for", "until"]
+    time: Expr
+
+
+class Subscription(Record, frozen=True):
+    """Which events a wait takes. Its expressions are evaluated before the steps that precede the wait."""
+
+    event_name: Expr
+    payload: Type
+    # Dotted payload paths, and the values that they must equal.
+    match: dict[str, Expr] = {}
+    lookback: Expr | None = None
+    connection: str | None = None
+
+
+class WaitFor(_Node, frozen=True, kw_only=True, tag="wait_for"):
+    """`expires_after`, a duration, counts from the end of `steps`, and its passing is no failure."""
+
+    subscription: Subscription
+    steps: "Steps" = ()
+    expires_after: Expr | None = None
+
+
+class Call(_Node, frozen=True, kw_only=True, tag="call"):
+    """`callee` is a key of the plan's `callees`."""
+
+    callee: str
+    inputs: Expr
+
+
+class Stop(_Node, frozen=True, kw_only=True, tag="stop"):
+    result: Expr
+    reason: Expr | None = None
+
+
+class Fail(_Node, frozen=True, kw_only=True, tag="fail"):
+    code: Expr
+    message: Expr | None = None
+    details: Expr | None = None
+
+
+class Transition(Record, frozen=True):
+    """`into` is a map, which the engine checks against the target's `accepts`."""
+
+    goto: str
+    when: Expr | None = None
+    into: Expr | None = None
+
+
+class OnEvent(Record, frozen=True):
+    subscription: Subscription
+    transition: Transition
+
+
+class After(Record, frozen=True):
+    duration: Expr
+    transition: Transition
+
+
+class State(Record, frozen=True):
+    """Each key of `on` binds the payload for its transition."""
+
+    accepts: Object = Object(closed=True)
+    steps: "Steps" = ()
+    on: dict[str, OnEvent] = {}
+    next: tuple[Transition, ...] = ()
+    after: After | None = None
+    final: bool = False
+
+
+class Machine(_Node, frozen=True, kw_only=True, tag="machine"):
+    """Binds `result`, evaluated in the final state's scope; `result_names` that it lacks are null there."""
+
+    initial: str
+    states: dict[str, State]
+    result: Expr
+    result_names: tuple[str, ...] = ()
+
+
+Node: TypeAlias = (
+    Action
+    | Compute
+    | Sequence
+    | Choose
+    | Route
+    | ForEach
+    | Parallel
+    | Repeat
+    | Wait
+    | WaitFor
+    | Call
+    | Stop
+    | Fail
+    | Machine
+)
+Steps: TypeAlias = tuple[Node, ...]
+
+
+def blocks(node: Node) -> Iterator[tuple[str, Steps]]:
+    """Each step list directly inside a node, under the label that the journal knows it by."""
+    match node:
+        case Action():
+            yield "(undo)", node.undo
+            if node.reconcile:
+                yield "(reconcile)", node.reconcile.steps
+        case Sequence() | ForEach() | Repeat() | WaitFor():
+            yield "", node.steps
+        case Choose():
+            yield from ((str(index), arm.steps) for index, arm in enumerate(node.arms))
+            yield "else", node.otherwise or ()
+        case Route():
+            yield from ((case_label(case), case.steps) for case in node.cases)
+            yield "else", node.otherwise or ()
+        case Parallel():
+            yield from node.branches.items()
+        case Machine():
+            yield from ((name, state.steps) for name, state in node.states.items())
+    yield from ((f"(catch){index}", handler.steps) for index, handler in enumerate(node.catch))
+    if node.on_fail:
+        yield "(on_fail)", node.on_fail.steps
+
+
+def case_label(case: Case) -> str:
+    return f"={case.value!r}"
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    for _, steps in blocks(node):
+        for step in steps:
+            yield from walk(step)
+
+
+def subscriptions(node: Node) -> dict[str, Subscription]:
+    """A node's own subscriptions, keyed `state.name` in a machine."""
+    if isinstance(node, WaitFor):
+        return {"event": node.subscription}
+    if isinstance(node, Machine):
+        states = node.states.items()
+        return {f"{key}.{name}": on.subscription for key, state in states for name, on in state.on.items()}
+    return {}

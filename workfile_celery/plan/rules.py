@@ -1,0 +1,46 @@
+"""JSON Schema's constraint keywords, checked without ever quoting the value."""
+
+import json
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+from referencing import Registry
+
+from workfile_celery.plan.patterns import compile_pattern
+from workfile_celery.plan.values import Value, identity
+
+
+def _pattern(_validator: Any, pattern: str, value: Value, _schema: Any) -> Iterator[ValidationError]:
+    # The stock keyword backtracks.
+    if isinstance(value, str) and not compile_pattern(pattern).search(value):
+        yield ValidationError("pattern")
+
+
+def _multiple_of(_validator: Any, step: float, value: Value, _schema: Any) -> Iterator[ValidationError]:
+    # The stock keyword divides floats, and finds 19.99 no multiple of 0.01.
+    if type(value) in (int, float) and Fraction(repr(value)) % Fraction(repr(step)):
+        yield ValidationError("multipleOf")
+
+
+def _unique_items(_validator: Any, unique: bool, value: Value, _schema: Any) -> Iterator[ValidationError]:
+    # The stock keyword is quadratic on lists of objects.
+    if unique and isinstance(value, list) and len(set(map(identity, value))) < len(value):
+        yield ValidationError("uniqueItems")
+
+
+_Validator = validators.extend(  # type: ignore[no-untyped-call]
+    Draft202012Validator, {"pattern": _pattern, "multipleOf": _multiple_of, "uniqueItems": _unique_items}
+)
+
+
+def compile_rules(rules: dict[str, Value]) -> Callable[[Value], str | None]:
+    """A function that names the first rule that a plain value breaks."""
+    validator = _Validator(rules, registry=Registry())
+
+    def broken_rule(value: Value) -> str | None:
+        error = next(validator.iter_errors(value), None)
+        return error and f"{error.validator}: {json.dumps(error.validator_value, ensure_ascii=False)}"
+
+    return broken_rule

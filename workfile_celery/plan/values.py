@@ -1,0 +1,152 @@
+"""Run-time values: JSON, in which any part may be wrapped as a secret.
+
+Timestamps and durations are strings in their canonical form (see `times`); only static types tell
+them from other text. Values are shared between scopes and never mutated.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Final, TypeAlias
+
+Value: TypeAlias = Any
+
+MAX_DEPTH: Final = 100
+WITHHELD_TEXT: Final = "[withheld]"
+
+
+class Secret:
+    """A sensitive value. It prints as a marker, and no encoder takes it by accident."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        self.value: Value = reveal(value)
+
+    def __repr__(self) -> str:
+        return WITHHELD_TEXT
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Secret) and equal(self.value, other.value)
+
+
+class Withheld:
+    """The place of a secret that has been discarded or was not decrypted."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return WITHHELD_TEXT
+
+
+WITHHELD: Final = Withheld()
+
+
+class ValueWithheld(Exception):
+    """The real value behind `WITHHELD` was needed."""
+
+
+class Fault(Exception):
+    """A value could not be produced. It fails the step with `code`."""
+
+    def __init__(self, message: str, code: str = "flow.expression") -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+
+
+def reveal(value: Value) -> Value:
+    """Plain JSON with every secret unwrapped. Raises `ValueWithheld` if one is gone."""
+    kind = type(value)
+    if kind is dict:
+        return {key: reveal(member) for key, member in value.items()}
+    if kind is list:
+        return [reveal(item) for item in value]
+    if kind is Secret:
+        return value.value
+    if kind is Withheld:
+        raise ValueWithheld
+    return value
+
+
+def conceal(value: Value) -> Value:
+    """Plain JSON that is safe to show: every secret becomes `{"$withheld": true}`."""
+    kind = type(value)
+    if kind is dict:
+        return {key: conceal(member) for key, member in value.items()}
+    if kind is list or kind is tuple:
+        return [conceal(item) for item in value]
+    return {"$withheld": True} if kind is Secret or kind is Withheld else value
+
+
+def hidden_parts(value: Value) -> Iterator[Secret | Withheld]:
+    kind = type(value)
+    if kind is dict or kind is list:
+        for part in value.values() if kind is dict else value:
+            yield from hidden_parts(part)
+    elif kind is Secret or kind is Withheld:
+        yield value
+
+
+def is_sensitive(value: Value) -> bool:
+    return next(hidden_parts(value), None) is not None
+
+
+def equal(left: Value, right: Value) -> bool:
+    """JSON equality: `1 == 1.0`, but unlike in Python `1 != true`."""
+    if type(left) is dict and type(right) is dict:
+        return left.keys() == right.keys() and all(equal(member, right[key]) for key, member in left.items())
+    if type(left) is list and type(right) is list:
+        return len(left) == len(right) and all(map(equal, left, right))
+    return (type(left) is bool) == (type(right) is bool) and bool(left == right)
+
+
+def identity(value: Value) -> str:
+    """Text that two plain values share exactly when they are `equal`."""
+    return json.dumps(_with_whole_numbers(value), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def _with_whole_numbers(value: Value) -> Value:
+    if type(value) is dict:
+        return {key: _with_whole_numbers(member) for key, member in value.items()}
+    if type(value) is list:
+        return [_with_whole_numbers(item) for item in value]
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
+def check_size(value: Value, limit_bytes: int) -> None:
+    """Raise `Fault` if the value is nested too deeply or its JSON is larger than the limit.
+
+    It counts rather than encodes: a small expression can build an enormous value from shared parts.
+    """
+    size = 0
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        below: list[Value] = []
+        for part in level:
+            if type(part) is Secret:
+                part = part.value
+            kind = type(part)
+            if kind is str:
+                size += 2 + (len(part) if part.isascii() else len(part.encode(errors="replace")))
+            elif kind is list:
+                size += 1 + len(part)
+                below += part
+            elif kind is dict:
+                size += 1 + 4 * len(part) + sum(map(len, part))
+                below += part.values()
+            else:
+                size += 1 + part.bit_length() * 3 // 10 if kind is int else 4
+            if size > limit_bytes:
+                raise Fault(
+                    f"The value is larger than {limit_bytes} bytes (limits.value_bytes).", "flow.limit"
+                )
+        if not below:
+            return
+        level = below
+    raise Fault(f"The value is nested more than {MAX_DEPTH} levels deep.", "flow.limit")
+
+
+def kind_of(value: Value) -> str:
+    """What to call a value in a message, without showing it."""
+    names = {str: "a string", bool: "a bool", int: "an int", float: "a number", list: "a list", dict: "a map"}
+    return "null" if value is None else names.get(type(value), f"a Python {type(value).__name__}")

@@ -1,0 +1,81 @@
+"""A workflow, its trigger entries, and the plan that pins it together with all that it uses."""
+
+from typing import Final
+
+from workfile_celery.plan.expressions import Expr
+from workfile_celery.plan.manifest import ActionManifest, Milliseconds, Positive, TriggerManifest
+from workfile_celery.plan.nodes import Node
+from workfile_celery.plan.record import Record
+from workfile_celery.plan.types import Object, Type
+
+PLAN_FORMAT: Final = 1
+
+
+class Batch(Record, frozen=True):
+    size: Positive | None = None
+    max_wait_ms: Milliseconds | None = None
+    partition_by: Expr | None = None
+
+
+class Debounce(Record, frozen=True):
+    quiet_ms: Milliseconds
+    by: Expr | None = None
+    max_wait_ms: Milliseconds | None = None
+
+
+class Throttle(Record, frozen=True):
+    limit: Positive
+    per_ms: Positive
+    by: Expr | None = None
+
+
+class TriggerEntry(Record, frozen=True):
+    """One source of runs. `name` binds the payload, whose declared type is `payload`.
+
+    `config` is a map that sees only `inputs`. The other expressions see `inputs` and the payload, which
+    under `batch` is a list for `queue_by`, `throttle.by` and `into`.
+    """
+
+    name: str
+    trigger: TriggerManifest
+    config: Expr
+    payload: Type
+    connection: str | None = None
+    when: Expr | None = None
+    debounce: Debounce | None = None
+    batch: Batch | None = None
+    queue_by: Expr | None = None
+    skip_overlap: bool = False
+    throttle: Throttle | None = None
+    into: Expr | None = None
+
+
+class Workflow(Record, frozen=True):
+    """`body` has the empty id and carries the file's recovery policy. What it binds is the run's outputs."""
+
+    name: str
+    body: Node
+    result: Type
+    inputs: Object = Object(closed=True)
+    triggers: tuple[TriggerEntry, ...] = ()
+    concurrency: Positive | None = None
+    owner: str | None = None
+    version: int | None = None
+
+
+class Source(Record, frozen=True):
+    """The source format's name, the revision of its rules, and the version that the file declared."""
+
+    format: str
+    revision: str
+    declared: str | None = None
+
+
+class Plan(Record, frozen=True):
+    """Self-contained: `callees` holds, by digest, each workflow called at any depth; `actions` serves all."""
+
+    plan_format: int
+    source: Source
+    workflow: Workflow
+    actions: dict[str, ActionManifest] = {}
+    callees: dict[str, Workflow] = {}
