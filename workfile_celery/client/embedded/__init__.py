@@ -1,0 +1,1 @@
+"""The embedded stack: a project's private Redis, worker and beat."""
