@@ -1,0 +1,1 @@
+"""Source formats: text in, a plan or diagnostics out."""
