@@ -1,5 +1,6 @@
 """Text to YAML 1.2 events: ruamel's parser, with its gaps closed and its errors put in plain words."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -28,12 +29,22 @@ def too_deep(max_depth: int) -> str:
 
 
 class _Scanner(Scanner):
-    reporter: Reporter
-    max_depth: int
+    def __init__(self, loader: YAML, reporter: Reporter, max_depth: int) -> None:
+        super().__init__(loader)
+        self.reporter = reporter
+        self.max_depth = max_depth
 
     @property
     def scanner_processing_version(self) -> tuple[int, int]:
         return (1, 2)
+
+    def fetch_more_tokens(self) -> None:
+        try:
+            super().fetch_more_tokens()
+        except (ValueError, OverflowError):
+            at = self.reader.index
+            self.reporter.add_at(SYNTAX, at, at + 1, "This escape or number is out of range.")
+            raise Abandoned from None
 
     def scan_to_next_token(self) -> None:
         super().scan_to_next_token()
@@ -99,12 +110,9 @@ def events(reporter: Reporter, max_depth: int) -> Iterator[Event]:
     stand_ins = _stand_ins(source)
     originals = {stand_in: original for original, stand_in in stand_ins.items()}
     parser = YAML(typ="safe", pure=True)
-    parser.Scanner = _Scanner
+    parser.Scanner = functools.partial(_Scanner, reporter=reporter, max_depth=max_depth)
     try:
-        _, stream = parser.get_constructor_parser(source.translate(stand_ins) if stand_ins else source)
-        parser.scanner.reporter, parser.scanner.max_depth = reporter, max_depth
-        while stream.check_event():
-            event = stream.get_event()
+        for event in parser.parse(source.translate(stand_ins) if stand_ins else source):
             if originals and isinstance(event, ScalarEvent):
                 event.value = event.value.translate(originals)
             yield event
@@ -115,9 +123,6 @@ def events(reporter: Reporter, max_depth: int) -> Iterator[Event]:
         reporter.add_at(SYNTAX, error.position, error.position + 1, message, help)
     except MarkedYAMLError as error:
         _explain(error, reporter)
-    except (ValueError, OverflowError):
-        at = parser.reader.index
-        reporter.add_at(SYNTAX, at, at + 1, "This escape or number is out of range.")
     raise Abandoned
 
 
