@@ -1,10 +1,29 @@
 """Expressions as the plan holds them: checked trees, with no source text and nothing to execute."""
 
-from typing import TypeAlias
+from typing import Final, Literal, TypeAlias
 
 from workfile_celery.plan.record import Record
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.values import Value
+
+# The fewest and most operands of each operation; None is any number. One that is named after a function
+# of the language does what the function does. Those that end in `_time` read strings as times.
+_OPERATIONS_BY_ARITY: Final = {
+    (0, None): "text",
+    (1, 1): "not negate int number timestamp duration to_json from_json lower upper trim url_encode base64"
+    " sha256 escape_html len abs floor ceil min max sum sort unique flatten keys values"
+    " min_time max_time sum_time sort_time order_time canonical_time",
+    (1, 2): "round range",
+    (2, 2): "index equal not_equal in less less_or_equal greater greater_or_equal"
+    " add subtract multiply divide remainder split join contains starts_with ends_with matches"
+    " add_time less_time less_or_equal_time greater_time greater_or_equal_time",
+    (2, 3): "slice format_time",
+    (2, None): "and or coalesce merge",
+    (3, 3): "replace",
+}
+ARITY: Final = {name: arity for arity, names in _OPERATIONS_BY_ARITY.items() for name in names.split()}
+
+Method: TypeAlias = Literal["map", "filter", "exists", "all", "sort_by", "group_by"]
 
 
 class _Expr(Record, frozen=True, tag_field="op"):
@@ -51,4 +70,36 @@ class Let(_Expr, frozen=True, tag="let"):
     body: "Expr"
 
 
-Expr: TypeAlias = Const | Name | Member | MakeList | MakeMap | Cast | Let
+class Apply(_Expr, frozen=True, tag="apply"):
+    """An operation of `ARITY`. `and`, `or` and `coalesce` stop at the first operand that decides them.
+
+    `text` writes its operands one after another, as an interpolation does.
+    """
+
+    operation: str
+    operands: tuple["Expr", ...]
+
+    def __post_init__(self) -> None:
+        if self.operation not in ARITY:
+            raise ValueError(f"there is no operation {self.operation!r}")
+        fewest, most = ARITY[self.operation]
+        if len(self.operands) < fewest or (most is not None and len(self.operands) > most):
+            raise ValueError(f"the operation {self.operation} cannot take {len(self.operands)} operands")
+
+
+class If(_Expr, frozen=True, tag="if"):
+    test: "Expr"
+    then: "Expr"
+    otherwise: "Expr"
+
+
+class Each(_Expr, frozen=True, tag="each"):
+    """A list method: `body` is evaluated with `name` bound to each item of `of`."""
+
+    method: Method
+    of: "Expr"
+    name: str
+    body: "Expr"
+
+
+Expr: TypeAlias = Const | Name | Member | MakeList | MakeMap | Cast | Let | Apply | If | Each

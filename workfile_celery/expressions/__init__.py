@@ -1,0 +1,1 @@
+"""The expression language. `checker` turns text into plan expressions, and `evaluator` runs them."""

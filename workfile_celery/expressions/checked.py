@@ -1,0 +1,100 @@
+"""What checking gives: a plan expression, its static type, and every fault found."""
+
+import bisect
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+from workfile_celery.expressions.environment import NO_FACTS, Facts
+from workfile_celery.expressions.relations import UNKNOWN, join_all
+from workfile_celery.plan import types
+from workfile_celery.plan.expressions import Const, Expr, MakeList, MakeMap
+from workfile_celery.plan.types import Type
+from workfile_celery.plan.values import Value
+
+SYNTAX: Final = "document.syntax"
+STRUCTURE: Final = "document.structure"
+REFERENCE: Final = "document.reference"
+TYPE: Final = "document.type"
+DOLLAR_SIGN: Final = "warning.dollar_sign"
+
+_SCALARS: Final[dict[type, Type]] = {bool: types.BOOL, int: types.INT, float: types.NUMBER, str: types.STRING}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """`start` and `end` are character offsets into the text that was checked.
+
+    A `code` that starts with `warning.` changes no verdict, and leaves the expression fit to run.
+    """
+
+    code: str
+    message: str
+    start: int
+    end: int
+    help: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """`expr` must not be run if `problems` holds an error; `type` is `UNKNOWN` where one hides it.
+
+    `when_true` and `when_false` go to `Environment.narrow`. `start`, `end` and `parts` (the items of a
+    list or map literal, the operands of `? :` and `??`) let `coerce` look inside and point at a part.
+    """
+
+    expr: Expr
+    type: Type
+    problems: tuple[Problem, ...] = ()
+    when_true: Facts = NO_FACTS
+    when_false: Facts = NO_FACTS
+    start: int = 0
+    end: int = 0
+    parts: tuple["Checked", ...] = field(default=(), repr=False)
+
+
+def failed(start: int, end: int, *problems: Problem) -> Checked:
+    return Checked(Const(None), UNKNOWN, problems, start=start, end=end)
+
+
+def literal(value: Value, start: int = 0, end: int = 0) -> Checked:
+    """Plain JSON data, which is never evaluated."""
+    if isinstance(value, list):
+        return list_of([literal(item, start, end) for item in value], start, end)
+    if isinstance(value, dict):
+        return map_of({name: literal(member, start, end) for name, member in value.items()}, start, end)
+    return Checked(Const(value), _SCALARS.get(type(value), types.NULL), start=start, end=end)
+
+
+def list_of(items: Sequence[Checked], start: int = 0, end: int = 0) -> Checked:
+    """A list literal. The problems of its items are not repeated in it."""
+    item_type = join_all(item.type for item in items) or types.JSON
+    expr = MakeList(tuple(item.expr for item in items))
+    return Checked(expr, types.ListOf(item_type), start=start, end=end, parts=tuple(items))
+
+
+def map_of(members: Mapping[str, Checked], start: int = 0, end: int = 0) -> Checked:
+    """A map literal, whose type is a closed object. The problems of its members are not repeated in it."""
+    fields = {name: types.Field(member.type, required=True) for name, member in members.items()}
+    expr = MakeMap({name: member.expr for name, member in members.items()})
+    return Checked(expr, types.Object(fields, True), start=start, end=end, parts=tuple(members.values()))
+
+
+def literal_text(checked: Checked) -> str | None:
+    """The text of a string literal, and None for anything else."""
+    if isinstance(checked.expr, Const) and isinstance(checked.type, types.String):
+        return str(checked.expr.value)
+    return None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    candidates = list(known)
+    if len(candidates) > 100:
+        # Comparing is slow, so among thousands try the first, the last and the alphabetical neighbours.
+        ordered = sorted(candidates)
+        at = bisect.bisect(ordered, name)
+        candidates = candidates[:8] + candidates[-16:] + ordered[max(0, at - 16) : at + 16]
+    by_folded = {candidate.lower(): candidate for candidate in candidates}
+    nearest = difflib.get_close_matches(name[:100].lower(), by_folded, n=1)
+    return f"Did you mean `{by_folded[nearest[0]]}`?" if nearest else None
