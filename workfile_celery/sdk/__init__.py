@@ -1,0 +1,21 @@
+"""All that a connector may import. The modules inside this package are not public."""
+
+from workfile_celery.sdk.connector import Connector
+from workfile_celery.sdk.context import Context
+from workfile_celery.sdk.errors import ActionError, UnknownOutcome
+from workfile_celery.sdk.markers import LITERAL, SCHEMA_REGION, SENSITIVE, Region
+from workfile_celery.sdk.polls import Item
+from workfile_celery.sdk.retry import Retry
+
+__all__ = [
+    "LITERAL",
+    "SCHEMA_REGION",
+    "SENSITIVE",
+    "ActionError",
+    "Connector",
+    "Context",
+    "Item",
+    "Region",
+    "Retry",
+    "UnknownOutcome",
+]

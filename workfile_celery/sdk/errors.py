@@ -1,0 +1,60 @@
+"""How an action says that it failed, and how the SDK refuses a declaration."""
+
+import math
+from datetime import timedelta
+from typing import Any
+
+from workfile_celery.sdk.plain import NotJson, to_plain
+
+_LONGEST_WAIT = timedelta(days=365)
+
+
+class ActionError(Exception):
+    """A definite failure: the action had no effect. Workflows `catch` it by `code`.
+
+    `retry_after` is a `timedelta` or seconds. `details` becomes the workflow's `error.details`.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        retryable: bool = False,
+        retry_after: timedelta | float | None = None,
+        details: Any = None,
+    ) -> None:
+        super().__init__(code, message)
+        self.code = str(code)
+        self.message = str(message)
+        self.retryable = bool(retryable)
+        self.retry_after: timedelta | None = _wait(retry_after)
+        try:
+            self.details: Any = to_plain(details)
+        except NotJson as problem:
+            # The failure matters more than its details, and must not turn into another one.
+            self.details = None
+            self.message += f" (Its details were dropped: the value {problem}.)"
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def _wait(retry_after: timedelta | float | None) -> timedelta | None:
+    if retry_after is None:
+        return None
+    seconds = retry_after.total_seconds() if isinstance(retry_after, timedelta) else float(retry_after)
+    if math.isnan(seconds):
+        return None
+    return timedelta(seconds=min(max(seconds, 0), _LONGEST_WAIT.total_seconds()))
+
+
+class UnknownOutcome(Exception):
+    """The action may or may not have had its effect, as when the reply to a request is lost."""
+
+    def __init__(self, message: str = "The outcome of the action is unknown.") -> None:
+        super().__init__(message)
+        self.message = str(message)
+
+
+class DeclarationError(TypeError):
+    """A connector declares something that no manifest can say."""

@@ -1,0 +1,67 @@
+"""Python values as plain JSON."""
+
+import dataclasses
+import enum
+import math
+import sys
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from workfile_celery.plan import times
+from workfile_celery.plan.values import MAX_DEPTH, Value
+
+
+class NotJson(ValueError):
+    """Its message completes "the value ...", and quotes no part of the value."""
+
+
+def is_pydantic_model(kind: object) -> bool:
+    # If nobody has imported pydantic, there are no models.
+    module = sys.modules.get("pydantic.main")
+    return module is not None and isinstance(kind, type) and issubclass(kind, module.BaseModel)
+
+
+def to_plain(value: object, depth: int = 0) -> Value:
+    """A copy that shares no list or map with `value`."""
+    kind = type(value)
+    if value is None or kind is str or kind is int or kind is bool:
+        return value
+    if depth > MAX_DEPTH:
+        raise NotJson(f"holds itself, or is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(value, Mapping):
+        return {_key(key): to_plain(member, depth + 1) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_plain(item, depth + 1) for item in value]
+    if isinstance(value, enum.Enum):
+        return to_plain(value.value, depth + 1)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {f.name: to_plain(getattr(value, f.name), depth + 1) for f in dataclasses.fields(value)}
+    if is_pydantic_model(kind):
+        return to_plain(value.model_dump(by_alias=True, warnings=False), depth)  # type: ignore[attr-defined]
+    return _scalar(value)
+
+
+def _scalar(value: object) -> Value:
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise NotJson("holds NaN or infinity, which JSON cannot")
+        return float(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, datetime):
+        if value.utcoffset() is None:
+            raise NotJson("holds a datetime without a time zone")
+        return times.format_timestamp(value)
+    if isinstance(value, timedelta):
+        return times.format_duration(value)
+    raise NotJson(f"holds a Python {type(value).__name__}, which is not JSON")
+
+
+def _key(key: object) -> str:
+    if isinstance(key, enum.Enum):
+        key = key.value
+    if not isinstance(key, str):
+        raise NotJson(f"has a key that is a Python {type(key).__name__}; keys must be strings")
+    return str.__str__(key)
