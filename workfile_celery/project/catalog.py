@@ -1,0 +1,79 @@
+"""What a compiler may ask of a project."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from workfile_celery.plan.manifest import ConnectionInfo, ConnectorManifest
+from workfile_celery.plan.values import Value
+from workfile_celery.project.config import ConnectionConfig
+from workfile_celery.project.connections import needs_fields, offline_problem
+from workfile_celery.project.importing import reporting_failure
+from workfile_celery.project.registry import Registry
+from workfile_celery.project.toml import did_you_mean
+
+_WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
+_FOREIGN_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+# What a virtual environment, a conda environment or another project holds.
+_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", "workfile.toml")
+
+
+class ProjectCatalog:
+    """Any method may import connectors, and raise `WorkfileError` if one is broken."""
+
+    def __init__(self, root: Path, registry: Registry, connections: Mapping[str, ConnectionConfig]) -> None:
+        self._root = root
+        self._registry = registry
+        self._configured = connections
+        self._infos: list[ConnectionInfo] | None = None
+
+    def connector_names(self) -> Sequence[str]:
+        return self._registry.names()
+
+    def connector(self, name: str) -> ConnectorManifest | None:
+        connector = self._registry.find(name)
+        return connector.manifest() if connector else None
+
+    def connections(self) -> Sequence[ConnectionInfo]:
+        if self._infos is None:
+            self._infos = [
+                ConnectionInfo(c.name, c.connector, c.default, c.scopes, c.overlay, self._problem(c))
+                for c in self._configured.values()
+            ]
+        return self._infos
+
+    def _problem(self, config: ConnectionConfig) -> str | None:
+        if connector := self._registry.find(config.connector):
+            return offline_problem(config, connector)
+        hint = did_you_mean(config.connector, self._registry.names())
+        return f"There is no connector {config.connector}.{hint}"
+
+    def implicit_connection(self, connector: str) -> ConnectionInfo | None:
+        """It has its connector's name."""
+        declared = self._registry.find(connector)
+        if declared is None or needs_fields(declared):
+            return None
+        return ConnectionInfo(connector, connector, default=True)
+
+    def check_literals(self, operation: str, literals: Mapping[str, Value]) -> Iterable[tuple[str, str]]:
+        connector_name, _, short_name = operation.partition(".")
+        connector = self._registry.find(connector_name)
+        if connector is None or short_name not in connector.inputs:
+            return []
+        with reporting_failure(f"The check of {operation}", self._root, "failed"):
+            return [(name, message) for name, message in connector.inputs[short_name].objections(literals)]
+
+    def workflow_files(self) -> Sequence[Path]:
+        found = []
+        for folder, subfolders, files in os.walk(self._root):
+            if Path(folder) != self._root and any(
+                mark in files or mark in subfolders for mark in _FOREIGN_MARKS
+            ):
+                subfolders.clear()
+                continue
+            subfolders[:] = [name for name in subfolders if name[0] != "." and name not in _FOREIGN_FOLDERS]
+            named = (
+                Path(folder, name) for name in files if name[0] != "." and name.endswith(_WORKFLOW_SUFFIXES)
+            )
+            found += [path for path in named if os.path.isfile(path)]  # noqa: PTH113 (Path's can raise.)
+        return sorted(found)

@@ -1,0 +1,160 @@
+"""A connection's fields: checked offline without their references, and read in full at use."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.text import UndecodableText, decode_text
+from workfile_celery.plan import types
+from workfile_celery.plan.conform import Mismatch, conformer
+from workfile_celery.plan.values import WITHHELD, Secret, Value, hidden_parts, reveal
+from workfile_celery.project.config import ConnectionConfig, Reference
+from workfile_celery.project.toml import did_you_mean
+from workfile_celery.sdk.connector import Declarations
+from workfile_celery.sdk.inputs import describe_refusal
+
+_URL_PASSWORD = re.compile(r"://([^:/@\s]*):(\S+?)@(?=[^@/\s]*(?:[/\s]|$))")
+_NO_FIELDS = types.Object(closed=True)
+
+
+@dataclass(frozen=True)
+class OpenConnection:
+    """`value` is `ctx.connection`. `secrets` are the texts to keep out of logs, the longest first."""
+
+    value: Any = field(repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+
+
+def refusal(message: str) -> WorkfileError:
+    return WorkfileError("deployment.connection", message)
+
+
+def _declared_fields(connector: Declarations) -> types.Object:
+    return connector.connection.type if connector.connection else _NO_FIELDS
+
+
+def needs_fields(connector: Declarations) -> bool:
+    return any(member.required for member in _declared_fields(connector).fields.values())
+
+
+def offline_problem(config: ConnectionConfig, connector: Declarations) -> str | None:
+    try:
+        conformer(_declared_fields(connector))(_unread(dict(config.fields)))
+    except Mismatch as mismatch:
+        return _describe(mismatch, config)
+    return None
+
+
+def _describe(mismatch: Mismatch, config: ConnectionConfig) -> str:
+    problem = mismatch.describe(f"connections.{config.name}")
+    if mismatch.problem == "is not declared":
+        return f"{problem}.{did_you_mean(str(mismatch.path[-1]), ('default', 'scopes', 'overlay'))}"
+    return problem if problem.endswith("?") else f"{problem}."
+
+
+def _unread(value: Value) -> Value:
+    if isinstance(value, dict):
+        return {key: _unread(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_unread(item) for item in value]
+    return WITHHELD if isinstance(value, Reference) else value
+
+
+def open_connection(config: ConnectionConfig, connector: Declarations, root: Path) -> OpenConnection:
+    declared = _declared_fields(connector)
+    secrets: list[str] = []
+
+    def read(value: Value, expected: types.Type) -> Value:
+        if isinstance(value, dict):
+            return {key: read(member, _member_type(expected, key)) for key, member in value.items()}
+        if isinstance(value, list):
+            return [read(item, _member_type(expected, "")) for item in value]
+        if not isinstance(value, Reference):
+            return value
+        parsed = _parse(_read_text(value, config.name, root), expected)
+        secrets.extend(_texts(parsed))
+        return parsed
+
+    try:
+        conformed = conformer(declared)(read(dict(config.fields), types.erase(declared)))
+    except Mismatch as mismatch:
+        raise refusal(_describe(mismatch, config)) from None
+    fields = reveal(conformed)
+    for part in hidden_parts(conformed):
+        assert isinstance(part, Secret)
+        secrets.extend(_texts(part.value, numbers=True))
+    for text in _texts(fields):
+        for user, password in _URL_PASSWORD.findall(text):
+            basic = base64.b64encode(unquote(f"{user}:{password}").encode()).decode()
+            secrets += [password, unquote(password), basic]
+    spellings = {spelling for text in secrets for spelling in (text, quote(text, safe=""), quote_plus(text))}
+    longest_first = tuple(sorted(filter(str.strip, spellings), key=lambda text: (-len(text), text)))
+    try:
+        value = connector.connection.load(fields) if connector.connection else None
+    except Exception as error:
+        cause = describe_refusal(error)
+        for secret in longest_first:
+            cause = cause.replace(secret, "[withheld]")
+        raise refusal(f"The connection {config.name} cannot be used: {cause}") from None
+    return OpenConnection(value, longest_first)
+
+
+def _member_type(container: types.Type, key: str) -> types.Type:
+    match container:
+        case types.Nullable(inner=inner):
+            return _member_type(inner, key)
+        case types.ListOf(item=member) | types.MapOf(value=member):
+            return member
+        case types.Object(fields=fields) if key in fields:
+            return fields[key].type
+    return types.JSON
+
+
+def _read_text(reference: Reference, connection: str, root: Path) -> str:
+    if reference.source == "env":
+        if text := os.environ.get(reference.name):
+            return text
+        state = "is empty" if reference.name in os.environ else "is not set"
+        raise refusal(f"The connection {connection} needs the variable {reference.name}, which {state}.")
+    path = root / os.path.expanduser(reference.name)  # noqa: PTH111 (Path's raises for an unknown user.)
+    try:
+        # The line end that editors and `echo` add is no part of a password.
+        if text := decode_text(path.read_bytes()).removesuffix("\n"):
+            return text
+        cause = "it is empty"
+    except OSError as error:
+        cause = error.strerror or "it cannot be read"
+    except UndecodableText:
+        cause = "it is not UTF-8 or UTF-16 text"
+    raise refusal(f"The connection {connection} needs the file {path}: {cause}.")
+
+
+def _parse(text: str, expected: types.Type) -> Value:
+    """A field that is not text, such as a port, is written as JSON."""
+    if isinstance(expected, types.Nullable):
+        expected = expected.inner
+    if isinstance(
+        expected, types.Int | types.Number | types.Bool | types.ListOf | types.MapOf | types.Object
+    ):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            pass  # The conformer then says which field needs what.
+    return text
+
+
+def _texts(value: Value, *, numbers: bool = False) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part, numbers=numbers)
+    elif isinstance(value, str):
+        yield from {value, value.strip()}
+    elif numbers and type(value) in (int, float):
+        yield str(value)

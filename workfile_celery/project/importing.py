@@ -1,0 +1,115 @@
+"""Importing connectors, with failures reported by file, line and cause."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import ModuleType
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.project.toml import TomlFile
+from workfile_celery.sdk import Connector
+from workfile_celery.sdk.errors import DeclarationError
+
+CODE = "project.connector"
+_OWN_PACKAGE = Path(__file__).parents[1]
+
+
+def import_connectors(file: TomlFile, entry: str) -> list[Connector]:
+    """The connectors in one entry of `connectors`, which is a file of the project or a module."""
+    root = file.path.parent
+    # Last, so that a project's email.py or http.py cannot take the place of Python's own.
+    if str(root) not in sys.path:
+        sys.path.append(str(root))
+    importlib.invalidate_caches()
+    is_file = entry.endswith(".py")
+    if is_file and not (root / entry).is_file():
+        raise file.fault(("connectors",), f"The connector file {entry} does not exist.", CODE)
+    if not is_file and not all(part.isidentifier() for part in entry.split(".")):
+        raise file.fault(("connectors",), f"{entry} is neither a .py file nor the name of a module.", CODE)
+    with reporting_failure(entry, root):
+        module = _import_file(root, entry) if is_file else _import_module(entry)
+    if module is None:
+        raise file.fault(("connectors",), f"There is no module {entry} in the project or installed.", CODE)
+    connectors = [value for value in vars(module).values() if isinstance(value, Connector)]
+    if not connectors:
+        example = 'shop = Connector("shop", version="1.0.0")'
+        raise file.fault(("connectors",), f"{entry} defines no connector, as `{example}` would.", CODE)
+    return connectors
+
+
+def _import_module(name: str) -> ModuleType | None:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            return None
+        raise
+
+
+def _import_file(root: Path, entry: str) -> ModuleType:
+    """Under its ordinary name if it has one, so that the project's other modules share it."""
+    path = (root / entry).resolve()
+    parts = Path(entry).with_suffix("").parts
+    if all(part.isidentifier() for part in parts) and _is_found_in(root, parts[0], package=len(parts) > 1):
+        return importlib.import_module(".".join(parts))
+    name = "workfile_project_" + hashlib.sha256(bytes(path)).hexdigest()[:16]
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _is_found_in(root: Path, top_name: str, *, package: bool) -> bool:
+    try:
+        spec = importlib.util.find_spec(top_name)
+    except ValueError:  # The name of a loaded module that has no spec, such as __main__.
+        return False
+    if spec is None:
+        return False
+    if package:
+        return {Path(place).resolve() for place in spec.submodule_search_locations or ()} == {root / top_name}
+    return spec.origin is not None and Path(spec.origin).resolve() == (root / f"{top_name}.py").resolve()
+
+
+@contextmanager
+def reporting_failure(subject: str, root: Path, failed_to: str = "cannot be imported") -> Iterator[None]:
+    """Run a connector's code. What it prints goes to stderr, because stdout is for results."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else str(error)
+        if not isinstance(error, DeclarationError):
+            cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
+        raise WorkfileError(CODE, f"{_place(error, root)}{subject} {failed_to}: {cause}") from None
+
+
+def _place(error: BaseException, root: Path) -> str:
+    """The innermost line of the project that led to the error, or else the first that is not ours."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+    theirs = [
+        (Path(name), line)
+        for name, line in places
+        if not name.startswith("<")
+        and not Path(name).is_relative_to(_OWN_PACKAGE)
+        and not {"importlib", "contextlib.py"} & set(Path(name).parts)
+    ]
+    in_project = [
+        place for place in theirs if place[0].is_relative_to(root) and "site-packages" not in place[0].parts
+    ]
+    for path, line in in_project[-1:] or theirs[:1]:
+        return f"{path}:{line}: " if line else f"{path}: "
+    return ""

@@ -1,0 +1,91 @@
+"""The project that a command or a worker runs in."""
+
+import copy
+import os
+from pathlib import Path
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.manifest import Catalog
+from workfile_celery.plan.values import Value
+from workfile_celery.project import connections
+from workfile_celery.project.catalog import ProjectCatalog
+from workfile_celery.project.config import ConnectionConfig, read_config
+from workfile_celery.project.connections import OpenConnection, needs_fields, refusal
+from workfile_celery.project.registry import Registry
+from workfile_celery.project.toml import TomlFile, did_you_mean, read_toml
+from workfile_celery.sdk.actions import BoundAction
+from workfile_celery.sdk.connector import Declarations
+from workfile_celery.sdk.polls import BoundPoll
+
+CONFIG_FILE = "workfile.toml"
+
+
+class Project:
+    """Connectors are imported on first need, so any method may raise `WorkfileError` for a broken one."""
+
+    def __init__(self, file: TomlFile) -> None:
+        self._config = read_config(file)
+        self._registry = Registry(file, self._config.connectors)
+        self.root = file.path.parent
+        self.limits = self._config.limits
+        self.retention = self._config.retention
+        self.catalog: Catalog = ProjectCatalog(self.root, self._registry, self._config.connections)
+
+    def deployment_inputs(self, workflow_name: str) -> dict[str, Value]:
+        return copy.deepcopy(self._config.inputs.get(workflow_name, {}))
+
+    def action(self, name: str) -> BoundAction | None:
+        connector_name, _, short_name = name.partition(".")
+        connector = self._registry.find(connector_name)
+        return connector.actions.get(short_name) if connector else None
+
+    def poll(self, name: str) -> BoundPoll | None:
+        connector_name, _, short_name = name.partition(".")
+        connector = self._registry.find(connector_name)
+        return connector.polls.get(short_name) if connector else None
+
+    def load_connectors(self) -> None:
+        self._registry.all()
+
+    def action_queues(self) -> set[str]:
+        """The queues that actions declare, without the namespace."""
+        actions = (action for connector in self._registry.all() for action in connector.actions.values())
+        return {action.manifest.queue for action in actions if action.manifest.queue}
+
+    def open_connection(self, connector: str, name: str | None) -> OpenConnection:
+        """Read the connection's variables and files now. Without a name, it is the connector's default."""
+        declared = self._registry.find(connector)
+        if declared is None:
+            raise refusal(f"There is no connector {connector}.")
+        return connections.open_connection(self._select(declared, name), declared, self.root)
+
+    def _select(self, connector: Declarations, name: str | None) -> ConnectionConfig:
+        own = {c.name: c for c in self._config.connections.values() if c.connector == connector.name}
+        if name in own:
+            return own[name]
+        if name is None and own:
+            for candidate in own.values():
+                if candidate.default or len(own) == 1:
+                    return candidate
+            raise refusal(
+                f"None of the connections of {connector.name} ({', '.join(own)}) has default = true."
+            )
+        if name in (None, connector.name) and not needs_fields(connector):
+            return ConnectionConfig(connector.name, connector.name)
+        missing = f"no connection {name}" if name else "no connection"
+        raise refusal(f"{CONFIG_FILE} has {missing} for {connector.name}.{did_you_mean(name or '', own)}")
+
+
+def load_project(start: Path | None = None) -> Project:
+    """The nearest folder at or above `start` that holds workfile.toml; without one, `start` with defaults."""
+    try:
+        folder = Path(os.path.realpath(start or Path.cwd()))
+    except FileNotFoundError:
+        raise WorkfileError("project.config", "The working directory no longer exists.") from None
+    if folder.is_file():
+        folder = folder.parent
+    for candidate in (folder, *folder.parents):
+        # A broken link is a file to report, not one to pass over.
+        if os.path.lexists(candidate / CONFIG_FILE):
+            return Project(read_toml(candidate / CONFIG_FILE))
+    return Project(TomlFile(folder / CONFIG_FILE, "", {}))

@@ -1,0 +1,73 @@
+"""What the environment says about a deployment."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import times
+
+_NAMESPACE = re.compile(r"[A-Za-z0-9_.-]+")
+_SHORTEST_LEASE_MS = 100
+_SHORTEST_KEY = 32
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Without a `redis_url`, commands use the embedded stack."""
+
+    redis_url: str | None = field(default=None, repr=False)
+    namespace: str = "workfile"
+    lease_ms: int = 15_000
+    secret_key: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.redis_url is not None and (problem := _url_problem(self.redis_url)):
+            raise _refusal(f"WORKFILE_REDIS_URL {problem}.")
+        if not _NAMESPACE.fullmatch(self.namespace):
+            allowed = "letters, digits, '_', '.' and '-'"
+            raise _refusal(f"WORKFILE_NAMESPACE may hold only {allowed}, and is {self.namespace!r}.")
+        if self.lease_ms < _SHORTEST_LEASE_MS:
+            raise _refusal(f"WORKFILE_LEASE must be at least {_SHORTEST_LEASE_MS}ms.")
+        if self.secret_key is not None and len(self.secret_key) < _SHORTEST_KEY:
+            raise _refusal(f"WORKFILE_SECRET_KEY must have at least {_SHORTEST_KEY} characters.")
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> "Settings":
+        """An empty variable counts as unset."""
+        lease = environment.get("WORKFILE_LEASE", "").strip()
+        try:
+            lease_ms = times.to_ms(times.parse_duration(lease)) if lease else cls.lease_ms
+        except ValueError as error:
+            raise _refusal(f"WORKFILE_LEASE is {lease!r}, but {error}.") from None
+        return cls(
+            redis_url=environment.get("WORKFILE_REDIS_URL", "").strip() or None,
+            namespace=environment.get("WORKFILE_NAMESPACE") or cls.namespace,
+            lease_ms=lease_ms,
+            secret_key=environment.get("WORKFILE_SECRET_KEY") or None,
+        )
+
+
+def _refusal(message: str) -> WorkfileError:
+    return WorkfileError("project.settings", message)
+
+
+def _url_problem(url: str) -> str | None:
+    """No part of the URL is quoted: in a malformed one, any part may be the password."""
+    if not url.startswith(("redis://", "rediss://", "unix://")):
+        return "must start with redis://, rediss:// or unix://, as in redis://localhost:6379/0"
+    advice = "; percent-encode any of / ? # @ [ ] in its password"
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError:
+        return "has a malformed host or port" + advice
+    if "@" in parts.fragment or ("@" in parts.query and "=" not in parts.query):
+        return "is malformed" + advice
+    if parts.scheme == "unix":
+        return None if parts.path else "names no socket, as unix:///run/redis.sock does"
+    if not re.fullmatch(r"/?[0-9]*/?", parts.path):
+        return "has a database that is not a number" + advice
+    return None
