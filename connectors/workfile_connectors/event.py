@@ -1,0 +1,38 @@
+"""Events by name, between workflows and from applications."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, TypedDict
+
+from workfile_celery.sdk import SCHEMA_REGION, ActionError, Connector, Context
+
+event = Connector("event", version="1.0.0")
+
+_EMPTY_NAME = "An event's name cannot be empty."
+
+
+class Received(TypedDict):
+    name: str
+
+
+def _check_name(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if literals.get("name") == "":
+        yield "name", _EMPTY_NAME
+
+
+@event.action(effect="write", idempotency="natural", check=_check_name)
+def emit(ctx: Context, name: str, payload: Any = None) -> None:
+    """Publish an event to triggers and waits: once for the step, however often it is attempted."""
+    if not name:
+        raise ActionError("action.input", _EMPTY_NAME)
+    ctx.emit(name, payload)
+
+
+event.trigger(
+    "received",
+    kind="event",
+    config=Received,
+    payload=Annotated[Any, SCHEMA_REGION],
+    binding="event",
+    event_name_field="name",
+    check=_check_name,
+)

@@ -1,0 +1,42 @@
+"""Changes in the status of runs, for alerts and follow-up work."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NotRequired, TypedDict
+
+from workfile_celery.sdk import Connector
+
+workflow = Connector("workflow", version="1.0.0")
+
+Status = Literal["queued", "running", "waiting", "held", "succeeded", "failed", "cancelled"]
+
+
+class Filter(TypedDict):
+    """Without `workflows`, the runs of every workflow count."""
+
+    status: list[Status]
+    workflows: NotRequired[list[str]]
+
+
+class Error(TypedDict):
+    step: str
+    code: str
+    message: str
+    details: Any
+
+
+class Change(TypedDict):
+    run: str
+    workflow: str
+    status: Status
+    error: Error | None
+
+
+def _check_filter(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name in ("status", "workflows"):
+        if literals.get(name) == []:
+            yield name, f"With an empty {name} list, the trigger never fires."
+
+
+workflow.trigger(
+    "changed", kind="lifecycle", config=Filter, payload=Change, binding="change", check=_check_filter
+)
