@@ -125,6 +125,10 @@ class Reporter:
         end_column = max(column + 1, min(end - line_start, len(text.rstrip())) + 1)
         self.include([Diagnostic(code, message, self.file, line, column, end_column, pointer, help, text)])
 
+    def add_unseen(self, code: str, message: str, line: int = 1, column: int = 1, pointer: str = "") -> None:
+        """A fault with no source line to show."""
+        self.include([Diagnostic(code, message, self.file, line, column, column + 1, pointer)])
+
     def include(self, diagnostics: Iterable[Diagnostic]) -> None:
         for diagnostic in diagnostics:
             if diagnostic.is_warning:

@@ -56,6 +56,16 @@ def to_value(node: Node) -> Value:
     return node.value
 
 
+def from_value(value: Value) -> Node:
+    """A tree for data that has no source text."""
+    if isinstance(value, dict):
+        members = {str(key): from_value(member) for key, member in value.items()}
+        return MapNode(0, 0, members, {key: Scalar(0, 0, key, key) for key in members})
+    if isinstance(value, list):
+        return ListNode(0, 0, [from_value(item) for item in value])
+    return Scalar(0, 0, value if isinstance(value, int | float | None) else str(value), str(value))
+
+
 def is_null(node: Node) -> bool:
     return isinstance(node, Scalar) and node.value is None
 

@@ -17,6 +17,8 @@ from workfile_celery.formats.diagnostics import SYNTAX, Abandoned, Reporter
 CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 CURLY_HELP = "Replace the curly quotes with straight ones (\" or ')."
 
+_DOLLAR = "`${{ }}` is the syntax of GitHub Actions, and unquoted it is not YAML here."
+_DOLLAR_HELP = 'Write "{{ ... }}", in quotes and without the `$`.'
 _BLANKS = re.compile(r"[ \t]*")
 _UNQUOTED_IN_BLOCK = re.compile(r"[^\n\0]*\}\}(?:(?! #)[^\n\0])*|[^\n\0]*")
 _UNQUOTED_IN_FLOW = re.compile(r"(?:[^\n\0]*?\}\})?[^\n\0,\]}]*")
@@ -90,6 +92,9 @@ class _Scanner(Scanner):
             _UNQUOTED_IN_FLOW if self.flow_level else _UNQUOTED_IN_BLOCK, reader.buffer, start.index
         )
         message = "An unquoted value that starts with `{{` is read by YAML as a map, not as an expression."
+        if reader.buffer[start.index - 1] == "$":
+            self.reporter.add_at(SYNTAX, start.index - 1, end, _DOLLAR, _DOLLAR_HELP)
+            raise Abandoned
         self.reporter.add_at(SYNTAX, start.index, end, message, 'Put the whole value in quotes: "{{ ... }}".')
         self.save_possible_simple_key()
         self.allow_simple_key = False
@@ -147,9 +152,6 @@ def _explain(error: MarkedYAMLError, reporter: Reporter) -> None:
     help: str | None = None
     if any(quote in line for quote in CURLY_QUOTES):
         message, help = "This line has curly quotes, which YAML does not read as quotes.", CURLY_HELP
-    elif "${{" in line and "flow" in context:
-        message = "`${{ }}` is the syntax of GitHub Actions, and unquoted it is not YAML here."
-        help = 'Write "{{ ... }}", in quotes and without the `$`.'
     elif "\t" in line.strip():
         message, help = "This line has a tab inside unquoted text.", "Use a space, or quote the text."
     elif "\xa0" in line:

@@ -1,0 +1,1 @@
+"""The Workfile format: one module for each part of the document."""

@@ -1,0 +1,80 @@
+"""The keys of a trigger entry that decide when an event becomes a run."""
+
+from collections.abc import Mapping
+
+from workfile_celery.expressions.relations import UNKNOWN, may_be_null
+from workfile_celery.formats.diagnostics import TYPE
+from workfile_celery.formats.tree import MapNode, Node
+from workfile_celery.formats.workfile.scope import Scope
+from workfile_celery.plan import types
+from workfile_celery.plan.expressions import Expr
+from workfile_celery.plan.workflow import Batch, Debounce, Throttle
+
+_SCALARS = (types.String, types.Enum, types.Int, types.Number, types.Bool, types.Timestamp, types.Duration)
+
+
+def queue_by(scope: Scope, node: Node | None) -> Expr | None:
+    if node is None:
+        return None
+    checked = scope.expression(node)
+    if checked.type is not UNKNOWN and not isinstance(checked.type, _SCALARS):
+        help = None
+        if isinstance(checked.type, types.Json):
+            help = "Convert it with `string(...)`, or give the trigger a `schema`."
+        elif may_be_null(checked.type):
+            help = "Give it a fallback with `??`, or test it in `when`."
+        message = f"`queue_by` must be a scalar that is never null, not {types.describe(checked.type)}."
+        scope.unit.reporter.add(TYPE, node, message, help)
+    return checked.expr
+
+
+def skips_overlap(scope: Scope, keys: Mapping[str, Node]) -> bool:
+    reader = scope.unit.reader
+    if "overlap" in keys and "batch" in keys:
+        message = "`overlap` cannot be combined with `batch`."
+        reader.fault(keys["overlap"], message, "To run batches one at a time, use `queue_by`.")
+        return False
+    return reader.choice(keys.get("overlap"), "`overlap`", ("skip",)) is not None
+
+
+def batch(scope: Scope, node: Node | None) -> Batch | None:
+    if node is None:
+        return None
+    reader = scope.unit.reader
+    keys = reader.fields(node, "`batch`", ("size", "max_wait", "partition_by"))
+    if isinstance(node, MapNode) and "size" not in keys and "max_wait" not in keys:
+        reader.fault(node, "`batch` needs `size` or `max_wait`, or it would never close.")
+    return Batch(
+        size=reader.integer(keys.get("size"), "`size`"),
+        max_wait_ms=reader.duration_ms(keys.get("max_wait"), "`max_wait`"),
+        partition_by=_key(scope, keys.get("partition_by")),
+    )
+
+
+def debounce(scope: Scope, node: Node | None) -> Debounce | None:
+    if node is None:
+        return None
+    reader = scope.unit.reader
+    keys = reader.fields(node, "`x-debounce`", ("for", "by", "max_wait"), ("for",))
+    return Debounce(
+        quiet_ms=reader.duration_ms(keys.get("for"), "`for`") or 0,
+        by=_key(scope, keys.get("by")),
+        max_wait_ms=reader.duration_ms(keys.get("max_wait"), "`max_wait`"),
+    )
+
+
+def throttle(scope: Scope, node: Node | None) -> Throttle | None:
+    if node is None:
+        return None
+    reader = scope.unit.reader
+    keys = reader.fields(node, "`x-throttle`", ("limit", "per", "by"), ("limit", "per"))
+    per_ms = reader.duration_ms(keys.get("per"), "`per`")
+    if per_ms == 0:
+        reader.fault(keys["per"], "`per` must be longer than zero.")
+    limit = reader.integer(keys.get("limit"), "`limit`")
+    return Throttle(limit or 1, per_ms or 1, _key(scope, keys.get("by")))
+
+
+def _key(scope: Scope, node: Node | None) -> Expr | None:
+    """Any value can group events, since groups need only equality."""
+    return scope.expression(node).expr if node else None
