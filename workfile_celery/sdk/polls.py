@@ -54,21 +54,16 @@ class BoundPoll:
             return [], self._skip_existing(ctx, config)
         state = cursor or {"position": None, "seen": []}
         items, position = self._fetch(ctx, config, state["position"])
-        known = set(state["seen"])
-        new = []
-        for item in items:
-            if item.id is not None:
-                if (mark := _mark(item.id)) in known:
-                    continue
-                known.add(mark)
-            new.append(item)
-        return new, {"position": position, "seen": _remember(items, state["seen"])}
+        return _unseen(items, state["seen"]), {"position": position, "seen": _remember(items, state["seen"])}
 
     def _skip_existing(self, ctx: Context, config: Mapping[str, Value]) -> Value:
         position, page_size = None, 1
         seen: list[str] = []
         for _ in range(_MOST_PAGES_SKIPPED):
             items, reached = self._fetch(ctx, config, position)
+            if seen and len(_unseen(items, seen)) * 2 < len(items):
+                # The same items again, so the few others are really new.
+                return {"position": position, "seen": seen}
             seen = _remember(items, seen)
             # A function may return one page at a time. A shorter page is the last.
             if len(items) < page_size or reached == position:
@@ -103,6 +98,17 @@ def _plain_item(name: str, item: object) -> Item[Value]:
 
 def _mark(item_id: str) -> str:
     return hashlib.blake2b(item_id.encode(errors="surrogatepass"), digest_size=10).hexdigest()
+
+
+def _unseen(items: Sequence[Item[Value]], seen: list[str]) -> list[Item[Value]]:
+    known, new = set(seen), []
+    for item in items:
+        if item.id is not None:
+            if (mark := _mark(item.id)) in known:
+                continue
+            known.add(mark)
+        new.append(item)
+    return new
 
 
 def _remember(items: Sequence[Item[Value]], seen: list[str]) -> list[str]:
