@@ -1,0 +1,115 @@
+"""HTTP requests, and a trigger that polls an HTTP API.
+
+The modules that use httpx are imported at the first request, so that validation does not pay for them.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+from workfile_celery.sdk import SCHEMA_REGION, ActionError, Connector, Context, Item, Retry
+from workfile_connectors.http.call import Call, Fields, Reply, objections
+from workfile_connectors.http.connection import HttpConnection
+from workfile_connectors.http.listing import Listing, Position
+
+http = Connector("http", version="1.0.0", connection=HttpConnection)
+
+# One attempt unless a step asks for more; `retry: {attempts: 5}` is then all that it needs to say.
+_RETRY = Retry(attempts=1, backoff="exponential", initial="1s", max="5m", honor_retry_after=True)
+
+
+def _perform(ctx: Context, call: Call) -> Reply:
+    from workfile_connectors.http.session import Session
+
+    return Session(ctx, call).perform()
+
+
+def _declare_read(method: str) -> None:
+    def read(
+        ctx: Context,
+        url: str,
+        query: Fields | None = None,
+        headers: dict[str, str] | None = None,
+        schema: str | None = None,
+    ) -> Reply:
+        return _perform(ctx, Call(method, url, query or {}, headers or {}, expects_json=schema is not None))
+
+    read.__doc__ = f"Send a {method} request."
+    http.action(name=method.lower(), effect="read", retry=_RETRY, check=objections)(read)
+
+
+def _declare_write(method: str, idempotency: Literal["none", "natural"]) -> None:
+    def write(
+        ctx: Context,
+        url: str,
+        query: Fields | None = None,
+        headers: dict[str, str] | None = None,
+        json: Any = None,
+        form: Fields | None = None,
+        body: str | None = None,
+        schema: str | None = None,
+    ) -> Reply:
+        return _perform(
+            ctx, Call(method, url, query or {}, headers or {}, json, form, body, schema is not None)
+        )
+
+    write.__doc__ = f"Send a {method} request, with at most one of `json`, `form` and `body`."
+    http.action(name=method.lower(), idempotency=idempotency, retry=_RETRY, check=objections)(write)
+
+
+_declare_read("GET")
+_declare_read("HEAD")
+_declare_write("POST", "none")
+_declare_write("PATCH", "none")
+_declare_write("PUT", "natural")
+_declare_write("DELETE", "natural")
+
+
+@http.action(idempotency="keyed", idempotency_input="idempotency_key", retry=_RETRY, check=objections)
+def post_keyed(
+    ctx: Context,
+    url: str,
+    idempotency_key: str,
+    query: Fields | None = None,
+    headers: dict[str, str] | None = None,
+    json: Any = None,
+    form: Fields | None = None,
+    body: str | None = None,
+    schema: str | None = None,
+) -> Reply:
+    """POST with an `Idempotency-Key` header, to a server that acts once for each key."""
+    if not idempotency_key or idempotency_key != idempotency_key.strip():
+        raise ActionError("http.request", "The idempotency key is empty, or starts or ends with white space.")
+    call = Call(
+        "POST", url, query or {}, headers or {}, json, form, body, schema is not None, idempotency_key
+    )
+    return _perform(ctx, call)
+
+
+def _check_poll(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield from objections(literals)
+    if literals.get("max_pages", 1) < 1:
+        yield "max_pages", "max_pages must be at least 1."
+
+
+@http.poll(binding="item", check=_check_poll)
+def poll(
+    ctx: Context,
+    cursor: Position | None,
+    url: str,
+    query: Fields | None = None,
+    headers: dict[str, str] | None = None,
+    items: str | None = None,
+    id: str | None = "id",
+    next: str | None = None,
+    page_param: str | None = None,
+    max_pages: int = 100,
+    since: str | None = None,
+    since_param: str = "since",
+    newest_first: bool = False,
+) -> tuple[list[Item[Annotated[Any, SCHEMA_REGION]]], Position]:
+    """One event for each new item in a JSON listing. `items`, `id`, `next` and `since` are dotted paths."""
+    from workfile_connectors.http.poll import read_listing
+
+    call = Call("GET", url, query or {}, headers or {}, expects_json=True)
+    listing = Listing(items, id, next, page_param, max_pages, since, since_param, newest_first)
+    return read_listing(ctx, call, listing, cursor or Position())

@@ -1,0 +1,71 @@
+"""The fields of an http connection."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from workfile_celery.sdk import SENSITIVE
+
+Credential = Annotated[str, SENSITIVE]
+
+
+@dataclass(frozen=True)
+class Basic:
+    username: str
+    password: Credential = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ApiKey:
+    """It is sent in the header `header`, unless `query` names a parameter for it."""
+
+    value: Credential = field(repr=False)
+    header: str = "X-API-Key"
+    query: str | None = None
+
+
+@dataclass(frozen=True)
+class OAuth2:
+    """The client credentials grant. `send_in` says where the token endpoint expects them."""
+
+    token_url: str
+    client_id: str
+    client_secret: Credential = field(repr=False)
+    scope: str | None = None
+    audience: str | None = None
+    send_in: Literal["header", "body"] = "header"
+
+
+@dataclass(frozen=True, repr=False)
+class HttpConnection:
+    """With a `base_url`, credentials and `headers` go to its host alone."""
+
+    base_url: str | None = None
+    bearer: Credential | None = None
+    basic: Basic | None = None
+    api_key: ApiKey | None = None
+    oauth2: OAuth2 | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    allowed_hosts: list[str] | None = None
+    allow_link_local: bool = False
+    proxy: str | None = None
+    timeout: timedelta = timedelta(seconds=60)
+    max_reply_bytes: int = 4 * 1024 * 1024
+
+    def __post_init__(self) -> None:
+        if sum(scheme is not None for scheme in (self.bearer, self.basic, self.oauth2)) > 1:
+            raise ValueError("it may have only one of bearer, basic and oauth2.")
+        token_url = self.oauth2.token_url if self.oauth2 else None
+        for name, url in (
+            ("base_url", self.base_url),
+            ("proxy", self.proxy),
+            ("oauth2.token_url", token_url),
+        ):
+            if url is not None and not url.lower().startswith(("http://", "https://")):
+                raise ValueError(f"{name} must start with http:// or https://.")
+        if any("/" in host or not host for host in self.allowed_hosts or ()):
+            raise ValueError("allowed_hosts lists names such as api.example.com or *.example.com, not URLs.")
+        if not timedelta(0) < self.timeout <= timedelta(days=1):
+            raise ValueError("timeout must be longer than zero, and at most a day.")
+        if self.max_reply_bytes < 1:
+            raise ValueError("max_reply_bytes must be positive.")

@@ -1,0 +1,171 @@
+"""One step's request, from its arguments to its result: credentials, redirects, and what a failure means."""
+
+import json
+from contextlib import suppress
+
+import httpx
+
+from workfile_celery.sdk import ActionError, Context, UnknownOutcome
+from workfile_connectors.http import auth, hosts, urls, wire
+from workfile_connectors.http.answers import decode_body, status_error
+from workfile_connectors.http.call import Call, Fields, Reply, header_problem, objections
+from workfile_connectors.http.connection import HttpConnection
+from workfile_connectors.http.wire import Answer, ReplyLost
+
+_MOST_REDIRECTS = 10
+_DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "workfile-celery"}
+# Any other header may be a credential, so only these go on to another host.
+_HARMLESS_HEADERS = frozenset(
+    {*_DEFAULT_HEADERS, "accept-language", "content-type", "idempotency-key", "range"}
+)
+
+
+class Session:
+    def __init__(self, ctx: Context, call: Call) -> None:
+        for _, problem in objections(vars(call)):
+            raise ActionError("http.request", problem)
+        self._ctx = ctx
+        self._call = call
+        self._connection: HttpConnection = ctx.connection
+        self._secrets: set[str] = set()
+        base = self._connection.base_url
+        given: Fields = {name: value for name, value in call.query.items() if value is not None}
+        self.url = urls.with_query(urls.resolve(call.url, base), given)
+        # Where the connection's credentials belong. The step's own headers belong at `url`.
+        self._home = urls.parse(base) if base else self.url
+
+    def perform(self) -> Reply:
+        call = self._call
+        try:
+            answer = self.fetch(self.url)
+        except ReplyLost as lost:
+            if call.writes:
+                raise UnknownOutcome(f"{lost.message} The {call.method} may have taken effect.") from None
+            raise
+        if call.writes and answer.status == 303:
+            answer = self._see_other(answer)
+        elif answer.status == 409 and call.idempotency_key and self._ctx.attempt > 1:
+            # This is how a server says that an earlier request with the key is still being processed.
+            raise UnknownOutcome(
+                f"{urls.origin(answer.url)} answered 409 to a repeat of the idempotency key."
+            )
+        elif not _succeeded(answer) and (call.writes or answer.status != 304):
+            raise self.error(answer)
+        if answer.fault and call.writes:
+            raise UnknownOutcome(
+                f"The {call.method} was answered with {answer.status}. {answer.fault.message}"
+            )
+        if answer.fault:
+            raise answer.fault
+        content_type = answer.headers.get("content-type", "")
+        body = decode_body(answer.content, content_type, expects_json=call.expects_json)
+        return {"status": answer.status, "headers": dict(answer.headers.items()), "body": body}
+
+    def error(self, answer: Answer) -> ActionError:
+        return status_error(self._call.method, answer, self._secrets, self._ctx.now)
+
+    def fetch(
+        self, url: httpx.URL, method: str | None = None, etag: str | None = None, *, left_home: bool = False
+    ) -> Answer:
+        """The answer at the end of any redirects."""
+        method = method or self._call.method
+        # Clients turn a write into a GET on 301 and 302, which would report a success that never happened.
+        followed = (301, 302, 303, 307, 308) if method in ("GET", "HEAD") else (307, 308)
+        for _ in range(_MOST_REDIRECTS + 1):
+            answer = self._send(method, url, etag, trusted=not left_home)
+            if answer.status not in followed or "location" not in answer.headers:
+                return answer
+            url = self.follow(answer, answer.headers["location"])
+            # Another host must not be able to steer a request with credentials by redirecting back.
+            left_home |= not urls.may_share_credentials(answer.url, url)
+        raise ActionError(
+            "http.redirect", f"{urls.origin(url)} redirected more than {_MOST_REDIRECTS} times."
+        )
+
+    def follow(self, answer: Answer, link: str) -> httpx.URL:
+        try:
+            url = urls.parse(link, relative_to=answer.url)
+        except ActionError:
+            message = f"{urls.origin(answer.url)} pointed to something that is not an http or https URL."
+            raise ActionError("http.redirect", message) from None
+        key = self._connection.api_key
+        # Servers copy the query into their links. The key is added again where it belongs.
+        return urls.with_query(url, {key.query: None}) if key and key.query else url
+
+    def _see_other(self, answer: Answer) -> Answer:
+        """The write is done, so no failure to fetch its result may fail the step or repeat it."""
+        with suppress(ActionError):
+            if "location" in answer.headers:
+                left_home = not urls.may_share_credentials(self.url, answer.url)
+                result = self.fetch(
+                    self.follow(answer, answer.headers["location"]), "GET", left_home=left_home
+                )
+                if _succeeded(result) and not result.fault:
+                    return result
+        return answer
+
+    def _send(self, method: str, url: httpx.URL, etag: str | None, *, trusted: bool) -> Answer:
+        connection = self._connection
+        hosts.check_allowed(url.raw_host.decode(), urls.port_of(url), connection.allowed_hosts)
+        at_home = trusted and urls.may_share_credentials(self._home, url)
+        content, own = self._content() if method == self._call.method else (None, {})
+        own |= self._step_headers(method, etag)
+        if not (trusted and urls.may_share_credentials(self.url, url)):
+            own = {name: value for name, value in own.items() if name in _HARMLESS_HEADERS}
+        if at_home and connection.api_key and connection.api_key.query:
+            self._secrets.add(connection.api_key.value)
+            url = urls.with_query(url, {connection.api_key.query: connection.api_key.value})
+
+        def attempt() -> Answer:
+            headers = _DEFAULT_HEADERS | (self._connection_headers() if at_home else {}) | own
+            for name, value in headers.items():
+                if problem := header_problem(name, value):
+                    raise ActionError("http.request", problem)
+                if name == "authorization":
+                    self._secrets.add(value.rpartition(" ")[2])
+            return wire.send(connection, method, url, headers, content)
+
+        answer = attempt()
+        if answer.status == 401 and at_home and connection.oauth2:
+            # The token may have been revoked early. A 401 had no effect, so even a write can go again.
+            auth.forget_token(connection.oauth2)
+            return attempt()
+        return answer
+
+    def _connection_headers(self) -> dict[str, str]:
+        credentials = _login(self._home) | auth.credential_headers(self._ctx)
+        self._secrets.update(credentials.values())
+        return {name.lower(): value for name, value in self._connection.headers.items()} | credentials
+
+    def _step_headers(self, method: str, etag: str | None) -> dict[str, str]:
+        headers = {} if self.url.userinfo == self._home.userinfo else _login(self.url)
+        headers |= {name.lower(): value for name, value in self._call.headers.items()}
+        if self._call.idempotency_key and method == "POST":
+            headers["idempotency-key"] = self._call.idempotency_key
+        if etag:
+            headers["if-none-match"] = etag
+        return headers
+
+    def _content(self) -> tuple[bytes | None, dict[str, str]]:
+        call = self._call
+        if call.json is not None:
+            text, media_type = (
+                json.dumps(call.json, ensure_ascii=False, separators=(",", ":")),
+                "application/json",
+            )
+        elif call.form is not None:
+            text, media_type = urls.encode(call.form), "application/x-www-form-urlencoded"
+        elif call.body is not None:
+            text, media_type = call.body, "text/plain; charset=utf-8"
+        else:
+            return None, {}
+        is_set = "content-type" in map(str.lower, self._connection.headers) and call.form is None
+        return text.encode(), {} if is_set else {"content-type": media_type}
+
+
+def _succeeded(answer: Answer) -> bool:
+    return 200 <= answer.status < 300
+
+
+def _login(url: httpx.URL) -> dict[str, str]:
+    return {"authorization": auth.basic(url.username, url.password)} if url.userinfo else {}
