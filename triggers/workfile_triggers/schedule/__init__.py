@@ -1,0 +1,49 @@
+"""The schedule connector. `occurrences` says when its triggers fire."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal, TypedDict
+
+from workfile_celery.sdk import Connector
+
+schedule = Connector("schedule", version="1.0.0")
+
+CatchUp = Literal["latest", "all", "none"]
+
+
+class Tick(TypedDict):
+    scheduled_at: datetime
+
+
+@dataclass(frozen=True)
+class Cron:
+    cron: str
+    timezone: str = "UTC"
+    catch_up: CatchUp = "latest"
+
+
+@dataclass(frozen=True)
+class Every:
+    interval: timedelta
+    catch_up: CatchUp = "latest"
+
+
+def _check(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    # Only a workflow that has a schedule pays for importing croniter.
+    from workfile_triggers.schedule import clock, cron, occurrences
+
+    readers: dict[str, Callable[[Any], object]] = {
+        "cron": cron.parse_cron,
+        "timezone": clock.find_zone,
+        "interval": occurrences.interval_ms,
+    }
+    for name in filter(literals.__contains__, readers):
+        try:
+            readers[name](literals[name])
+        except ValueError as error:
+            yield name, str(error)
+
+
+schedule.trigger("cron", kind="schedule", config=Cron, payload=Tick, binding="tick", check=_check)
+schedule.trigger("every", kind="schedule", config=Every, payload=Tick, binding="tick", check=_check)
