@@ -89,6 +89,11 @@ def literal_text(checked: Checked) -> str | None:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    meant = nearest(name, known)
+    return None if meant is None else f"Did you mean `{meant}`?"
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
     candidates = list(known)
     if len(candidates) > 100:
         # Comparing is slow, so among thousands try the first, the last and the alphabetical neighbours.
@@ -96,5 +101,5 @@ def did_you_mean(name: str, known: Iterable[str]) -> str | None:
         at = bisect.bisect(ordered, name)
         candidates = candidates[:8] + candidates[-16:] + ordered[max(0, at - 16) : at + 16]
     by_folded = {candidate.lower(): candidate for candidate in candidates}
-    nearest = difflib.get_close_matches(name[:100].lower(), by_folded, n=1)
-    return f"Did you mean `{by_folded[nearest[0]]}`?" if nearest else None
+    close = difflib.get_close_matches(name[:100].lower(), by_folded, n=1)
+    return by_folded[close[0]] if close else None

@@ -1,0 +1,159 @@
+"""Resolving an operator or function, by the static types of its arguments, to an operation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workfile_celery.expressions.checked import STRUCTURE, TYPE, Checked, Problem, did_you_mean, literal_text
+from workfile_celery.expressions.coercion import NULL_HELP, coerce, conversion_help
+from workfile_celery.expressions.relations import UNKNOWN, Misfit, assignable, fit, may_be_null, non_null
+from workfile_celery.expressions.signatures import FUNCTIONS, LIST, MAP, OPERATORS, Signature
+from workfile_celery.expressions.strftime import find_zone, write_time, zone_names
+from workfile_celery.expressions.syntax import Word
+from workfile_celery.plan import times, types
+from workfile_celery.plan.expressions import Apply, Const, Expr, MakeList
+from workfile_celery.plan.patterns import compile_pattern
+from workfile_celery.plan.types import Type, describe
+
+
+@dataclass(frozen=True, slots=True)
+class _Match:
+    signature: Signature
+    parameters: tuple[Type, ...]
+
+    def result(self, arguments: Sequence[Checked]) -> Type:
+        result = self.signature.result
+        return result([argument.type for argument in arguments]) if callable(result) else result
+
+
+def resolve(name: Word, arguments: Sequence[Checked], problems: list[Problem]) -> tuple[Expr, Type]:
+    """`name` is a key of `OPERATORS` or `FUNCTIONS`. Faults are added to `problems`."""
+    signatures = OPERATORS.get(name.text) or FUNCTIONS[name.text]
+    candidates = [match for s in signatures if (match := _with_count(s, len(arguments)))]
+    if not candidates:
+        problems.append(Problem(TYPE, _wrong_count(name.text, signatures, arguments), name.start, name.end))
+        return Const(None), UNKNOWN
+    problems += _literal_problems(name.text, arguments)
+    if any(argument.type is UNKNOWN for argument in arguments):
+        return Const(None), UNKNOWN
+    matches = [m for m in candidates if all(map(assignable, (a.type for a in arguments), m.parameters))]
+    matches = matches or [m for m in candidates if all(map(_takes, arguments, m.parameters))]
+    if not matches:
+        problems += _mismatches(name, arguments, candidates)
+        return Const(None), UNKNOWN
+    return _operation(name.text, matches[0], arguments, problems), _result(matches, arguments)
+
+
+def _with_count(signature: Signature, count: int) -> _Match | None:
+    parameters = signature.parameters
+    if signature.repeats_last:
+        parameters += parameters[-1:] * (count - len(parameters))
+    return _Match(signature, parameters) if len(parameters) == count else None
+
+
+def _takes(argument: Checked, parameter: Type) -> bool:
+    return assignable(argument.type, parameter) or not coerce(argument, parameter, cast=False).problems
+
+
+def _result(matches: list[_Match], arguments: Sequence[Checked]) -> Type:
+    """The first match decides, unless only the run will know which of them applies."""
+    first = matches[0].result(arguments)
+    checks = [fit(a.type, p) for a, p in zip(arguments, matches[0].parameters, strict=True)]
+    if True in checks and any(type(other.result(arguments)) is not type(first) for other in matches[1:]):
+        return types.JSON
+    if len(matches) > 1 and any(isinstance(argument.type, types.Never) for argument in arguments):
+        return types.NEVER
+    return UNKNOWN if len(matches) > 1 and _lists_unknown(arguments[0].type) else first
+
+
+def _lists_unknown(t: Type) -> bool:
+    return isinstance(t, types.ListOf) and t.item is UNKNOWN
+
+
+def _operation(name: str, match: _Match, arguments: Sequence[Checked], problems: list[Problem]) -> Expr:
+    if name in ("timestamp", "duration") and literal_text(arguments[0]) is not None:
+        folded = coerce(arguments[0], match.result(arguments))
+        problems += folded.problems
+        return folded.expr
+    operation = match.signature.operation or name
+    # Operations check their own operands, but `min` and `max` return one, so it must be in normal form.
+    is_extreme = name in ("min", "max") and len(arguments) > 1
+    cast = is_extreme and operation.endswith("_time")
+    operands = tuple(coerce(a, p, cast=cast).expr for a, p in zip(arguments, match.parameters, strict=True))
+    return Apply(operation, (MakeList(operands),) if is_extreme else operands)
+
+
+def _literal_problems(name: str, arguments: Sequence[Checked]) -> list[Problem]:
+    problems = []
+    for position, argument in enumerate(arguments):
+        if (text := literal_text(argument)) is None:
+            continue
+        try:
+            if (name, position) == ("matches", 1):
+                compile_pattern(text)
+            elif (name, position) == ("format_time", 1):
+                write_time(times.EPOCH, text)
+            elif (name, position) == ("format_time", 2):
+                find_zone(text)
+        except ValueError as error:
+            subject = "The pattern is not valid RE2" if name == "matches" else f"`{name}` cannot use this"
+            help = did_you_mean(text, sorted(zone_names())) if position == 2 else None
+            message = f"{subject}: {str(error)[:200]}."
+            problems.append(Problem(STRUCTURE, message, argument.start, argument.end, help))
+    return problems
+
+
+def _wrong_count(name: str, signatures: list[Signature], arguments: Sequence[Checked]) -> str:
+    counts = " or ".join(map(str, sorted({len(signature.parameters) for signature in signatures})))
+    more = " or more" if any(signature.repeats_last for signature in signatures) else ""
+    return f"`{name}` takes {counts}{more} argument{'s' * (counts != '1')}, not {len(arguments)}."
+
+
+def _mismatches(name: Word, arguments: Sequence[Checked], candidates: list[_Match]) -> list[Problem]:
+    """Blame the arguments that can be blamed, and otherwise their combination."""
+    for match in candidates:
+        pairs = [(a, p) for a, p in zip(arguments, match.parameters, strict=True) if not _takes(a, p)]
+        if all(_is_only_null(argument.type, parameter) for argument, parameter in pairs):
+            return [_null_problem(name.text, argument) for argument, _ in pairs]
+    if len(candidates) == 1 or len(arguments) == 1:
+        problems = []
+        for position, argument in enumerate(arguments):
+            wanted = [match.parameters[position] for match in candidates]
+            if not any(_takes(argument, parameter) for parameter in wanted):
+                message = f"`{name.text}` needs {_either(wanted)} here, not {describe(argument.type)}."
+                help = _help(name.text, non_null(argument.type), wanted[0]) if len(wanted) == 1 else None
+                problems.append(Problem(TYPE, message, argument.start, argument.end, help))
+        return problems
+    given = " and ".join(describe(argument.type) for argument in arguments[:4])
+    forms = "; ".join(dict.fromkeys(", ".join(map(_parameter, m.parameters[:3])) for m in candidates))
+    help = f"Nothing converts implicitly. It takes: {forms}."
+    return [Problem(TYPE, f"`{name.text}` cannot take {given}.", arguments[0].start, arguments[-1].end, help)]
+
+
+def _is_only_null(given: Type, parameter: Type) -> bool:
+    found = fit(given, parameter)
+    return isinstance(given, types.Null) or (isinstance(found, Misfit) and found.only_null)
+
+
+def _null_problem(name: str, argument: Checked) -> Problem:
+    help = NULL_HELP if may_be_null(argument.type) else "Drop the nulls with `.filter(x, x != null)`."
+    message = f"`{name}` cannot take null, and this is {describe(argument.type)}."
+    return Problem(TYPE, message, argument.start, argument.end, help)
+
+
+def _help(name: str, given: Type, wanted: Type) -> str | None:
+    if name == "contains" and isinstance(given, types.ListOf):
+        return "Search a list with `item in list`."
+    if name == "join" and isinstance(given, types.ListOf):
+        return "Convert the items with `.map(x, string(x))`."
+    return conversion_help(given, wanted)
+
+
+def _parameter(t: Type) -> str:
+    if t is LIST or t is MAP:
+        return "list" if t is LIST else "map"
+    return f"list[{_parameter(t.item)}]" if isinstance(t, types.ListOf) else describe(t)
+
+
+def _either(wanted: list[Type]) -> str:
+    *others, last = dict.fromkeys(map(_parameter, wanted))
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,0 +1,162 @@
+"""What each operator and function takes and gives, and which operation of the plan it becomes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Final
+
+from workfile_celery.expressions.relations import UNKNOWN, join, join_all, value_type
+from workfile_celery.plan import types
+from workfile_celery.plan.types import BOOL, DURATION, INT, JSON, NUMBER, STRING, TIMESTAMP, ListOf, Type
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """`result` may be computed from the arguments' types. `operation` defaults to the function's name."""
+
+    parameters: tuple[Type, ...]
+    result: Type | Callable[[Sequence[Type]], Type]
+    operation: str | None = None
+    repeats_last: bool = False
+
+
+LIST: Final = ListOf(JSON)
+MAP: Final = types.MapOf(JSON)
+
+
+def item_type(t: Type) -> Type:
+    """Of a list; or of `json`, `never` or `UNKNOWN`, which stand for one."""
+    return t.item if isinstance(t, ListOf) else t
+
+
+def _same_list(arguments: Sequence[Type]) -> Type:
+    return ListOf(item_type(arguments[0]))
+
+
+def _concatenated(arguments: Sequence[Type]) -> Type:
+    return ListOf(join_all(map(item_type, arguments)) or JSON)
+
+
+def _flattened(arguments: Sequence[Type]) -> Type:
+    return ListOf(item_type(item_type(arguments[0])))
+
+
+def _member_type(t: Type) -> Type:
+    return value_type(t) if isinstance(t, types.Object | types.MapOf) else t
+
+
+def _values(arguments: Sequence[Type]) -> Type:
+    return ListOf(_member_type(arguments[0]))
+
+
+def _merged(arguments: Sequence[Type]) -> Type:
+    objects = [argument for argument in arguments if isinstance(argument, types.Object)]
+    if len(objects) < len(arguments):
+        if any(isinstance(argument, types.Json) for argument in arguments):
+            return JSON
+        return types.MapOf(join_all(map(_member_type, arguments)) or JSON)
+    fields: dict[str, types.Field] = {}
+    for later in objects:
+        if not later.closed:
+            # Its data may hold undeclared members, and they win too.
+            hidden = [
+                name for name in fields if name not in later.fields and fields[name].type is not UNKNOWN
+            ]
+            fields |= {name: types.Field(JSON, fields[name].required) for name in hidden}
+        for name, field in later.fields.items():
+            if name in fields and not field.required:
+                field = types.Field(join(fields[name].type, field.type) or JSON, fields[name].required)
+            fields[name] = field
+    return types.Object(fields, all(merged.closed for merged in objects))
+
+
+def _arithmetic(operation: str) -> list[Signature]:
+    return [Signature((INT, INT), INT, operation), Signature((NUMBER, NUMBER), NUMBER, operation)]
+
+
+def _by_order(operation: str) -> list[tuple[Type, str]]:
+    """Each ordered type, and the form of `operation` that knows its order."""
+    return [(t, operation) for t in (INT, NUMBER, STRING)] + [
+        (t, f"{operation}_time") for t in (TIMESTAMP, DURATION)
+    ]
+
+
+def _comparison(operation: str) -> list[Signature]:
+    return [Signature((t, t), BOOL, form) for t, form in _by_order(operation) if t is not INT]
+
+
+def _extreme(operation: str) -> list[Signature]:
+    forms = _by_order(operation)
+    of_list = [Signature((ListOf(t),), t, form) for t, form in forms]
+    return of_list + [Signature((t, t), t, form, repeats_last=True) for t, form in forms]
+
+
+# Where `json` arguments fit several signatures the first one's operation runs, so it must serve them all.
+OPERATORS: Final[dict[str, list[Signature]]] = {
+    "!": [Signature((BOOL,), BOOL, "not")],
+    "+": [
+        *_arithmetic("add"),
+        Signature((STRING, STRING), STRING, "add"),
+        Signature((LIST, LIST), _concatenated, "add"),
+        Signature((TIMESTAMP, DURATION), TIMESTAMP, "add_time"),
+        Signature((DURATION, TIMESTAMP), TIMESTAMP, "add_time"),
+        Signature((DURATION, DURATION), DURATION, "add_time"),
+    ],
+    "-": [
+        *(Signature((t,), t, "negate") for t in (INT, NUMBER, DURATION)),
+        *_arithmetic("subtract"),
+        Signature((TIMESTAMP, TIMESTAMP), DURATION, "subtract"),
+        Signature((TIMESTAMP, DURATION), TIMESTAMP, "subtract"),
+        Signature((DURATION, DURATION), DURATION, "subtract"),
+    ],
+    "*": _arithmetic("multiply"),
+    "/": [Signature((NUMBER, NUMBER), NUMBER, "divide")],
+    "%": _arithmetic("remainder"),
+    "<": _comparison("less"),
+    "<=": _comparison("less_or_equal"),
+    ">": _comparison("greater"),
+    ">=": _comparison("greater_or_equal"),
+}
+
+FUNCTIONS: Final[dict[str, list[Signature]]] = {
+    "string": [Signature((t,), STRING, "text") for t in (STRING, NUMBER, BOOL, TIMESTAMP, DURATION)],
+    "int": [Signature((t,), INT) for t in (NUMBER, STRING)],
+    "number": [Signature((t,), NUMBER) for t in (NUMBER, STRING)],
+    "timestamp": [Signature((t,), TIMESTAMP) for t in (STRING, TIMESTAMP)],
+    "duration": [Signature((t,), DURATION) for t in (STRING, DURATION)],
+    "to_json": [Signature((JSON,), STRING)],
+    "from_json": [Signature((STRING,), JSON)],
+    **{name: [Signature((STRING,), STRING)] for name in ("lower", "upper", "trim")},
+    **{name: [Signature((STRING,), STRING)] for name in ("url_encode", "base64", "sha256")},
+    **{name: [Signature((STRING, STRING), BOOL)] for name in ("contains", "starts_with", "ends_with")},
+    "matches": [Signature((STRING, STRING), BOOL)],
+    "split": [Signature((STRING, STRING), ListOf(STRING))],
+    "join": [Signature((ListOf(STRING), STRING), STRING)],
+    "replace": [Signature((STRING, STRING, STRING), STRING)],
+    "format_time": [Signature((TIMESTAMP, STRING), STRING), Signature((TIMESTAMP, STRING, STRING), STRING)],
+    "len": [Signature((t,), INT) for t in (STRING, LIST, MAP)],
+    "abs": [Signature((t,), t) for t in (INT, NUMBER, DURATION)],
+    "round": [Signature((NUMBER,), INT), Signature((NUMBER, INT), NUMBER)],
+    "floor": [Signature((NUMBER,), INT)],
+    "ceil": [Signature((NUMBER,), INT)],
+    "min": _extreme("min"),
+    "max": _extreme("max"),
+    "sum": [
+        Signature((ListOf(INT),), INT),
+        Signature((ListOf(NUMBER),), NUMBER),
+        Signature((ListOf(DURATION),), DURATION, "sum_time"),
+    ],
+    "sort": [
+        Signature((ListOf(t),), _same_list if form == "sort" else ListOf(t), form)
+        for t, form in _by_order("sort")
+    ],
+    "unique": [Signature((LIST,), _same_list)],
+    "flatten": [Signature((ListOf(LIST),), _flattened)],
+    "range": [Signature((INT,), ListOf(INT)), Signature((INT, INT), ListOf(INT))],
+    "slice": [
+        *(Signature((LIST, *bounds), _same_list) for bounds in ((INT,), (INT, INT))),
+        *(Signature((STRING, *bounds), STRING) for bounds in ((INT,), (INT, INT))),
+    ],
+    "keys": [Signature((MAP,), ListOf(STRING))],
+    "values": [Signature((MAP,), _values)],
+    "merge": [Signature((MAP, MAP), _merged, repeats_last=True)],
+}
