@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.formats import files
-from workfile_celery.formats.diagnostics import Abandoned, Diagnostic, Reporter, quote, suggest
+from workfile_celery.formats.diagnostics import Abandoned, Diagnostic, Reporter, quote
 from workfile_celery.formats.tree import MapNode, text_of
 from workfile_celery.formats.yaml import load_tree
 from workfile_celery.plan.canonical import digest
@@ -95,7 +96,7 @@ class Callees:
         found = self._named[name]
         if not found:
             stems = (files.stem_of(path) for path in self.catalog.workflow_files())
-            help = suggest(name, (stem for stem in stems if stem != name))
+            help = did_you_mean(name, (stem for stem in stems if stem != name))
             message = f"This project has no workflow named {quote(name)}."
             raise Unresolved(message, help or "Use its `name`, or its path, such as `./child.yaml`.")
         if len(found) > 1:
@@ -134,7 +135,7 @@ def suggest_file(missing: Path) -> str | None:
         names = [files.display(sibling.name) for sibling in missing.parent.iterdir() if sibling != missing]
     except (OSError, ValueError):
         return None
-    return suggest(missing.name, names)
+    return did_you_mean(missing.name, names)
 
 
 def _is_name(subject: str) -> bool:

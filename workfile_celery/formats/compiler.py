@@ -1,7 +1,9 @@
 """The front door: any source format in, a report out. Bad input never raises."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from workfile_celery.errors import WorkfileError
 from workfile_celery.formats import files, plans
 from workfile_celery.formats.callees import PLAN_GROWTH, Callees
 from workfile_celery.formats.diagnostics import RESOLUTION, SYNTAX, Abandoned, Report, Reporter
@@ -31,9 +33,17 @@ def compile_source(data: bytes | str, path: Path, catalog: Catalog, limits: Limi
 
 
 def _front_end(data: bytes | str, path: Path, reporter: Reporter, callees: Callees) -> Plan | None:
+    with suppress(Abandoned):
+        return _attempt(data, path, reporter, callees)
+    return None
+
+
+def _attempt(data: bytes | str, path: Path, reporter: Reporter, callees: Callees) -> Plan | None:
     try:
         return _compile(data, path, reporter, callees)
-    except Abandoned:
+    except WorkfileError as error:
+        # The catalog could not answer, because a connector is broken.
+        reporter.add_unseen(RESOLUTION, error.message)
         return None
     except RecursionError:
         # Each kind of nesting has its limit, but calls, steps, types and expressions can add up.

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from workfile_celery.formats.diagnostics import quote, suggest
+from workfile_celery.expressions.checked import did_you_mean
+from workfile_celery.formats.diagnostics import quote
 from workfile_celery.plan.manifest import Catalog, ConnectionInfo
 
 
@@ -47,7 +48,7 @@ def _named(catalog: Catalog, connector: str, name: str, candidates: list[Connect
     for connection in candidates:
         if connection.name == name:
             return connection
-    help = suggest(name, (connection.name for connection in candidates))
+    help = did_you_mean(name, (connection.name for connection in candidates))
     for other in catalog.connections():
         if other.name == name:
             raise NoConnection(

@@ -1,7 +1,6 @@
 """What validation reports, and the collector that gives each fault its place in the source."""
 
 import bisect
-import difflib
 import functools
 import itertools
 from collections.abc import Iterable
@@ -61,18 +60,6 @@ def verdict_of(diagnostics: Iterable[Diagnostic]) -> Verdict:
     if any(code.startswith("document.") for code in codes):
         return "invalid"
     return "unsupported" if codes else "valid"
-
-
-def nearest(name: str, candidates: Iterable[str]) -> str | None:
-    by_lower_case = {candidate.lower(): candidate for candidate in candidates}
-    matches = difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1)
-    return by_lower_case[matches[0]] if matches else None
-
-
-def suggest(name: str, candidates: Iterable[str]) -> str | None:
-    """A help line with the nearest name, if any is near."""
-    match = nearest(name, candidates)
-    return match and f"Did you mean `{match}`?"
 
 
 def quote(text: str) -> str:
@@ -139,14 +126,15 @@ class Reporter:
             self._found[diagnostic] = None
             if self.faults >= MAX_FAULTS and diagnostic.code.startswith("document."):
                 message = f"Checking stopped after {self.faults} faults."
-                self._found[Diagnostic("warning.too_many_faults", message, self.file, len(self._lines))] = (
-                    None
-                )
+                end = len(self._lines) + 1
+                self._found[Diagnostic("warning.too_many_faults", message, self.file, end)] = None
                 raise Abandoned
 
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        """In source order, this file's first."""
-        return tuple(sorted(self._found, key=lambda d: (d.file != self.file, d.file, d.line, d.column)))
+        """In source order, this file's first. A warning gives way to a fault that starts where it does."""
+        at_fault = {(d.file, d.line, d.column) for d in self._found if d.code.startswith("document.")}
+        kept = (d for d in self._found if not d.is_warning or (d.file, d.line, d.column) not in at_fault)
+        return tuple(sorted(kept, key=lambda d: (d.file != self.file, d.file, d.line, d.column)))
 
     def report(self, plan: Plan | None = None) -> Report:
         diagnostics = self.diagnostics()

@@ -110,7 +110,7 @@ class _Composer:
             amount = f"{limits.definition_bytes} bytes ({self._size_limit})"
         else:
             return
-        self._refuse(event, f"With its aliases expanded, the document has more than {amount}.")
+        self._refuse(event, f"The document has more than {amount}, counting each alias in full.")
 
     def _content(self, event: Any, depth: int) -> Node:
         if event.crepr == "=VAL":

@@ -9,10 +9,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.events import Event, ScalarEvent
 from ruamel.yaml.reader import ReaderError
-from ruamel.yaml.scanner import Scanner
 from ruamel.yaml.tokens import ScalarToken
 
 from workfile_celery.formats.diagnostics import SYNTAX, Abandoned, Reporter
+from workfile_celery.formats.yaml_scanner import QuickScanner
 
 CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 CURLY_HELP = "Replace the curly quotes with straight ones (\" or ')."
@@ -30,15 +30,11 @@ def too_deep(max_depth: int) -> str:
     return f"The document is nested more than {max_depth} levels deep (limits.definition_depth)."
 
 
-class _Scanner(Scanner):
+class _Scanner(QuickScanner):
     def __init__(self, loader: YAML, reporter: Reporter, max_depth: int) -> None:
         super().__init__(loader)
         self.reporter = reporter
         self.max_depth = max_depth
-
-    @property
-    def scanner_processing_version(self) -> tuple[int, int]:
-        return (1, 2)
 
     def fetch_more_tokens(self) -> None:
         try:
@@ -55,7 +51,7 @@ class _Scanner(Scanner):
         while reader.peek() == "\t":
             start = reader.index
             end = _match_end(_BLANKS, reader.buffer, start)
-            indents = not reader.buffer[start - reader.column : start].strip()
+            indents = _match_end(_BLANKS, reader.buffer, start - reader.column) == end
             if indents and reader.buffer[end] not in "#\n\0" and self.indent >= 0:
                 message = "This line is indented with a tab, which YAML does not allow."
                 self.reporter.add_at(SYNTAX, start, end, message, "Indent with spaces.")

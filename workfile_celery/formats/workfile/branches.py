@@ -3,8 +3,9 @@
 import re
 from typing import Literal, TypeAlias
 
+from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.expressions.relations import UNKNOWN, non_null
-from workfile_celery.formats.diagnostics import TYPE, quote, suggest
+from workfile_celery.formats.diagnostics import TYPE, quote
 from workfile_celery.formats.tree import ListNode, MapNode, Scalar
 from workfile_celery.formats.workfile.loops import scope_type
 from workfile_celery.formats.workfile.modifiers import ON_FAILURE
@@ -79,7 +80,7 @@ def _case_value(step: Step, key: Scalar, subject: Type) -> CaseValue:
         case types.Bool() if isinstance(key.value, bool) or text in _BOOLS:
             return _BOOLS[text.lower()]
         case types.Enum(values=values) if text not in values:
-            help = suggest(text, values)
+            help = did_you_mean(text, values)
         case types.Int() | types.Bool():
             pass
         case _:

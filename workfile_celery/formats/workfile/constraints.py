@@ -8,7 +8,7 @@ from msgspec import UNSET
 from workfile_celery.expressions.relations import UNKNOWN, non_null, static
 from workfile_celery.formats.budget import Budget
 from workfile_celery.formats.diagnostics import TYPE
-from workfile_celery.formats.tree import Node, Scalar, descend, is_null, to_value
+from workfile_celery.formats.tree import ListNode, Node, Scalar, descend, is_null, to_value
 from workfile_celery.formats.workfile.reader import Reader
 from workfile_celery.plan import types
 from workfile_celery.plan.conform import Mismatch, conformer
@@ -28,6 +28,8 @@ _APPLIES_TO: Final[dict[str, tuple[str, tuple[type, ...]]]] = {
     **dict.fromkeys(("minProperties", "maxProperties"), _MAPS),
 }
 _FORMATS: Final[dict[str, Type]] = {"date-time": types.TIMESTAMP, "duration": types.DURATION}
+# Building a conformer takes about as long as this many walks through its type.
+_CONFORMER_COST: Final = 8
 
 SHARED_KEYWORDS: Final = frozenset(
     (*_APPLIES_TO, "enum", "const", "format", "default", "description", "examples", "sensitive")
@@ -74,7 +76,7 @@ class Constraints:
         """A literal in normal form. One that does not satisfy the type is reported, and given as written."""
         value = to_value(node)
         # Each map in the value can take on all the defaults of the type.
-        self._budget.spend(declared, node, times=1 + _count_maps(value))
+        self._budget.spend(declared, node, times=_CONFORMER_COST + _count_maps(value))
         try:
             return reveal(conformer(declared)(value))
         except Mismatch as mismatch:
@@ -129,7 +131,8 @@ class Constraints:
                 self._reader.fault(node, "`enum` needs at least one value.")
             return UNKNOWN
         faults = self._reader.reporter.faults
-        values = [self.conform(option, base, f"This `{name}` value") for option in options]
+        listed = ListNode(node.start, node.end, options)
+        values = self.conform(listed, types.ListOf(base), f"`{name}`")
         if base is UNKNOWN or self._reader.reporter.faults > faults:
             return UNKNOWN
         present = [value for value in values if value is not None]

@@ -7,10 +7,11 @@ from typing import Final, TypeVar
 from msgspec import structs
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.expressions.relations import UNKNOWN
 from workfile_celery.formats.budget import Budget
 from workfile_celery.formats.connections import NoConnection, select_connection
-from workfile_celery.formats.diagnostics import CONNECTION, RESOLUTION, Abandoned, Reporter, quote, suggest
+from workfile_celery.formats.diagnostics import CONNECTION, RESOLUTION, Abandoned, Reporter, quote
 from workfile_celery.formats.tree import MapNode, Node, Scalar, from_value, to_value
 from workfile_celery.formats.workfile.reader import Reader, has_expression, is_extension
 from workfile_celery.formats.workfile.schemas import Schemas
@@ -63,13 +64,13 @@ def _resolve(
         return None
     if connector is None:
         message = f"There is no connector {quote(connector_name)}."
-        help = suggest(connector_name, unit.catalog.connector_names())
+        help = did_you_mean(connector_name, unit.catalog.connector_names())
         help = help or "List it under `connectors` in workfile.toml, or install its package."
     elif name in members(connector):
         return members(connector)[name]
     else:
         message = f"The connector `{connector_name}` has no {noun} {quote(name)}."
-        help = suggest(key.text, (manifest.name for manifest in members(connector).values()))
+        help = did_you_mean(key.text, (manifest.name for manifest in members(connector).values()))
         if name in connector.actions or name in connector.triggers:
             help = f"`{key.text}` is {'a trigger' if noun == 'action' else 'an action'}."
     unit.reporter.add(RESOLUTION, key, message, " ".join(filter(None, (help, advice))) or None)

@@ -8,8 +8,9 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Final, TypeVar
 
+from workfile_celery.expressions.checked import did_you_mean, nearest
 from workfile_celery.expressions.environment import RESERVED_NAMES
-from workfile_celery.formats.diagnostics import STRUCTURE, Reporter, nearest, quote, suggest
+from workfile_celery.formats.diagnostics import STRUCTURE, Reporter, quote
 from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, kind_of_node, scalars, text_of
 from workfile_celery.plan import times
 
@@ -127,7 +128,7 @@ class Reader:
             if choice == text:
                 return choice
         listed = " or ".join(filter(None, (", ".join(f"`{c}`" for c in choices[:-1]), f"`{choices[-1]}`")))
-        self._outside(node, what, listed, suggest(text or "", choices))
+        self._outside(node, what, listed, did_you_mean(text or "", choices))
         return None
 
     def duration_ms(self, node: Node | None, what: str) -> int | None:
@@ -147,7 +148,7 @@ class Reader:
         """A declared name. One that `binds` may not be among the names that the language supplies."""
         if node is None:
             return None
-        if not isinstance(node, Scalar) or not node.text:
+        if not isinstance(node, Scalar) or (node.value is None and not node.text):
             self.fault(node, f"{_capitalised(what)} must be a name, not {kind_of_node(node)}.")
             return None
         name = node.text

@@ -5,9 +5,10 @@ from typing import Final
 
 from msgspec import UNSET
 
+from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.expressions.relations import UNKNOWN, join_all, static
 from workfile_celery.formats.budget import Budget
-from workfile_celery.formats.diagnostics import REFERENCE, SYNTAX, quote, suggest
+from workfile_celery.formats.diagnostics import REFERENCE, SYNTAX, quote
 from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, text_of
 from workfile_celery.formats.workfile.constraints import SHARED_KEYWORDS, Constraints
 from workfile_celery.formats.workfile.reader import Reader
@@ -81,7 +82,7 @@ class Schemas:
             message = f"{quote(text)} is not a schema of this file, and `$ref` reaches no further."
             self._reader.reporter.add(REFERENCE, node, message, f"Write `Name` or `{_PREFIX}Name`.")
             return UNKNOWN
-        return self._named(node, name, len(text) - len(name), "schema", suggest(name, self._sources))
+        return self._named(node, name, len(text) - len(name), "schema", did_you_mean(name, self._sources))
 
     def type_expression(self, node: Node, what: str) -> Type:
         if self._reader.text(node, what) is None or not isinstance(node, Scalar):
@@ -90,7 +91,7 @@ class Schemas:
         def named(name: str, offset: int) -> Type:
             help = None
             if name not in self._sources:
-                help = suggest(name, (*SCALARS, *self._sources))
+                help = did_you_mean(name, (*SCALARS, *self._sources))
                 help = f"Write `{_AS_TYPE[name]}`." if name in _AS_TYPE else help
             return self._named(node, name, offset, "type or schema", help)
 
@@ -183,7 +184,9 @@ class Schemas:
             if kind not in _KINDS:
                 help = f"In a schema, write `{_AS_SCHEMA[kind]}`." if kind in _AS_SCHEMA else None
                 help = f"Write `$ref: {kind}`." if kind in self._sources else help
-                self._reader.fault(at, "This is not a type of JSON Schema.", help or suggest(kind, _KINDS))
+                self._reader.fault(
+                    at, "This is not a type of JSON Schema.", help or did_you_mean(kind, _KINDS)
+                )
         if not kinds:
             self._reader.fault(node, "`type` needs at least one type.")
         return sorted(set(kinds)) if kinds and set(kinds) <= set(_KINDS) else None
@@ -210,7 +213,7 @@ class Schemas:
         for name in sorted(required.keys() - fields.keys()):
             if closed:
                 message = f"{quote(name)} is required, but is not among the `properties`."
-                reader.fault(required[name], message, suggest(name, fields))
+                reader.fault(required[name], message, did_you_mean(name, fields))
             fields[name] = Field(UNKNOWN if closed else extra or types.JSON, required=True)
         if extra is not None and not closed and not fields:
             return types.MapOf(extra)

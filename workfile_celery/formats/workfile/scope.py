@@ -40,7 +40,7 @@ class Scope(Values):
     def explain(self, names: Iterable[str], why: str) -> Self:
         env = self.env
         for name in names:
-            env = env.explain(name, why)
+            env = env.explain(name, f"`{name}` {why}")
         return replace(self, env=env)
 
     def declare(self, node: Node, noun: str) -> bool:

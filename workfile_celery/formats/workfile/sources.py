@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from msgspec import UNSET
 
+from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.expressions.environment import Environment
 from workfile_celery.expressions.relations import UNKNOWN, member_type, non_null
-from workfile_celery.formats.diagnostics import REFERENCE, UNSUPPORTED_FEATURE, quote, suggest
+from workfile_celery.formats.diagnostics import REFERENCE, UNSUPPORTED_FEATURE, quote
 from workfile_celery.formats.tree import MapNode, Node, Scalar, is_null, scalars
 from workfile_celery.formats.workfile.operations import Use, operation_keys, resolve_trigger, use_operation
 from workfile_celery.formats.workfile.reader import NAME, has_expression
@@ -38,7 +39,7 @@ def read_source(scope: Scope, node: MapNode, what: str, selector: Node | None) -
     [key] = keys
     config = node.members[key.text]
     manifest = resolve_trigger(unit, key)
-    values = Values(unit, _only_inputs(scope.env, config))
+    values = Values(unit, _only_inputs(scope.env, config, manifest.binding if manifest else None))
     if not isinstance(config, MapNode) and not is_null(config):
         unit.reader.fault(config, "A trigger's configuration is a map, or null if there is none.")
         return None
@@ -49,11 +50,13 @@ def read_source(scope: Scope, node: MapNode, what: str, selector: Node | None) -
     return Source(key, manifest, use_operation(values, manifest, key, given, selector))
 
 
-def _only_inputs(env: Environment, config: Node) -> Environment:
+def _only_inputs(env: Environment, config: Node, payload_name: str | None) -> Environment:
     narrow = Environment().bind("inputs", env.lookup("inputs") or UNKNOWN)
     for name in {word for scalar in scalars(config) for word in NAME.findall(scalar.text)}:
-        if name != "inputs" and (env.lookup(name) or env.explanation(name)):
-            narrow = narrow.explain(name, "is out of reach: a trigger's configuration sees only `inputs`")
+        if name != "inputs" and (name == payload_name or env.lookup(name) or env.explanation(name)):
+            narrow = narrow.explain(
+                name, f"`{name}` is out of reach: a trigger's configuration sees only `inputs`"
+            )
     return narrow
 
 
@@ -107,7 +110,7 @@ def _path_type(scope: Scope, path: Scalar, payload: Type) -> Type:
         member = member_type(payload, part[0])
         if member is None:
             holder = non_null(payload)
-            help = suggest(part[0], holder.fields) if isinstance(holder, types.Object) else None
+            help = did_you_mean(part[0], holder.fields) if isinstance(holder, types.Object) else None
             message = f"The payload has no member {quote(path.text[: part.end()])}."
             scope.unit.reporter.add_within(REFERENCE, path, part.start(), part.end(), message, help)
             return UNKNOWN

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.expressions.relations import UNKNOWN, member_type
-from workfile_celery.formats.diagnostics import REFERENCE, quote, suggest
+from workfile_celery.formats.diagnostics import REFERENCE, quote
 from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar
 from workfile_celery.formats.workfile.declarations import bound_types, declared_fields
 from workfile_celery.formats.workfile.operations import operation_keys
@@ -170,7 +171,7 @@ class MachineBuilder:
         name = self._reader.text(node, "A state's name")
         if node is not None and name is not None and name not in self._declared and self._is_readable:
             message = f"There is no state {quote(name)}."
-            self._unit.reporter.add(REFERENCE, node, message, suggest(name, self._declared))
+            self._unit.reporter.add(REFERENCE, node, message, did_you_mean(name, self._declared))
         target = None if name is None else self._declared.get(name)
         self._graph_is_whole &= target is not None
         return target

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
+from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.expressions.relations import UNKNOWN
-from workfile_celery.formats.diagnostics import quote, suggest
+from workfile_celery.formats.diagnostics import quote
 from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, is_null
 from workfile_celery.formats.workfile import actions, agent, branches, calls, loops, results, templates, waits
 from workfile_celery.formats.workfile.modifiers import MODIFIERS, with_modifiers
@@ -138,7 +139,7 @@ def _lower_body(scope: Scope, key: Scalar, body: Node) -> Lowered:
         return _lower_operation(scope, key.text, body, operation, _CONSTRUCTS[operation.text])
     else:
         message = f"There is no construct {quote(operation.text)}."
-        reader.fault(operation, message, suggest(operation.text, _CONSTRUCTS) or DATA_HELP)
+        reader.fault(operation, message, did_you_mean(operation.text, _CONSTRUCTS) or DATA_HELP)
     return _FAULTY
 
 

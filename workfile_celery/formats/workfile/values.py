@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from workfile_celery.expressions import checker
+from workfile_celery.expressions.checked import nearest
 from workfile_celery.expressions.checker import Checked, Problem
 from workfile_celery.expressions.environment import Environment
 from workfile_celery.expressions.relations import UNKNOWN, is_omissible, non_null, static
-from workfile_celery.formats.diagnostics import REFERENCE, STRUCTURE, TYPE, nearest, quote
+from workfile_celery.formats.diagnostics import REFERENCE, STRUCTURE, TYPE, quote
 from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, text_of
 from workfile_celery.formats.workfile.reader import has_expression
 from workfile_celery.formats.workfile.unit import Unit
@@ -21,7 +22,7 @@ FAULTY = Checked(Const(None), UNKNOWN)
 
 @dataclass(frozen=True)
 class Values:
-    """Checks values in one environment. Each method reports the problems, and gives a result without any."""
+    """Checks values in one environment, and reports their problems at their place in the file."""
 
     unit: Unit
     env: Environment
@@ -96,7 +97,7 @@ class Values:
         code: str = STRUCTURE,
         cast: bool = False,
     ) -> MakeMap:
-        """A map for declared fields, except those `supplied` by the caller. A missing one is reported `at`."""
+        """A map for the declared fields that are not `supplied` otherwise. A missing one is marked `at`."""
         given = {name: node.members[name] for name in sorted(node.members)} if node else {}
         exprs, omit_null, misspelt = {}, [], set()
         for name, member in given.items():
@@ -109,6 +110,8 @@ class Values:
                 self.unit.reporter.add(code, node.keys[name], message, _unknown_member_help(name, meant))
                 self.value(member)
                 continue
+            if node and name not in declared.fields:
+                self._warn_of_near_miss(node.keys[name], declared.fields.keys() - given.keys())
             wanted = _member(declared, name)
             if name in declared.fields and is_omissible(wanted) and "{{" in (text_of(member) or ""):
                 checked = self.value(member)
@@ -134,6 +137,11 @@ class Values:
 
     def optional_duration(self, node: Node | None, what: str) -> Expr | None:
         return self.duration(node, what) if node else None
+
+    def _warn_of_near_miss(self, key: Scalar, absent: Collection[str]) -> None:
+        if meant := nearest(key.text, absent):
+            message = f"{quote(key.text)} is not a declared member, and is passed on as an extra one."
+            self.unit.reporter.add("warning.extra_member", key, message, f"Did you mean `{meant}`?")
 
     def _report(self, node: Node, problems: Iterable[Problem]) -> None:
         reporter = self.unit.reporter
@@ -165,7 +173,8 @@ class Values:
         if not checked.problems:
             return checked
         self._report(node, checked.problems)
-        return replace(checked, problems=())
+        # Warnings stay, since `coerce` explains a type fault by them.
+        return replace(checked, problems=tuple(p for p in checked.problems if p.code.startswith("warning.")))
 
 
 _WRITTEN_AS_TEXT = (types.Enum, types.Timestamp, types.Duration)
