@@ -10,9 +10,12 @@ import queue
 import threading
 from collections.abc import Awaitable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 _CANCEL_GRACE_S = 1.0
+_SIGNAL_CHECK_S = 0.25
+
+Outcome: TypeAlias = tuple[Any, BaseException | None]
 
 _loop: asyncio.AbstractEventLoop | None = None
 _lock = threading.Lock()
@@ -47,7 +50,7 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
 def wait_for(awaitable: Awaitable[Any]) -> Any:
     """Its result. If the wait is interrupted, the awaitable is cancelled."""
     global _loop
-    outcome: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+    outcome: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
 
     async def run() -> None:
         try:
@@ -56,11 +59,13 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
             outcome.put((None, error))
 
     loop = _running_loop()
-    task = asyncio.run_coroutine_threadsafe(run(), loop)
+    tasks: list[asyncio.Task[None]] = []
     try:
-        result, error = outcome.get()
+        # Inside the `try`: the action can be running before this call returns.
+        loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(run())))
+        result, error = _next(outcome)
     except BaseException:
-        task.cancel()
+        loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks])
         try:
             outcome.get(timeout=_CANCEL_GRACE_S)
         except queue.Empty:
@@ -73,3 +78,10 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
     if error is not None:
         raise error
     return result
+
+
+def _next(outcome: queue.SimpleQueue[Outcome]) -> Outcome:
+    while True:
+        # A signal that the system gave to another thread does not wake this one.
+        with suppress(queue.Empty):
+            return outcome.get(timeout=_SIGNAL_CHECK_S)
