@@ -94,7 +94,7 @@ def open_connection(config: ConnectionConfig, connector: Declarations, root: Pat
         for user, password in _URL_PASSWORD.findall(text):
             basic = base64.b64encode(unquote(f"{user}:{password}").encode()).decode()
             secrets += [password, unquote(password), basic]
-    spellings = {spelling for text in secrets for spelling in (text, quote(text, safe=""), quote_plus(text))}
+    spellings = {spelling for text in secrets for spelling in _spellings(text)}
     longest_first = tuple(sorted(filter(str.strip, spellings), key=lambda text: (-len(text), text)))
     try:
         value = connector.connection.load(fields) if connector.connection else None
@@ -104,6 +104,10 @@ def open_connection(config: ConnectionConfig, connector: Declarations, root: Pat
             cause = cause.replace(secret, "[withheld]")
         raise refusal(f"The connection {config.name} cannot be used: {cause}") from None
     return OpenConnection(value, longest_first)
+
+
+def _spellings(text: str) -> tuple[str, ...]:
+    return text, quote(text, safe=""), quote_plus(text), json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def _member_type(container: types.Type, key: str) -> types.Type:

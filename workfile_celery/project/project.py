@@ -53,7 +53,11 @@ class Project:
         return {action.manifest.queue for action in actions if action.manifest.queue}
 
     def open_connection(self, connector: str, name: str | None) -> OpenConnection:
-        """Read the connection's variables and files now. Without a name, it is the connector's default."""
+        """Read the connection's variables and files now.
+
+        A plan records no name for the implicit connection, and keeps it when others are configured later.
+        For a connector that has no implicit connection, no name means its default one.
+        """
         declared = self._registry.find(connector)
         if declared is None:
             raise refusal(f"There is no connector {connector}.")
@@ -63,6 +67,8 @@ class Project:
         own = {c.name: c for c in self._config.connections.values() if c.connector == connector.name}
         if name in own:
             return own[name]
+        if name in (None, connector.name) and not needs_fields(connector):
+            return ConnectionConfig(connector.name, connector.name)
         if name is None and own:
             for candidate in own.values():
                 if candidate.default or len(own) == 1:
@@ -70,8 +76,6 @@ class Project:
             raise refusal(
                 f"None of the connections of {connector.name} ({', '.join(own)}) has default = true."
             )
-        if name in (None, connector.name) and not needs_fields(connector):
-            return ConnectionConfig(connector.name, connector.name)
         missing = f"no connection {name}" if name else "no connection"
         raise refusal(f"{CONFIG_FILE} has {missing} for {connector.name}.{did_you_mean(name or '', own)}")
 
