@@ -35,6 +35,12 @@ def error(ctx: Context, message: str, data: Any = None) -> None:
 
 
 def _write(ctx: Context, level: int, message: str, data: Any) -> None:
-    line = message if data is None else f"{message} {json.dumps(data, ensure_ascii=False)}"
-    # A workflow's data can neither forge another line nor drive a terminal.
-    ctx.log.log(level, "%s", _CONTROL_CHARACTERS.sub(lambda found: json.dumps(found[0])[1:-1], line))
+    # A workflow's data can neither forge another line nor drive a terminal. Text is either as given or
+    # as JSON spells it, which are the forms in which the log looks for secrets.
+    parts = [_json(message) if _CONTROL_CHARACTERS.search(message) else message]
+    ctx.log.log(level, "%s", " ".join(parts if data is None else [*parts, _json(data)]))
+
+
+def _json(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return _CONTROL_CHARACTERS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

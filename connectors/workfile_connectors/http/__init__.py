@@ -29,9 +29,8 @@ def _declare_read(method: str) -> None:
         url: str,
         query: Fields | None = None,
         headers: dict[str, str] | None = None,
-        schema: str | None = None,
     ) -> Reply:
-        return _perform(ctx, Call(method, url, query or {}, headers or {}, expects_json=schema is not None))
+        return _perform(ctx, Call(method, url, query or {}, headers or {}))
 
     read.__doc__ = f"Send a {method} request."
     http.action(name=method.lower(), effect="read", retry=_RETRY, check=objections)(read)
@@ -46,11 +45,8 @@ def _declare_write(method: str, idempotency: Literal["none", "natural"]) -> None
         json: Any = None,
         form: Fields | None = None,
         body: str | None = None,
-        schema: str | None = None,
     ) -> Reply:
-        return _perform(
-            ctx, Call(method, url, query or {}, headers or {}, json, form, body, schema is not None)
-        )
+        return _perform(ctx, Call(method, url, query or {}, headers or {}, json, form, body))
 
     write.__doc__ = f"Send a {method} request, with at most one of `json`, `form` and `body`."
     http.action(name=method.lower(), idempotency=idempotency, retry=_RETRY, check=objections)(write)
@@ -74,14 +70,11 @@ def post_keyed(
     json: Any = None,
     form: Fields | None = None,
     body: str | None = None,
-    schema: str | None = None,
 ) -> Reply:
     """POST with an `Idempotency-Key` header, to a server that acts once for each key."""
     if not idempotency_key or idempotency_key != idempotency_key.strip():
         raise ActionError("http.request", "The idempotency key is empty, or starts or ends with white space.")
-    call = Call(
-        "POST", url, query or {}, headers or {}, json, form, body, schema is not None, idempotency_key
-    )
+    call = Call("POST", url, query or {}, headers or {}, json, form, body, idempotency_key)
     return _perform(ctx, call)
 
 
@@ -110,6 +103,6 @@ def poll(
     """One event for each new item in a JSON listing. `items`, `id`, `next` and `since` are dotted paths."""
     from workfile_connectors.http.poll import read_listing
 
-    call = Call("GET", url, query or {}, headers or {}, expects_json=True)
+    call = Call("GET", url, query or {}, headers or {})
     listing = Listing(items, id, next, page_param, max_pages, since, since_param, newest_first)
     return read_listing(ctx, call, listing, cursor or Position())

@@ -20,14 +20,14 @@ _DETAILS_BYTES = 64 * 1024
 _WITHHELD = "[withheld]"
 
 
-def decode_body(content: bytes, content_type: str, *, expects_json: bool = False) -> Any:
+def decode_body(content: bytes, content_type: str) -> Any:
     """JSON as its value, text as a string, other bytes as `{base64}`, and nothing as null."""
     if not content:
         return None
     header = Message()
     header["content-type"] = content_type
     media_type = header.get_content_type()
-    if expects_json or not content_type or media_type.endswith(("/json", "+json")):
+    if not content_type or media_type.endswith(("/json", "+json")):
         with suppress(ValueError, RecursionError):
             value = json.loads(content, parse_constant=_finite, parse_float=_finite)
             json.dumps(value, ensure_ascii=False).encode()  # Half a surrogate pair cannot be stored.

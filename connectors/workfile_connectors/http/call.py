@@ -34,7 +34,6 @@ class Call:
     json: Any = None
     form: Fields | None = None
     body: str | None = None
-    expects_json: bool = False
     idempotency_key: str | None = None
 
     @property

@@ -57,8 +57,7 @@ class Session:
             )
         if answer.fault:
             raise answer.fault
-        content_type = answer.headers.get("content-type", "")
-        body = decode_body(answer.content, content_type, expects_json=call.expects_json)
+        body = decode_body(answer.content, answer.headers.get("content-type", ""))
         return {"status": answer.status, "headers": dict(answer.headers.items()), "body": body}
 
     def error(self, answer: Answer) -> ActionError:
