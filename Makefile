@@ -1,0 +1,37 @@
+# Every target sets up what it needs. PYTHON and REDIS_FROM steer the set-up; ARGS goes to pytest.
+READY := .venv/.ready
+IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
+
+.PHONY: help setup demo test test-slow test-all lint constraints
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+setup: $(READY) ## Create .venv, and install Redis if there is none
+	@sh scripts/ensure-redis.sh
+
+$(READY): pyproject.toml constraints.txt
+	@sh scripts/create-venv.sh .venv
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[all,dev]'
+	@touch $@
+
+demo: setup ## Run an example order flow on real workers
+	@$(IN_VENV) python examples/order_flow/demo.py
+
+test: setup ## Run the tests, except the slow ones
+	$(IN_VENV) pytest -n 2 -m 'not slow' $(ARGS)
+
+test-slow: setup ## Run the slow tests
+	$(IN_VENV) pytest -n 2 -m slow $(ARGS)
+
+test-all: test test-slow ## Run every test
+
+lint: $(READY) ## Check style, formatting, types and layers
+	$(IN_VENV) ruff check .
+	$(IN_VENV) ruff format --check .
+	$(IN_VENV) mypy
+	$(IN_VENV) lint-imports
+
+constraints: ## Pin the newest versions that pyproject.toml allows
+	@sh scripts/pin-constraints.sh
