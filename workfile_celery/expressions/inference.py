@@ -80,7 +80,7 @@ class Inference:
         if may_be_null(subject.type):
             message = f"`{user}` cannot take null, and this is {describe(subject.type)}."
             self._fail(TYPE, message, subject, NULL_HELP)
-        return item_type(given)
+        return self._bounded(item_type(given), subject)
 
     def declare(self, name: Word, bound: Type, env: Environment) -> Environment:
         """Bind a list method's variable, or an `each` block's."""
@@ -261,10 +261,14 @@ class Inference:
                 return failed(node.start, node.end)
         inner = self.declare(Word(name, variable.start, variable.end), item, env)
         each, result = self._method_body(method, name, item, self.infer(body, inner))
-        if method == "map" and type_size(result, _MAX_TYPE_NODES) > _MAX_TYPE_NODES:
-            limits = f"{MAX_TYPE_DEPTH} levels or {_MAX_TYPE_NODES} parts"
-            result = self._fail(SYNTAX, f"The result's type has more than {limits}.", node).type
-        return _at(node, Each(cast(Method, method), subject.expr, name, each), result)
+        return _at(node, Each(cast(Method, method), subject.expr, name, each), self._bounded(result, node))
+
+    def _bounded(self, built: Type, at: Node | Checked) -> Type:
+        """A variable lets a short expression use a type many times, or nest it without end."""
+        if type_size(built, _MAX_TYPE_NODES) <= _MAX_TYPE_NODES:
+            return built
+        message = f"The type of this has more than {MAX_TYPE_DEPTH} levels or {_MAX_TYPE_NODES} parts."
+        return self._fail(SYNTAX, message, at).type
 
     def _method_body(self, method: str, name: str, item: Type, body: Checked) -> tuple[Expr, Type]:
         if method == "map":

@@ -47,14 +47,21 @@ def join(a: Type, b: Type) -> Type | None:
 
 
 def join_all(parts: Iterable[Type]) -> Type | None:
-    """The join of any number of types, whatever their order. Of none, it is `never`."""
-    distinct = list({id(part): part for part in parts}.values())
+    """The join of any number of types. Of none, it is `never`."""
+    level = list({id(part): part for part in parts}.values())
+    # These absorb even types that would not join each other.
+    if any(part is UNKNOWN for part in level):
+        return UNKNOWN
+    if any(isinstance(part, types.Json) for part in level):
+        return types.JSON
     joining = _Joining()
-    joined: Type | None = types.NEVER
-    # `json` absorbs types that would not join each other, so it goes first.
-    for part in sorted(distinct, key=lambda part: not isinstance(part, types.Json | types.Region)):
-        joined = None if joined is None else joining.join(joined, part)
-    return joined
+    # In pairs, because adding objects one at a time to a growing union takes quadratic time.
+    while len(level) > 1:
+        joined = [joining.join(a, b) for a, b in zip(level[::2], level[1::2], strict=False)]
+        if any(part is None for part in joined):
+            return None
+        level = [part for part in joined if part is not None] + level[2 * len(joined) :]
+    return level[0] if level else types.NEVER
 
 
 def non_null(t: Type) -> Type:

@@ -7,6 +7,8 @@ from typing import Final
 
 from workfile_celery.expressions.syntax import Malformed
 
+MAX_TAGS: Final = 10_000
+
 _BRACE_OR_STRING: Final = re.compile(r"""[{}]|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|['"]""", re.DOTALL)
 
 
@@ -20,10 +22,12 @@ class Tag:
 
 
 def split_tags(text: str) -> Iterator[str | Tag]:
-    """Raises `Malformed` at a `{{` that is never closed."""
-    at = 0
+    """Raises `Malformed` at a `{{` that is never closed, or is one too many."""
+    at = count = 0
     is_balanced = True
     while (start := text.find("{{", at)) >= 0:
+        if (count := count + 1) > MAX_TAGS:
+            raise Malformed(f"The text has more than {MAX_TAGS} `{{{{ }}}}` tags.", start, start + 2)
         if start > at:
             yield text[at:start]
         # After one tag that runs off the end, stop searching to the end for each of the others.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Final
 
-from workfile_celery.expressions.checked import TYPE, Checked, Problem, failed
+from workfile_celery.expressions.checked import SYNTAX, TYPE, Checked, Problem, failed
 from workfile_celery.expressions.coercion import NULL_HELP
 from workfile_celery.expressions.environment import Environment
 from workfile_celery.expressions.inference import Inference
@@ -30,11 +30,13 @@ def is_block_tag(tag: Tag) -> bool:
 def infer_source(source: str, offset: int, env: Environment, problems: list[Problem]) -> Checked:
     """Check the expression that stands at `offset` in a longer text."""
     try:
-        node = parse(source, offset)
+        return Inference(problems).infer(parse(source, offset), env)
     except Malformed as error:
         problems.append(error.problem)
-        return failed(offset, offset + len(source))
-    return Inference(problems).infer(node, env)
+    except RecursionError:
+        # The document, the expression and its types can each be within their limit, and together too deep.
+        problems.append(Problem(SYNTAX, "The expression is nested too deeply.", offset, offset + len(source)))
+    return failed(offset, offset + len(source))
 
 
 @dataclass(slots=True)
