@@ -91,6 +91,15 @@ def is_sensitive(value: Value) -> bool:
     return next(hidden_parts(value), None) is not None
 
 
+def member_at(value: Value, dotted_path: str) -> Value:
+    """The plain value at a path of member names, or null."""
+    for name in dotted_path.split("."):
+        if type(value) is Secret or value is WITHHELD:
+            value = reveal(value)
+        value = value.get(name) if type(value) is dict else None
+    return reveal(value)
+
+
 def equal(left: Value, right: Value) -> bool:
     """JSON equality: `1 == 1.0`, but unlike in Python `1 != true`."""
     if type(left) is dict and type(right) is dict:

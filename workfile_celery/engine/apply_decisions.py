@@ -1,0 +1,301 @@
+"""How each decision changes the state."""
+
+from collections.abc import Callable
+from typing import Any
+
+from workfile_celery.engine import decisions
+from workfile_celery.engine.apply_inputs import lift_hold, take_outcome
+from workfile_celery.engine.bindings import binding_of
+from workfile_celery.engine.inputs import AttemptUnknown
+from workfile_celery.engine.interruption import interrupt_inside, interrupt_scope, interrupt_step
+from workfile_celery.engine.state import (
+    ROOT,
+    Attempts,
+    Child,
+    EventWait,
+    Finished,
+    Scope,
+    State,
+    Step,
+    Undo,
+    address_of,
+    step_id,
+)
+
+# Supplied to a scope by its construct, and no part of the value that the scope becomes.
+_CONTEXTUAL = ("current", "error")
+
+
+def apply_decision(state: State, decision: decisions.Decision) -> None:
+    _APPLY[type(decision)](state, decision)
+
+
+def _holder(state: State, path: str) -> Scope:
+    return state.scopes[path.rpartition(".")[0]]
+
+
+def _step(state: State, path: str) -> Step:
+    """The step's frame, marked due. A step that fails or starts gets one then."""
+    step = state.steps.get(path)
+    if step is None:
+        scope = _holder(state, path)
+        step = state.steps[path] = Step(path, state.next_serial(), scope.path, scope.cursor)
+        scope.active = path
+        state.occurrences += 1
+    state.touch(step)
+    return step
+
+
+def _start_afresh(step: Step) -> None:
+    """Forget a failure that an operator has asked to retry."""
+    step.failure = step.resolution = step.pause_ms = None
+    step.rested = False
+    step.finished.clear()
+
+
+def _projected(state: State, decision: decisions.Projected) -> None:
+    state.projected = decision.bindings
+
+
+def _step_started(state: State, decision: decisions.StepStarted) -> None:
+    step = _step(state, decision.path)
+    _start_afresh(step)
+    step.input = decision.input
+    step.timeout_ms = decision.timeout_ms
+    step.deadline_ms = decision.deadline_ms
+    step.expired = decision.deadline_ms is not None and decision.deadline_ms <= state.now_ms
+    step.child = step.wait = None
+    step.attempts = Attempts() if decision.action else None
+
+
+def _step_failing(state: State, decision: decisions.StepFailing) -> None:
+    step = _step(state, decision.path)
+    step.failure = decision.error
+    step.resolution = None
+    state.working.discard(step.path)
+    lift_hold(state, step)
+    if step.wait:
+        step.wait.open = None
+    if step.child and not step.child.ended:
+        step.child.cancelled = True
+    interrupt_inside(state, step, "failure")
+
+
+def _step_held(state: State, decision: decisions.StepHeld) -> None:
+    step = _step(state, decision.path)
+    step.held = decision.reason
+    step.hold += 1
+    step.abandoned = False
+    state.held.add(step.path)
+
+
+def _step_ended(state: State, decision: decisions.StepEnded) -> None:
+    step = state.steps.pop(decision.path, None)
+    scope = _holder(state, decision.path)
+    if decision.binds != "nothing":
+        scope.bindings[step_id(decision.path)] = binding_of(step, decision)
+    if decision.error and not decision.continues:
+        scope.failure = decision.error
+    if step is None:
+        state.occurrences += 1
+    else:
+        state.working.discard(step.path)
+        state.held.discard(step.path)
+        if decision.drops_undos:
+            _forget_scopes(state, step.undos)
+        else:
+            scope.undos += step.undos
+    if decision.undoable:
+        scope.undos.append(Undo(state.next_serial(), decision.path, scope.path))
+    scope.active = None
+    scope.cursor += 1
+    state.touch(scope)
+
+
+def _forget_scopes(state: State, dropped: list[Undo]) -> None:
+    for undo in dropped:
+        path: str | None = undo.scope
+        while path is not None and path in state.scopes and state.scopes[path].ended:
+            path = state.scopes.pop(path).parent
+
+
+def _scope_opened(state: State, decision: decisions.ScopeOpened) -> None:
+    owner = _step(state, decision.step)
+    parent, written_in = owner.scope, owner.path
+    if decision.role == "undo":
+        undo = owner.doomed.pop()
+        owner.undoing = True
+        parent, written_in = undo.scope, undo.path
+    else:
+        owner.entered[decision.label] = owner.entered.get(decision.label, 0) + 1
+        owner.pause_ms, owner.rested = None, False
+    outer = None if parent is None else state.scopes[parent]
+    scope = state.scopes[decision.path] = Scope(
+        decision.path,
+        state.next_serial(),
+        owner.path,
+        parent,
+        address_of(outer.address if outer else "", step_id(written_in), decision.label),
+        decision.label,
+        decision.role,
+        dict(decision.bindings),
+        shielded=decision.role in ("undo", "reconcile") or bool(outer and outer.shielded),
+    )
+    owner.open[scope.path] = scope.role
+    state.touch(scope)
+
+
+def _scope_ended(state: State, decision: decisions.ScopeEnded) -> None:
+    scope = state.scopes[decision.path]
+    owner = _step(state, scope.owner)
+    del owner.open[scope.path]
+    if scope.cursor == 0:
+        # Or a loop with an empty body would escape the limit on steps.
+        state.occurrences += 1
+    if scope.role == "undo":
+        owner.undoing = False
+        if decision.error:
+            state.undo_errors.append(decision.error)
+    else:
+        _remember(owner, scope, decision)
+    if scope.role in ("undo", "reconcile"):
+        _forget_scopes(state, scope.undos)
+        scope.undos = []
+    if not scope.undos:
+        del state.scopes[scope.path]
+        return
+    if decision.compensate:
+        owner.doomed = _by_order(owner.doomed + scope.undos)
+    else:
+        owner.undos += scope.undos
+    scope.undos, scope.ended = [], True
+
+
+def _remember(owner: Step, scope: Scope, decision: decisions.ScopeEnded) -> None:
+    members = {name: value for name, value in scope.bindings.items() if name not in _CONTEXTUAL}
+    finished = owner.finished[scope.role] = Finished(
+        scope.serial,
+        scope.label,
+        decision.status,
+        members,
+        decision.conclusion,
+        decision.goto,
+        decision.error,
+    )
+    if decision.retained:
+        owner.retained.append(finished)
+    if decision.status == "cancelled":
+        owner.unsettled = owner.unsettled or decision.error
+        if decision.error and owner.expired and owner.failure and owner.failure.step == owner.path:
+            owner.failure = decision.error
+    elif scope.role == "catch":
+        owner.failure = decision.error or owner.failure
+    elif scope.role == "body":
+        owner.succeeded += decision.status == "succeeded"
+        owner.failed += decision.status == "failed"
+        owner.child_failure = owner.child_failure or decision.error
+        if decision.goto is not None:
+            owner.wait = None
+
+
+def _by_order(undos: list[Undo]) -> list[Undo]:
+    return sorted(undos, key=lambda undo: undo.order)
+
+
+def _attempt_scheduled(state: State, decision: decisions.AttemptScheduled) -> None:
+    step = _step(state, decision.path)
+    before = step.attempts
+    assert before is not None
+    reasons = {} if decision.reason == "operator" else before.reasons
+    reasons[decision.reason] = reasons.get(decision.reason, 0) + 1
+    doubt = before.doubt or isinstance(before.outcome, AttemptUnknown)
+    step.attempts = Attempts(
+        decision.attempt, reasons, doubt=doubt and decision.reason not in ("reconciled", "operator")
+    )
+    step.overdue = False
+    _start_afresh(step)
+    state.working.add(step.path)
+
+
+def _attempt_revoked(state: State, decision: decisions.AttemptRevoked) -> None:
+    attempts = _step(state, decision.path).attempts
+    assert attempts is not None
+    attempts.revoked = True
+
+
+def _attempt_overdue(state: State, decision: decisions.AttemptOverdue) -> None:
+    step = _step(state, decision.path)
+    assert step.attempts is not None
+    take_outcome(state, step, step.attempts, AttemptUnknown(step.path, decision.attempt, "deadline"))
+
+
+def _paused(state: State, decision: decisions.Paused) -> None:
+    step = _step(state, decision.path)
+    step.pause_ms = decision.until_ms
+    step.rested = decision.until_ms <= state.now_ms
+
+
+def _subscribed(state: State, decision: decisions.Subscribed) -> None:
+    _step(state, decision.path).wait = EventWait(decision.filters)
+
+
+def _listening(state: State, decision: decisions.Listening) -> None:
+    step = _step(state, decision.path)
+    assert step.wait is not None
+    step.wait = EventWait(step.wait.filters, open=state.next_serial())
+
+
+def _child_started(state: State, decision: decisions.ChildStarted) -> None:
+    _step(state, decision.path).child = Child(decision.run)
+
+
+def _race_won(state: State, decision: decisions.RaceWon) -> None:
+    step = _step(state, decision.path)
+    step.won = True
+    interrupt_inside(state, step, "race")
+
+
+def _compensating(state: State, decision: decisions.Compensating) -> None:
+    step = _step(state, decision.path)
+    step.doomed, step.undos = _by_order(step.doomed + step.undos), []
+
+
+def _stopped(state: State, decision: decisions.Stopped) -> None:
+    if decision.path is not None:
+        scope = _holder(state, decision.path)
+        _step_ended(state, decisions.StepEnded(decision.path, binds="nothing"))
+        for enclosing in state.lexical_chain(scope.path):
+            # Clean-up must not turn a failed run into a success: there a stop ends only that step list.
+            if enclosing.role in ("undo", "reconcile"):
+                interrupt_scope(state, enclosing, "stop")
+                return
+    state.stop = decision
+    interrupt_step(state, state.steps[ROOT], "stop")
+
+
+def _run_ended(state: State, decision: decisions.RunEnded) -> None:
+    state.ended = decision
+    for table in (state.steps, state.scopes, state.agenda, state.working, state.held):
+        table.clear()
+
+
+_APPLY: dict[type, Callable[[State, Any], None]] = {
+    decisions.Projected: _projected,
+    decisions.StepStarted: _step_started,
+    decisions.StepFailing: _step_failing,
+    decisions.StepHeld: _step_held,
+    decisions.StepEnded: _step_ended,
+    decisions.ScopeOpened: _scope_opened,
+    decisions.ScopeEnded: _scope_ended,
+    decisions.AttemptScheduled: _attempt_scheduled,
+    decisions.AttemptRevoked: _attempt_revoked,
+    decisions.AttemptOverdue: _attempt_overdue,
+    decisions.Paused: _paused,
+    decisions.Subscribed: _subscribed,
+    decisions.Listening: _listening,
+    decisions.ChildStarted: _child_started,
+    decisions.RaceWon: _race_won,
+    decisions.Compensating: _compensating,
+    decisions.Stopped: _stopped,
+    decisions.RunEnded: _run_ended,
+}

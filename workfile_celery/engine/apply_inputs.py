@@ -1,0 +1,110 @@
+"""How each input changes the state."""
+
+from workfile_celery.engine import inputs
+from workfile_celery.engine.interruption import interrupt_scope, interrupt_step, pass_deadline
+from workfile_celery.engine.state import ROOT, Attempts, State, Step
+
+
+def apply_input(state: State, entry: inputs.Input) -> None:
+    if state.ended is not None:
+        return
+    match entry:
+        case inputs.RunCreated():
+            state.created = state.created or entry
+        case inputs.RunStarted():
+            if state.started_ms is None and not state.cancelled:
+                state.started_ms = state.now_ms
+                state.steps[ROOT] = Step(ROOT, state.next_serial())
+                state.touch(state.steps[ROOT])
+        case inputs.CancelRequested():
+            _cancel(state)
+        case _:
+            if (step := state.steps.get(entry.path)) is not None:
+                _apply_to_step(state, step, entry)
+                state.touch(step)
+
+
+def _apply_to_step(state: State, step: Step, entry: inputs.Input) -> None:
+    attempts, child = step.attempts, step.child
+    match entry:
+        case inputs.AttemptClaimed():
+            if attempts and attempts.number == entry.attempt:
+                attempts.claimed = True
+        case (
+            inputs.AttemptSucceeded()
+            | inputs.AttemptFailed()
+            | inputs.AttemptUnknown()
+            | inputs.AttemptWithdrawn()
+        ):
+            # Once the step is reissued or settled, the result is recorded and changes nothing.
+            if attempts and attempts.number == entry.attempt and not (step.failure or step.resolution):
+                take_outcome(state, step, attempts, entry)
+        case inputs.TimerFired(timer="pause"):
+            if entry.due_ms == step.pause_ms:
+                step.rested = True
+                _touch_scopes(state, step)
+        case inputs.TimerFired():
+            if entry.due_ms == step.deadline_ms:
+                pass_deadline(state, step)
+        case inputs.EventReceived() | inputs.WaitExpired():
+            if step.wait and step.wait.open == entry.wait:
+                step.wait.open = None
+                step.wait.received = entry if isinstance(entry, inputs.EventReceived) else None
+                step.wait.expired = step.wait.received is None
+                _touch_scopes(state, step)
+        case inputs.ChildHeld():
+            if child and child.run == entry.run and not (child.ended or child.cancelled):
+                (state.held.add if entry.held else state.held.discard)(step.path)
+        case inputs.ChildEnded():
+            if child and child.run == entry.run and not (child.ended or child.cancelled):
+                child.ended = entry
+                state.held.discard(step.path)
+        case inputs.Resolved():
+            if step.held and step.hold == entry.hold:
+                step.resolution = entry
+                lift_hold(state, step)
+
+
+def take_outcome(state: State, step: Step, attempts: Attempts, outcome: inputs.AttemptOutcome) -> None:
+    if not (attempts.outcome is None or isinstance(attempts.outcome, inputs.AttemptUnknown)):
+        return
+    state.working.discard(step.path)
+    if isinstance(outcome, inputs.AttemptUnknown):
+        attempts.outcome = attempts.outcome or outcome
+        if attempts.quiet_ms is None and outcome.quiet_in_ms is not None:
+            attempts.quiet_ms = state.now_ms + outcome.quiet_in_ms
+        return
+    attempts.outcome = outcome
+    attempts.quiet_ms = attempts.quiet_ms or state.now_ms
+    lift_hold(state, step)
+    # The result answers the question that a reconcile is asking.
+    for path in step.open:
+        interrupt_scope(state, state.scopes[path], "result")
+
+
+def lift_hold(state: State, step: Step) -> None:
+    step.held = None
+    state.held.discard(step.path)
+
+
+def _touch_scopes(state: State, step: Step) -> None:
+    # A state waits with its scope still open, because its transitions read that scope.
+    for path in step.open:
+        state.touch(state.scopes[path])
+
+
+def _cancel(state: State) -> None:
+    state.cancelled = True
+    root = state.steps.get(ROOT)
+    if root is None:
+        return
+    if root.held:
+        root.failure = None
+        lift_hold(state, root)
+    if root.failure is None:
+        interrupt_step(state, root, "cancel")
+    # Only what is held now: a write that turns ambiguous while the run winds down is held in its turn.
+    for path in state.held:
+        step = state.steps[path]
+        step.abandoned = step.held is not None
+        state.touch(step)

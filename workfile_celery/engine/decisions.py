@@ -1,0 +1,185 @@
+"""Journal entries that say what the engine decided. The run itself is the step with the empty path."""
+
+from typing import Literal, TypeAlias
+
+from workfile_celery.engine.inputs import Ending, Entry, Failure
+from workfile_celery.plan.record import Record
+from workfile_celery.plan.values import Fault, Value
+
+Outcome: TypeAlias = Literal[
+    "succeeded", "skipped", "failed", "recovered", "cancelled", "unknown", "simulated"
+]
+Role: TypeAlias = Literal["body", "catch", "on_fail", "reconcile", "undo"]
+AttemptReason: TypeAlias = Literal[
+    "first", "retry", "lost", "withdrawn", "reconciled", "accepted", "operator"
+]
+HoldReason: TypeAlias = Literal["unknown", "failed"]
+# Where a step's binding comes from. All but `value` are already in the journal, and are not written twice.
+Binding: TypeAlias = Literal[
+    "value", "nothing", "result", "conclusion", "scope", "iterations", "passes", "branches", "event"
+]
+
+
+class Projected(Entry, frozen=True, tag="projected"):
+    """The root bindings of a trigger entry's `into`."""
+
+    bindings: dict[str, Value]
+
+
+class StepStarted(Entry, frozen=True, tag="step_started"):
+    """`input` holds an action's arguments, a call's inputs or a loop's items."""
+
+    path: str
+    action: str | None = None
+    input: Value = None
+    timeout_ms: int | None = None
+    deadline_ms: int | None = None
+
+
+class StepFailing(Entry, frozen=True, tag="step_failing"):
+    """The step's own work has failed. What still runs inside it is cancelled, then its policies apply."""
+
+    path: str
+    error: Failure
+
+
+class StepHeld(Entry, frozen=True, tag="step_held"):
+    path: str
+    reason: HoldReason
+    error: Failure
+
+
+class StepEnded(Entry, frozen=True, tag="step_ended"):
+    """An `error` fails the enclosing scope, unless the step `continues`."""
+
+    path: str
+    outcome: Outcome = "succeeded"
+    binds: Binding = "value"
+    value: Value = None
+    error: Failure | None = None
+    continues: bool = False
+    undoable: bool = False
+    drops_undos: bool = False
+
+
+class ScopeOpened(Entry, frozen=True, tag="scope_opened"):
+    """`label` picks one of the step's step lists; see `plan.nodes.blocks`."""
+
+    path: str = ""
+    step: str = ""
+    label: str = ""
+    role: Role = "body"
+    bindings: dict[str, Value] = {}
+
+
+class ScopeEnded(Entry, frozen=True, tag="scope_ended"):
+    """`conclusion` is what the owning step asked of the scope, such as `until` or a catch's `value`."""
+
+    path: str = ""
+    status: Ending = "succeeded"
+    conclusion: Value = None
+    goto: str | None = None
+    error: Failure | None = None
+    retained: bool = False
+    compensate: bool = False
+
+    @classmethod
+    def by_fault(cls, path: str, step: str, fault: Fault) -> "ScopeEnded":
+        return cls(path, "failed", error=Failure(step, fault.code, fault.message))
+
+
+class AttemptScheduled(Entry, frozen=True, tag="attempt_scheduled"):
+    path: str
+    attempt: int
+    reason: AttemptReason = "first"
+    connection: str | None = None
+
+
+class AttemptRevoked(Entry, frozen=True, tag="attempt_revoked"):
+    """Withdraw the attempt, unless a worker has claimed it meanwhile."""
+
+    path: str
+    attempt: int
+
+
+class AttemptOverdue(Entry, frozen=True, tag="attempt_overdue"):
+    """An enclosing deadline passed while this write was in flight."""
+
+    path: str
+    attempt: int
+
+
+class Paused(Entry, frozen=True, tag="paused"):
+    path: str
+    until_ms: int
+
+
+class Filter(Record, frozen=True):
+    event_name: str
+    since_ms: int
+    match: dict[str, Value] = {}
+
+
+class Subscribed(Entry, frozen=True, tag="subscribed"):
+    path: str
+    filters: dict[str, Filter]
+
+
+class Listening(Entry, frozen=True, tag="listening"):
+    """Ask for the oldest event that a filter matches. `declined` hands one back, and asks for a later one."""
+
+    path: str
+    until_ms: int | None = None
+    declined: int | None = None
+
+
+class ChildStarted(Entry, frozen=True, tag="child_started"):
+    path: str
+    run: str
+
+
+class RaceWon(Entry, frozen=True, tag="race_won"):
+    path: str
+
+
+class Compensating(Entry, frozen=True, tag="compensating"):
+    """Run the undos of everything that has succeeded inside the step."""
+
+    path: str = ""
+
+
+class Stopped(Entry, frozen=True, tag="stopped"):
+    """`path` is the stop step, or None when a dry run stops a state machine."""
+
+    path: str | None
+    result: Value
+    reason: Value = None
+
+
+class RunEnded(Entry, frozen=True, tag="run_ended"):
+    status: Ending
+    outputs: Value = None
+    error: Failure | None = None
+    undo_errors: tuple[Failure, ...] = ()
+
+
+Decision: TypeAlias = (
+    Projected
+    | StepStarted
+    | StepFailing
+    | StepHeld
+    | StepEnded
+    | ScopeOpened
+    | ScopeEnded
+    | AttemptScheduled
+    | AttemptRevoked
+    | AttemptOverdue
+    | Paused
+    | Subscribed
+    | Listening
+    | ChildStarted
+    | RaceWon
+    | Compensating
+    | Stopped
+    | RunEnded
+)

@@ -1,0 +1,186 @@
+"""What the world outside the journal must do about an entry."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from workfile_celery.engine import decisions, inputs
+from workfile_celery.engine.decisions import Decision, Filter
+from workfile_celery.engine.inputs import Input, RunCreated, TimerFired
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.state import Step
+from workfile_celery.plan import nodes
+from workfile_celery.plan.manifest import ActionManifest
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatch:
+    path: str
+    attempt: int
+    action: ActionManifest
+    connection: str | None
+    timeout_ms: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Revoke:
+    """Answer with `AttemptWithdrawn` if the attempt is still unclaimed."""
+
+    path: str
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
+class Close:
+    """The step has moved on: the attempt must not start, and its result would be late."""
+
+    path: str
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
+class SetTimer:
+    fired: TimerFired
+
+
+@dataclass(frozen=True, slots=True)
+class ClearTimer:
+    fired: TimerFired
+
+
+@dataclass(frozen=True, slots=True)
+class Listen:
+    """Answer with `EventReceived` for the oldest untaken match beyond `after`, or with `WaitExpired`."""
+
+    path: str
+    wait: int
+    filters: tuple[Filter, ...]
+    until_ms: int | None
+    after: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Unlisten:
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """The run did not use this event, so another of its waits may."""
+
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class StartChild:
+    created: RunCreated
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    run: str
+    input: Input
+
+
+Effect: TypeAlias = (
+    Dispatch | Revoke | Close | SetTimer | ClearTimer | Listen | Unlisten | Release | StartChild | Send
+)
+
+
+def effects_of_input(run: Run, entry: Input) -> Iterator[Effect]:
+    """Call it before the input is applied."""
+    if isinstance(entry, inputs.EventReceived):
+        step = run.state.steps.get(entry.path)
+        if not (step and step.wait and step.wait.open == entry.wait):
+            yield Release(entry.number)
+
+
+def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
+    """Call it before the decision is applied."""
+    now_ms, steps = run.state.now_ms, run.state.steps
+    match decision:
+        case decisions.StepEnded(path=path) if path in steps:
+            yield from _stop_work(steps[path])
+            yield from _clear_deadline(steps[path])
+        case decisions.StepStarted(path=path, deadline_ms=deadline_ms):
+            if path in steps:
+                yield from _clear_deadline(steps[path])
+            if deadline_ms is not None and deadline_ms > now_ms:
+                yield SetTimer(TimerFired(path, "deadline", deadline_ms))
+        case decisions.AttemptScheduled(path=path):
+            step = steps[path]
+            node = run.node(step)
+            assert isinstance(node, nodes.Action)
+            yield from _stop_work(step)
+            yield Dispatch(
+                path, decision.attempt, run.program.manifest(node), node.connection, step.timeout_ms
+            )
+        case decisions.StepFailing(path=path) if path in steps:
+            yield from _stop_work(steps[path])
+        case decisions.AttemptRevoked():
+            yield Revoke(decision.path, decision.attempt)
+        case decisions.Paused() if decision.until_ms > now_ms:
+            yield SetTimer(TimerFired(decision.path, "pause", decision.until_ms))
+        case decisions.Listening(path=path):
+            wait = steps[path].wait
+            assert wait is not None
+            if decision.declined is not None:
+                yield Release(decision.declined)
+            filters = tuple(wait.filters.values())
+            yield Listen(path, run.state.serial + 1, filters, decision.until_ms, decision.declined)
+        case decisions.ChildStarted():
+            yield StartChild(_child(run, steps[decision.path], decision.run))
+        case decisions.RunEnded():
+            for root in steps.values():
+                yield from _stop_work(root)
+            if run.created.parent and run.created.parent_step:
+                created = run.created
+                ended = inputs.ChildEnded(
+                    run.created.parent_step, created.run, decision.status, decision.outputs, decision.error
+                )
+                yield Send(run.created.parent, ended)
+
+
+def effects_of_status(run: Run, was_held: bool) -> Iterator[Effect]:
+    """A run whose child is held is held too: it will not move without an operator."""
+    created, held = run.created, bool(run.state.held)
+    if held != was_held and created.parent and created.parent_step and run.state.ended is None:
+        yield Send(created.parent, inputs.ChildHeld(created.parent_step, created.run, held))
+
+
+def _stop_work(step: Step) -> Iterator[Effect]:
+    attempts = step.attempts
+    if (
+        attempts
+        and attempts.number
+        and (attempts.outcome is None or isinstance(attempts.outcome, inputs.AttemptUnknown))
+    ):
+        yield Close(step.path, attempts.number)
+    if step.pause_ms is not None and not step.rested:
+        yield ClearTimer(TimerFired(step.path, "pause", step.pause_ms))
+    if step.wait and step.wait.open is not None:
+        yield Unlisten(step.path)
+    if step.child and not (step.child.ended or step.child.cancelled):
+        yield Send(step.child.run, inputs.CancelRequested(by="parent"))
+
+
+def _clear_deadline(step: Step) -> Iterator[Effect]:
+    if step.deadline_ms is not None and not step.expired:
+        yield ClearTimer(TimerFired(step.path, "deadline", step.deadline_ms))
+
+
+def _child(run: Run, step: Step, child: str) -> RunCreated:
+    node, parent = run.node(step), run.created
+    assert isinstance(node, nodes.Call)
+    return RunCreated(
+        child,
+        run.program.plan.callees[node.callee].name,
+        parent.digest,
+        step.input,
+        dry_run=parent.dry_run,
+        limits=parent.limits,
+        callee=node.callee,
+        parent=parent.run,
+        parent_step=step.path,
+        depth=parent.depth + 1,
+    )

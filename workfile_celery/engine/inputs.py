@@ -1,0 +1,156 @@
+"""Journal entries that tell a run what happened. Any of them may come late or twice, and is then harmless."""
+
+from typing import Literal, TypeAlias
+
+from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.record import Record
+from workfile_celery.plan.values import Value
+
+Ending: TypeAlias = Literal["succeeded", "failed", "cancelled"]
+
+
+class Failure(Record, frozen=True):
+    step: str
+    code: str
+    message: str
+    details: Value = None
+    # An operator has let this failure through, so no outer `recovery: hold` parks it again.
+    released: bool = False
+
+    def as_value(self) -> dict[str, Value]:
+        return {"step": self.step, "code": self.code, "message": self.message, "details": self.details}
+
+
+class Entry(Record, frozen=True, tag_field="type"):
+    pass
+
+
+class RunCreated(Entry, frozen=True, tag="run_created"):
+    """Always the first entry. `callee` picks a workflow of the plan other than its main one."""
+
+    run: str
+    workflow: str
+    digest: str
+    inputs: dict[str, Value] = {}
+    entry: str | None = None
+    payload: Value = None
+    dry_run: bool = False
+    limits: Limits | None = None
+    callee: str | None = None
+    parent: str | None = None
+    parent_step: str | None = None
+    depth: int = 0
+    by: str | None = None
+
+
+class RunStarted(Entry, frozen=True, tag="run_started"):
+    pass
+
+
+class CancelRequested(Entry, frozen=True, tag="cancel_requested"):
+    by: str | None = None
+
+
+class Resolved(Entry, frozen=True, tag="resolved"):
+    """An operator's answer to the `hold`-th hold of a step. An answer to an earlier hold is ignored."""
+
+    path: str
+    hold: int
+    how: Literal["value", "retry", "fail"]
+    value: Value = None
+    by: str | None = None
+
+
+class AttemptClaimed(Entry, frozen=True, tag="attempt_claimed"):
+    path: str
+    attempt: int
+    worker: str
+
+
+class AttemptSucceeded(Entry, frozen=True, tag="attempt_succeeded"):
+    path: str
+    attempt: int
+    value: Value = None
+
+
+class AttemptFailed(Entry, frozen=True, tag="attempt_failed"):
+    path: str
+    attempt: int
+    code: str
+    message: str
+    details: Value = None
+    retryable: bool = False
+    retry_after_ms: int | None = None
+
+
+class AttemptUnknown(Entry, frozen=True, tag="attempt_unknown"):
+    """No definite result. In `quiet_in_ms` it has been silent for a lease; None: it may still run."""
+
+    path: str
+    attempt: int
+    cause: Literal["lost", "timeout", "deadline", "reported"]
+    message: str = ""
+    quiet_in_ms: int | None = None
+
+
+class AttemptWithdrawn(Entry, frozen=True, tag="attempt_withdrawn"):
+    """The action was certainly not called."""
+
+    path: str
+    attempt: int
+
+
+class TimerFired(Entry, frozen=True, tag="timer_fired"):
+    path: str
+    timer: Literal["pause", "deadline"]
+    due_ms: int
+
+
+class Event(Record, frozen=True):
+    name: str
+    payload: Value = None
+
+
+class EventReceived(Entry, frozen=True, tag="event_received"):
+    """`number` is the event's place in the log; `until_ms` is the deadline that the store applied."""
+
+    path: str
+    wait: int
+    number: int
+    event: Event | None = None
+    until_ms: int | None = None
+
+
+class WaitExpired(Entry, frozen=True, tag="wait_expired"):
+    path: str
+    wait: int
+
+
+class ChildHeld(Entry, frozen=True, tag="child_held"):
+    path: str
+    run: str
+    held: bool
+
+
+class ChildEnded(Entry, frozen=True, tag="child_ended"):
+    path: str
+    run: str
+    status: Ending
+    outputs: Value = None
+    error: Failure | None = None
+
+
+AttemptOutcome: TypeAlias = AttemptSucceeded | AttemptFailed | AttemptUnknown | AttemptWithdrawn
+Input: TypeAlias = (
+    RunCreated
+    | RunStarted
+    | CancelRequested
+    | Resolved
+    | AttemptClaimed
+    | AttemptOutcome
+    | TimerFired
+    | EventReceived
+    | WaitExpired
+    | ChildHeld
+    | ChildEnded
+)

@@ -1,0 +1,239 @@
+"""An action: its attempts, retries, and what becomes of an attempt without a definite result.
+
+An interrupted action stops only when it is certain that no write took effect. Until then it goes on as if
+nothing had happened, so that cancellation can undo the write and never hides one.
+"""
+
+from typing import Final
+
+from workfile_celery.engine.decisions import (
+    AttemptOverdue,
+    AttemptReason,
+    AttemptRevoked,
+    AttemptScheduled,
+    Decision,
+    ScopeEnded,
+    StepEnded,
+    StepFailing,
+    StepHeld,
+    StepStarted,
+)
+from workfile_celery.engine.inputs import (
+    AttemptFailed,
+    AttemptSucceeded,
+    AttemptUnknown,
+    AttemptWithdrawn,
+    Failure,
+)
+from workfile_celery.engine.nodes.base import Behaviour
+from workfile_celery.engine.run import Run, open_handler, pause_until
+from workfile_celery.engine.state import Attempts, Scope, Step
+from workfile_celery.plan import nodes
+from workfile_celery.plan.manifest import RetryPolicy
+from workfile_celery.plan.types import placeholder
+from workfile_celery.plan.values import Value
+
+MAX_REISSUES: Final = 5
+
+_CAUSES: Final = {
+    "lost": "Its worker was lost",
+    "timeout": "It timed out",
+    "deadline": "An enclosing deadline passed",
+    "reported": "It gave no definite result",
+}
+
+
+class Action(Behaviour[nodes.Action]):
+    def start(self, run: Run, scope: Scope, path: str, node: nodes.Action) -> Decision:
+        manifest = run.program.manifest(node)
+        timeout_ms = run.duration_ms(node.timeout, scope.path, "timeout") if node.timeout else None
+        given = run.produce(node.arguments, scope.path)
+        arguments = run.arguments(given, node.input or manifest.input, "arguments", "action.input")
+        return StepStarted(path, node.action, arguments, timeout_ms)
+
+    def advance(self, run: Run, step: Step, node: nodes.Action) -> Decision | None:
+        assert step.attempts is not None
+        return None if step.open else _ActionStep(run, step, step.attempts, node).advance()
+
+
+def conclude_reconcile(run: Run, node: nodes.Action, scope: Scope) -> ScopeEnded:
+    assert node.reconcile is not None
+    if not run.holds(node.reconcile.done, scope.path):
+        return ScopeEnded(scope.path, conclusion={"done": False})
+    value = run.produce(node.reconcile.value, scope.path) if node.reconcile.value else None
+    return ScopeEnded(scope.path, conclusion={"done": True, "value": value})
+
+
+def retry_pause_ms(policy: RetryPolicy, failures: int, retry_after_ms: int | None) -> int:
+    pause_ms = 0
+    if policy.backoff != "none":
+        doublings = min(failures - 1, 64) if policy.backoff == "exponential" else 0
+        pause_ms = (policy.initial_ms or 0) << doublings
+    if policy.honor_retry_after and retry_after_ms is not None:
+        pause_ms = max(pause_ms, retry_after_ms)
+    return pause_ms if policy.max_ms is None else min(pause_ms, policy.max_ms)
+
+
+class _ActionStep:
+    __slots__ = ("attempts", "manifest", "node", "run", "step")
+
+    def __init__(self, run: Run, step: Step, attempts: Attempts, node: nodes.Action) -> None:
+        self.run = run
+        self.step = step
+        self.attempts = attempts
+        self.node = node
+        self.manifest = run.program.manifest(node)
+
+    def advance(self) -> Decision | None:
+        outcome = self.attempts.outcome
+        if isinstance(outcome, AttemptSucceeded):
+            return StepEnded(self.step.path, binds="result", undoable=bool(self.node.undo))
+        if self.attempts.number == 0:
+            return self._begin()
+        if outcome is None:
+            return self._in_flight()
+        if self.step.resolution or self.step.held:
+            return self._held()
+        if isinstance(outcome, AttemptWithdrawn):
+            return self._cancel() if self._may_stop() else self._schedule("withdrawn")
+        if isinstance(outcome, AttemptFailed):
+            return self._failed(outcome)
+        return self._unanswered_read(outcome) if self.manifest.effect == "read" else self._ambiguous(outcome)
+
+    def _begin(self) -> Decision:
+        if self.step.interrupted:
+            return self._cancel()
+        if self.run.created.dry_run and self.manifest.effect == "write":
+            return StepEnded(
+                self.step.path, "simulated", value=placeholder(self.run.program.output_type(self.node))
+            )
+        return self._schedule("first")
+
+    def _in_flight(self) -> Decision | None:
+        step, attempts = self.step, self.attempts
+        if not step.interrupted:
+            return None
+        if self.manifest.effect == "read":
+            return self._cancel()
+        if attempts.claimed:
+            return AttemptOverdue(step.path, attempts.number) if step.overdue else None
+        return None if attempts.revoked or attempts.doubt else AttemptRevoked(step.path, attempts.number)
+
+    def _failed(self, failed: AttemptFailed) -> Decision | None:
+        if failed.retryable and self._has_tries():
+            return self._cancel() if self._may_stop() else self._retry(failed.retry_after_ms)
+        if failed.retryable and self._in_doubt():
+            # "Try again later" says nothing about the earlier attempt that may have gone through.
+            return self._dispose(
+                f"An attempt had no definite result, and the last one failed with {failed.code}"
+            )
+        return self._fail(failed.code, failed.message, failed.details)
+
+    def _unanswered_read(self, unknown: AttemptUnknown) -> Decision | None:
+        if self.step.interrupted:
+            return self._cancel()
+        if self._can_reissue(unknown):
+            return self._reissue(unknown)
+        if unknown.cause == "timeout":
+            return self._fail(
+                "action.timeout", f"The action did not finish within {self.step.timeout_ms} ms."
+            )
+        return self._fail("action.lost", f"The action has no result. {_cause(unknown)}.")
+
+    def _ambiguous(self, unknown: AttemptUnknown) -> Decision | None:
+        if self.manifest.safe_to_repeat and self._can_reissue(unknown):
+            return self._reissue(unknown)
+        return self._dispose(_cause(unknown))
+
+    def _dispose(self, cause: str) -> Decision | None:
+        step, node = self.step, self.node
+        if node.reconcile:
+            finding = step.finished.get("reconcile")
+            if finding is None:
+                return self._reconcile()
+            if finding.status == "succeeded":
+                if finding.conclusion["done"]:
+                    return self._succeed(finding.conclusion["value"])
+                if step.interrupted:
+                    return self._cancel()
+                if self._made("reconciled") < MAX_REISSUES:
+                    return self._schedule("reconciled")
+        if node.on_unknown == "retry" and self._made("accepted") < MAX_REISSUES:
+            return self._schedule("accepted")
+        error = Failure(step.path, "action.unknown", f"The write may or may not have taken effect. {cause}.")
+        return (
+            StepHeld(step.path, "unknown", error)
+            if node.on_unknown == "hold"
+            else StepFailing(step.path, error)
+        )
+
+    def _reconcile(self) -> Decision | None:
+        # Looking too early could miss an effect that is still on its way.
+        quiet_ms, step = self.attempts.quiet_ms, self.step
+        if quiet_ms is None:
+            return None
+        if not step.rested:
+            return pause_until(step, quiet_ms)
+        return open_handler(step, "reconcile", "(reconcile)", {})
+
+    def _held(self) -> Decision | None:
+        step, resolution = self.step, self.step.resolution
+        if resolution is None:
+            if not step.abandoned:
+                return None
+            error = Failure(
+                step.path, "action.unknown", "The run was cancelled while this write was unknown."
+            )
+            return StepEnded(step.path, "unknown", error=error)
+        if resolution.how == "value":
+            return self._succeed(resolution.value)
+        if resolution.how == "retry":
+            return self._cancel() if step.interrupted else self._schedule("operator")
+        error = Failure(step.path, "action.unknown", "An operator failed this write.", released=True)
+        return StepFailing(step.path, error)
+
+    def _can_reissue(self, unknown: AttemptUnknown) -> bool:
+        return self._made("lost") < MAX_REISSUES if unknown.cause == "lost" else self._has_tries()
+
+    def _reissue(self, unknown: AttemptUnknown) -> Decision | None:
+        return self._schedule("lost") if unknown.cause == "lost" else self._retry(None)
+
+    def _retry(self, retry_after_ms: int | None) -> Decision | None:
+        pause_ms = retry_pause_ms(self.node.retry, self._made("retry") + 1, retry_after_ms)
+        if pause_ms == 0 or self.step.rested:
+            return self._schedule("retry")
+        return pause_until(self.step, self.run.after(pause_ms))
+
+    def _made(self, reason: AttemptReason) -> int:
+        return self.attempts.reasons.get(reason, 0)
+
+    def _has_tries(self) -> bool:
+        return 1 + self._made("retry") < self.node.retry.attempts
+
+    def _in_doubt(self) -> bool:
+        return self.attempts.doubt and self.manifest.effect == "write"
+
+    def _may_stop(self) -> bool:
+        return self.step.interrupted is not None and not self._in_doubt()
+
+    def _schedule(self, reason: AttemptReason) -> AttemptScheduled:
+        return schedule_attempt(self.step, self.node, reason)
+
+    def _succeed(self, value: Value) -> StepEnded:
+        return StepEnded(self.step.path, value=value, undoable=bool(self.node.undo))
+
+    def _cancel(self) -> StepEnded:
+        return StepEnded(self.step.path, "cancelled")
+
+    def _fail(self, code: str, message: str, details: Value = None) -> StepFailing:
+        return StepFailing(self.step.path, Failure(self.step.path, code, message, details))
+
+
+def schedule_attempt(step: Step, node: nodes.Action, reason: AttemptReason) -> AttemptScheduled:
+    assert step.attempts is not None
+    return AttemptScheduled(step.path, step.attempts.number + 1, reason, node.connection)
+
+
+def _cause(unknown: AttemptUnknown) -> str:
+    cause = _CAUSES[unknown.cause]
+    return f"{cause}: {unknown.message.rstrip('.')}" if unknown.message else cause

@@ -1,0 +1,40 @@
+"""A child run."""
+
+import uuid
+
+from workfile_celery.engine.decisions import ChildStarted, Decision, StepEnded, StepFailing
+from workfile_celery.engine.inputs import Failure
+from workfile_celery.engine.nodes.base import Behaviour, started
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.state import Scope, Step
+from workfile_celery.plan import nodes
+from workfile_celery.plan.conform import with_absent_as_null
+from workfile_celery.plan.values import Fault
+
+
+class Call(Behaviour[nodes.Call]):
+    def start(self, run: Run, scope: Scope, path: str, node: nodes.Call) -> Decision:
+        if run.created.depth >= run.limits.call_depth:
+            raise Fault(
+                f"Calls are nested more than {run.limits.call_depth} deep (limits.call_depth).", "flow.limit"
+            )
+        declared = run.program.plan.callees[node.callee].inputs
+        inputs = run.arguments(run.produce(node.inputs, scope.path), declared, "inputs", "invocation.inputs")
+        return started(run, scope, path, node, with_absent_as_null(declared, inputs))
+
+    def advance(self, run: Run, step: Step, node: nodes.Call) -> Decision | None:
+        if step.child is None:
+            # Derived, so that deciding twice cannot start two children.
+            child = uuid.uuid5(uuid.NAMESPACE_OID, f"{run.created.run} {step.path} {step.hold}")
+            return ChildStarted(step.path, str(child))
+        ended = step.child.ended
+        if ended is None:
+            return None
+        if ended.status == "succeeded":
+            return StepEnded(step.path, binds="result")
+        if ended.error is None:
+            return StepFailing(
+                step.path, Failure(step.path, "flow.cancelled", f"Run {ended.run} was cancelled.")
+            )
+        message = f"Run {ended.run} failed at {ended.error.step}: {ended.error.message}"
+        return StepFailing(step.path, Failure(step.path, ended.error.code, message, ended.error.details))

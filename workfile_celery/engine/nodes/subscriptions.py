@@ -1,0 +1,49 @@
+"""What `wait_for` and states share: subscribing, and judging the event that the store brings."""
+
+from collections.abc import Mapping
+
+from workfile_celery.engine.decisions import Filter, Listening, Subscribed
+from workfile_celery.engine.inputs import Event, EventReceived
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.state import Step
+from workfile_celery.plan import nodes
+from workfile_celery.plan.conform import Mismatch
+from workfile_celery.plan.values import Fault, Value, equal, is_sensitive, member_at, reveal
+
+
+class NoMatch(Exception):
+    pass
+
+
+def subscribe(
+    run: Run, step: Step, scope: str | None, wanted: Mapping[str, nodes.Subscription]
+) -> Subscribed:
+    return Subscribed(step.path, {name: _filter(run, scope, wanted[name]) for name in sorted(wanted)})
+
+
+def _filter(run: Run, scope: str | None, subscription: nodes.Subscription) -> Filter:
+    event_name = run.evaluate(subscription.event_name, scope)
+    if is_sensitive(event_name) or type(event_name) is not str:
+        raise Fault("An event's name must be a string that is not sensitive.")
+    since_ms = run.state.started_ms or 0
+    if subscription.lookback is not None:
+        since_ms = max(0, run.state.now_ms - run.duration_ms(subscription.lookback, scope, "lookback"))
+    match = {path: run.produce(expr, scope) for path, expr in sorted(subscription.match.items())}
+    return Filter(event_name, since_ms, match)
+
+
+def payload_for(run: Run, subscription: nodes.Subscription, wanted: Filter, event: Event | None) -> Value:
+    """The event's payload, typed. The store's index only narrows the search; this is the exact test."""
+    if event is None or event.name != wanted.event_name:
+        raise NoMatch
+    try:
+        payload = run.program.conformer(subscription.payload)(event.payload)
+    except Mismatch:
+        raise NoMatch from None
+    if not all(equal(member_at(payload, path), reveal(value)) for path, value in wanted.match.items()):
+        raise NoMatch
+    return payload
+
+
+def decline(step: Step, received: EventReceived) -> Listening:
+    return Listening(step.path, received.until_ms, declined=received.number)

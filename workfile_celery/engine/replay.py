@@ -1,0 +1,96 @@
+"""Deriving a run's decisions again from its recorded inputs, and comparing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from workfile_celery.engine.apply_decisions import apply_decision
+from workfile_celery.engine.decide import decide
+from workfile_celery.engine.decisions import Decision, RunEnded, ScopeEnded, StepFailing
+from workfile_celery.engine.inputs import Entry
+from workfile_celery.engine.program import Program
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.state import State
+from workfile_celery.engine.turns import Turn, begin_turn
+from workfile_celery.plan.values import WITHHELD, Secret, ValueWithheld, equal
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """At `path` the journal holds `recorded`, and the plan now gives `derived`. None is "nothing more"."""
+
+    path: str
+    recorded: Decision | None
+    derived: Decision | None
+
+
+def replay(program: Program, turns: Iterable[Turn], *, complete: bool = True) -> Divergence | None:
+    """The first difference. `complete` says that the last turn left nothing undecided.
+
+    The recorded decision is always the one applied, so one that depended on a withheld value is adopted.
+    """
+    state = State()
+    run = None
+    for turn in turns:
+        begin_turn(state, turn.at_ms, turn.input)
+        run = run or Run(program, state)
+        for recorded in turn.decisions:
+            try:
+                derived = decide(run)
+            except ValueWithheld:
+                derived = recorded
+            if not _agree(recorded, derived):
+                return Divergence(_path(recorded), recorded, derived)
+            apply_decision(state, recorded)
+    try:
+        extra = decide(run) if run and complete else None
+    except ValueWithheld:
+        return None
+    return Divergence(_path(extra), None, extra) if extra else None
+
+
+def _agree(recorded: Decision, derived: Decision | None) -> bool:
+    if _same(recorded, derived):
+        return True
+    # An expression that faulted on a secret's real value yields `WITHHELD` without it.
+    faulted = isinstance(recorded, StepFailing) or (
+        isinstance(recorded, ScopeEnded) and recorded.error is not None
+    )
+    return faulted and _mentions_withheld(derived)
+
+
+def _same(recorded: object, derived: object) -> bool:
+    if derived is WITHHELD or recorded is WITHHELD or type(derived) is Secret:
+        return True
+    if isinstance(recorded, msgspec.Struct) and type(derived) is type(recorded):
+        assert isinstance(derived, msgspec.Struct)
+        # The engine's own wording may improve from one release to the next.
+        names = [
+            name for name in recorded.__struct_fields__ if name != "message" or not _is_flow_error(recorded)
+        ]
+        return all(_same(getattr(recorded, name), getattr(derived, name)) for name in names)
+    if isinstance(recorded, dict) and isinstance(derived, dict):
+        return recorded.keys() == derived.keys() and all(_same(v, derived[k]) for k, v in recorded.items())
+    if isinstance(recorded, list | tuple) and isinstance(derived, list | tuple):
+        return len(recorded) == len(derived) and all(map(_same, recorded, derived))
+    return equal(recorded, derived)
+
+
+def _is_flow_error(part: msgspec.Struct) -> bool:
+    return str(getattr(part, "code", "")).startswith(("flow.", "action.", "invocation."))
+
+
+def _mentions_withheld(part: object) -> bool:
+    if isinstance(part, msgspec.Struct):
+        part = msgspec.structs.astuple(part)
+    elif isinstance(part, dict):
+        part = list(part.values())
+    return any(map(_mentions_withheld, part)) if isinstance(part, list | tuple) else part is WITHHELD
+
+
+def _path(decision: Entry) -> str:
+    path = getattr(decision, "path", None)
+    if isinstance(decision, RunEnded) or (isinstance(decision, ScopeEnded) and not path):
+        return "(outputs)"
+    return path or "(run)"

@@ -1,0 +1,223 @@
+"""What is known of a run. It is plain data, so that it can be snapshotted, and only `apply` changes it."""
+
+import heapq
+from collections.abc import Iterator
+from typing import Final, Literal, TypeAlias
+
+import msgspec
+
+from workfile_celery.engine.decisions import Filter, HoldReason, Role, RunEnded, Stopped
+from workfile_celery.engine.inputs import (
+    AttemptOutcome,
+    ChildEnded,
+    Ending,
+    EventReceived,
+    Failure,
+    Resolved,
+    RunCreated,
+)
+from workfile_celery.plan.record import Record
+from workfile_celery.plan.values import Value
+
+ROOT: Final = ""
+
+Status: TypeAlias = Literal["queued", "running", "waiting", "held", "succeeded", "failed", "cancelled"]
+Interruption: TypeAlias = Literal["cancel", "stop", "failure", "race", "result"]
+
+
+class Mutable(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Undo(Record, frozen=True):
+    """A succeeded step with an `undo`. `order` grows with the time at which it finished."""
+
+    order: int
+    path: str
+    scope: str
+
+
+class Finished(Record, frozen=True):
+    """What a step remembers of a scope that has ended."""
+
+    serial: int
+    label: str
+    status: Ending
+    members: dict[str, Value]
+    conclusion: Value = None
+    goto: str | None = None
+    error: Failure | None = None
+
+
+class Attempts(Mutable):
+    """An action's current attempt, and how many were made for each reason."""
+
+    number: int = 0
+    reasons: dict[str, int] = {}
+    claimed: bool = False
+    revoked: bool = False
+    outcome: AttemptOutcome | None = None
+    # An earlier attempt may have had its effect.
+    doubt: bool = False
+    # When the attempt will have been silent for a lease.
+    quiet_ms: int | None = None
+
+
+class EventWait(Mutable):
+    filters: dict[str, Filter]
+    # The serial of the request that the store has yet to answer.
+    open: int | None = None
+    received: EventReceived | None = None
+    expired: bool = False
+
+
+class Child(Mutable):
+    run: str
+    ended: ChildEnded | None = None
+    cancelled: bool = False
+
+
+class Step(Mutable):
+    path: str
+    serial: int
+    # The scope that holds the step, and its place there. The root has none.
+    scope: str | None = None
+    index: int = 0
+    due: bool = False
+    input: Value = None
+
+    timeout_ms: int | None = None
+    deadline_ms: int | None = None
+    expired: bool = False
+    pause_ms: int | None = None
+    rested: bool = False
+
+    attempts: Attempts | None = None
+    wait: EventWait | None = None
+    child: Child | None = None
+
+    # The scopes that are running, with their roles.
+    open: dict[str, Role] = {}
+    # How many scopes have been opened under each label.
+    entered: dict[str, int] = {}
+    succeeded: int = 0
+    failed: int = 0
+    retained: list[Finished] = []
+    # The latest scope of each role to have ended.
+    finished: dict[Role, Finished] = {}
+    child_failure: Failure | None = None
+    won: bool = False
+
+    undos: list[Undo] = []
+    # Undos to run now, the next one last.
+    doomed: list[Undo] = []
+    undoing: bool = False
+
+    interrupted: Interruption | None = None
+    overdue: bool = False
+    failure: Failure | None = None
+    # A write inside was cut short and stayed unknown, which cancellation must not hide.
+    unsettled: Failure | None = None
+    hold: int = 0
+    held: HoldReason | None = None
+    resolution: Resolved | None = None
+    abandoned: bool = False
+
+
+class Scope(Mutable):
+    path: str
+    serial: int
+    owner: str
+    # The scope whose bindings are visible from this one.
+    parent: str | None
+    # Names the step list in the plan; see `address_of`.
+    address: str
+    label: str = ""
+    role: Role = "body"
+    bindings: dict[str, Value] = {}
+    due: bool = False
+    cursor: int = 0
+    active: str | None = None
+    failure: Failure | None = None
+    interrupted: Interruption | None = None
+    # Inside an undo or a reconcile, which run to their end whatever befalls the run.
+    shielded: bool = False
+    undos: list[Undo] = []
+    # An ended scope is kept for as long as an undo can read its bindings.
+    ended: bool = False
+
+
+class State(Mutable):
+    created: RunCreated | None = None
+    now_ms: int = 0
+    started_ms: int | None = None
+    projected: dict[str, Value] | None = None
+    steps: dict[str, Step] = {}
+    scopes: dict[str, Scope] = {}
+    serial: int = 0
+    occurrences: int = 0
+    # A heap of (serial, path, is a scope): the frames that may have something to decide.
+    agenda: list[tuple[int, str, bool]] = []
+    # The paths of steps with an attempt in flight, and of those that wait for an operator.
+    working: set[str] = set()
+    held: set[str] = set()
+    cancelled: bool = False
+    stop: Stopped | None = None
+    undo_errors: list[Failure] = []
+    ended: RunEnded | None = None
+
+    def next_serial(self) -> int:
+        self.serial += 1
+        return self.serial
+
+    def touch(self, frame: Step | Scope) -> None:
+        if not frame.due:
+            frame.due = True
+            heapq.heappush(self.agenda, (frame.serial, frame.path, type(frame) is Scope))
+
+    def first_due(self) -> Step | Scope | None:
+        while self.agenda:
+            serial, path, is_scope = self.agenda[0]
+            frame = self.scopes.get(path) if is_scope else self.steps.get(path)
+            if frame is not None and frame.serial == serial:
+                return frame
+            heapq.heappop(self.agenda)
+        return None
+
+    def dismiss(self, first: Step | Scope) -> None:
+        first.due = False
+        heapq.heappop(self.agenda)
+
+    def clear_agenda(self) -> None:
+        """For a reader of the journal, at a point where the decider had nothing left to decide."""
+        while (frame := self.first_due()) is not None:
+            self.dismiss(frame)
+
+    def lexical_chain(self, path: str | None) -> Iterator[Scope]:
+        while path is not None:
+            scope = self.scopes[path]
+            yield scope
+            path = scope.parent
+
+    @property
+    def status(self) -> Status:
+        if self.ended is not None:
+            return self.ended.status
+        if self.started_ms is None:
+            return "queued"
+        if self.held:
+            return "held"
+        return "running" if self.working or self.agenda else "waiting"
+
+
+def join_path(parent: str, segment: str) -> str:
+    return f"{parent}.{segment}" if parent else segment
+
+
+def step_id(path: str) -> str:
+    return path.rpartition(".")[2]
+
+
+def address_of(outer: str, step: str, label: str) -> str:
+    """Names a step list by where it is written, which all its iterations have in common."""
+    return f"{outer}/{step}:{label}"

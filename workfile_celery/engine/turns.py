@@ -1,0 +1,53 @@
+"""A turn: the clock is read, at most one input is taken, and decisions follow. Journals are made of turns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from workfile_celery.engine.apply_decisions import apply_decision
+from workfile_celery.engine.apply_inputs import apply_input
+from workfile_celery.engine.decide import decide
+from workfile_celery.engine.decisions import Decision
+from workfile_celery.engine.effects import Effect, effects_of, effects_of_input, effects_of_status
+from workfile_celery.engine.inputs import Input
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    at_ms: int
+    input: Input | None
+    decisions: tuple[Decision, ...]
+
+
+def begin_turn(state: State, at_ms: int, entry: Input | None) -> None:
+    state.now_ms = at_ms
+    if entry is not None:
+        apply_input(state, entry)
+
+
+def apply_turn(state: State, turn: Turn) -> None:
+    """Catch up with a recorded turn, evaluating nothing."""
+    begin_turn(state, turn.at_ms, turn.input)
+    for decision in turn.decisions:
+        apply_decision(state, decision)
+
+
+def play_turn(run: Run, at_ms: int, entry: Input | None, effects: list[Effect]) -> Iterator[Decision]:
+    """Take the input, and yield each decision once it is applied and its effects are appended.
+
+    The caller may stop after any decision; the next turn goes on from there.
+    """
+    state = run.state
+    was_held = bool(state.held)
+    if entry is not None:
+        effects += effects_of_input(run, entry)
+    begin_turn(state, at_ms, entry)
+    effects += effects_of_status(run, was_held)
+    while (decision := decide(run)) is not None:
+        was_held = bool(state.held)
+        effects += effects_of(run, decision)
+        apply_decision(state, decision)
+        if was_held != bool(state.held):
+            effects += effects_of_status(run, was_held)
+        yield decision
