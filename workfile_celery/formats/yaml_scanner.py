@@ -1,4 +1,4 @@
-"""ruamel's scanner with short cuts for the commonest tokens, which halve the time to read a file."""
+"""ruamel's scanner, with short cuts for the commonest tokens."""
 
 import re
 from typing import Any
