@@ -71,6 +71,7 @@ FAULTS = {
     "{a: 1, a: 2}": [("syntax", "a")],
     "xs.map(x * 2)": [("syntax", "map")],
     "nope.a.b + 1": [("reference", "nope")],
+    "maybe != nul && maybe > 1": [("reference", "nul")],
     "user.nmae": [("reference", "nmae")],
     "user['nope']": [("reference", "'nope'")],
     "n.a": [("reference", "a")],

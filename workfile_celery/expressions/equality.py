@@ -35,7 +35,8 @@ def path_of(expr: Expr) -> Path | None:
 def null_test(left: Checked, right: Checked) -> Facts:
     """What is known when the two differ: if one is `null`, the other's path and its prefixes are not."""
     for subject, other in ((left, right), (right, left)):
-        if isinstance(other.type, types.Null) and (path := path_of(subject.expr)):
+        # A faulty operand may be a misspelt `null`, and one slip should be one fault.
+        if (isinstance(other.type, types.Null) or other.type is UNKNOWN) and (path := path_of(subject.expr)):
             return frozenset(path[:length] for length in range(1, len(path) + 1))
     return NO_FACTS
 

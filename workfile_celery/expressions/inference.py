@@ -118,7 +118,10 @@ class Inference:
         elif name in _KNOWN_ELSEWHERE:
             help = f"Did you mean `{_KNOWN_ELSEWHERE[name]}`?"
         else:
-            help = did_you_mean(name, env.names()) or f"If it is text, quote it: '{name[:64]}'."
+            help = (
+                did_you_mean(name, [*env.names(), "null", "true", "false"])
+                or f"If it is text, quote it: '{name[:64]}'."
+            )
         return self._fail(REFERENCE, f"There is no binding `{name[:64]}` here.", node, help)
 
     def _member(self, node: Node, of: Checked, name: Word, env: Environment) -> Checked:

@@ -4,10 +4,8 @@ import functools
 import operator
 import re
 from collections.abc import Callable
-from datetime import datetime
-from importlib import resources
+from datetime import datetime, tzinfo
 from typing import Final
-from zoneinfo import ZoneInfo
 
 from workfile_celery.plan.times import EPOCH
 
@@ -57,12 +55,18 @@ def write_time(moment: datetime, pattern: str) -> str:
 
 @functools.cache
 def zone_names() -> frozenset[str]:
+    # Imported late, here and below: few workflows name a zone, and `validate` must start quickly.
+    from importlib import resources
+
     return frozenset(resources.files("tzdata").joinpath("zones").read_text(encoding="utf-8").split())
 
 
 @functools.cache
-def find_zone(name: str) -> ZoneInfo:
+def find_zone(name: str) -> tzinfo:
     """Raises `ValueError` unless `name` is an IANA time zone."""
+    from importlib import resources
+    from zoneinfo import ZoneInfo
+
     if name not in zone_names():
         raise ValueError("the time zone is not an IANA name, such as Europe/Paris")
     with resources.files("tzdata").joinpath(f"zoneinfo/{name}").open("rb") as file:
