@@ -125,7 +125,8 @@ class TestTriggerBindingsAndDeploymentInputs:
         refused(STRUCTURE, "on: {ci.done: null}\nsteps: []", "`as`", catalog=catalog)
 
     def test_inputs_are_available_to_guards_and_keys(self):
-        keys = "when: inputs.region == 'eu', queue_by: inputs.region, batch: {size: 2, partition_by: inputs.region}"
+        keys = "when: inputs.region == 'eu', queue_by: inputs.region, "
+        keys += "batch: {size: 2, partition_by: inputs.region}"
         assert entry(on(keys)).queue_by == entry(on(keys)).batch.partition_by
 
     def test_into_binds_the_join_of_each_leaf_without_new_nullability(self):

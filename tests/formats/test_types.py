@@ -22,7 +22,8 @@ from workfile_celery.plan.manifest import ConnectionInfo
 
 
 def declaring(expression):
-    return f'schemas: {{A: {{type: object}}}}\ninputs: {{a: {{type: "{expression}", required: true}}}}\nsteps: []'
+    inputs = f'inputs: {{a: {{type: "{expression}", required: true}}}}'
+    return f"schemas: {{A: {{type: object}}}}\n{inputs}\nsteps: []"
 
 
 def with_property(schema, others=""):
@@ -104,7 +105,8 @@ def test_a_schema_gives_its_type(schema, expected):
 
 def test_a_property_reads_as_nullable_unless_it_is_required_or_defaulted():
     text = with_property(
-        "{required: [r], properties: {r: {type: integer}, o: {type: integer}, d: {type: integer, default: 1}}}"
+        "{required: [r], properties: {r: {type: integer}, o: {type: integer}, "
+        "d: {type: integer, default: 1}}}"
     )
     assert [type_of(f"inputs.a.p.{name}", text) for name in "rod"] == ["int", "int?", "int"]
     refused(REFERENCE, text + "\noutputs: {a: '{{ inputs.a.p.other }}'}")
