@@ -56,6 +56,11 @@ TYPES = {
     "users[n].age != null ? users[n].age + len(users[n].name) : 0": "int",
     "[maybe].filter(x, x != null)": "list[int]",
     "users.filter(u, u.email != null).map(u, u.email)": "list[string]",
+    "users.filter(u, u.email != null).map(u, u.age)": "list[int?]",
+    "users.filter(u, u.email == null).map(u, u.email)": "list[string?]",
+    "users.filter(u, u.email != null || yes).map(u, u.email)": "list[string?]",
+    "users.filter(u, user.email != null).map(u, u.email)": "list[string?]",
+    "[maybe].filter(x, true)": "list[int?]",
     " || ".join(f"n == {index}" for index in range(500)): "bool",
 }
 
