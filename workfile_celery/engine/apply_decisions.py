@@ -1,5 +1,6 @@
 """How each decision changes the state."""
 
+import bisect
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,7 @@ _CONTEXTUAL = ("current", "error")
 
 
 def apply_decision(state: State, decision: decisions.Decision) -> None:
+    state.position += 1
     _APPLY[type(decision)](state, decision)
 
 
@@ -70,15 +72,24 @@ def _step_started(state: State, decision: decisions.StepStarted) -> None:
 
 def _step_failing(state: State, decision: decisions.StepFailing) -> None:
     step = _step(state, decision.path)
+    if step.resolution and step.resolution.how == "retry" and not decision.error.released:
+        # The retry failed at once, and its failure meets the handlers like any other.
+        _start_afresh(step)
     step.failure = decision.error
     step.resolution = None
     state.working.discard(step.path)
     lift_hold(state, step)
-    if step.wait:
-        step.wait.open = None
+    _forsake_wait(state, step)
     if step.child and not step.child.ended:
         step.child.cancelled = True
     interrupt_inside(state, step, "failure")
+
+
+def _forsake_wait(state: State, step: Step) -> None:
+    if step.wait:
+        if step.wait.open is not None:
+            state.forsaken.add(step.wait.open)
+        step.wait.open = step.wait.received = None
 
 
 def _step_held(state: State, decision: decisions.StepHeld) -> None:
@@ -101,6 +112,7 @@ def _step_ended(state: State, decision: decisions.StepEnded) -> None:
     else:
         state.working.discard(step.path)
         state.held.discard(step.path)
+        _forsake_wait(state, step)
         if decision.drops_undos:
             _forget_scopes(state, step.undos)
         else:
@@ -125,9 +137,13 @@ def _scope_opened(state: State, decision: decisions.ScopeOpened) -> None:
     if decision.role == "undo":
         undo = owner.doomed.pop()
         owner.undoing = True
+        owner.undone.append(undo)
         parent, written_in = undo.scope, undo.path
     else:
-        owner.entered[decision.label] = owner.entered.get(decision.label, 0) + 1
+        if decision.role == "body":
+            owner.entered[decision.label] = owner.entered.get(decision.label, 0) + 1
+        else:
+            owner.handlers[decision.role] = owner.handlers.get(decision.role, 0) + 1
         owner.pause_ms, owner.rested = None, False
     outer = None if parent is None else state.scopes[parent]
     scope = state.scopes[decision.path] = Scope(
@@ -154,6 +170,9 @@ def _scope_ended(state: State, decision: decisions.ScopeEnded) -> None:
         state.occurrences += 1
     if scope.role == "undo":
         owner.undoing = False
+        if not owner.doomed:
+            _forget_scopes(state, owner.undone)
+            owner.undone = []
         if decision.error:
             state.undo_errors.append(decision.error)
     else:
@@ -165,7 +184,7 @@ def _scope_ended(state: State, decision: decisions.ScopeEnded) -> None:
         del state.scopes[scope.path]
         return
     if decision.compensate:
-        owner.doomed = _by_order(owner.doomed + scope.undos)
+        _doom(owner, scope.undos)
     else:
         owner.undos += scope.undos
     scope.undos, scope.ended = [], True
@@ -185,7 +204,8 @@ def _remember(owner: Step, scope: Scope, decision: decisions.ScopeEnded) -> None
     if decision.retained:
         owner.retained.append(finished)
     if decision.status == "cancelled":
-        owner.unsettled = owner.unsettled or decision.error
+        if decision.error and (owner.unsettled is None or owner.unsettled.released):
+            owner.unsettled = decision.error
         if decision.error and owner.expired and owner.failure and owner.failure.step == owner.path:
             owner.failure = decision.error
     elif scope.role == "catch":
@@ -198,8 +218,13 @@ def _remember(owner: Step, scope: Scope, decision: decisions.ScopeEnded) -> None
             owner.wait = None
 
 
-def _by_order(undos: list[Undo]) -> list[Undo]:
-    return sorted(undos, key=lambda undo: undo.order)
+def _doom(step: Step, undos: list[Undo]) -> None:
+    for undo in sorted(undos, key=_order):
+        bisect.insort(step.doomed, undo, key=_order)
+
+
+def _order(undo: Undo) -> int:
+    return undo.order
 
 
 def _attempt_scheduled(state: State, decision: decisions.AttemptScheduled) -> None:
@@ -209,9 +234,10 @@ def _attempt_scheduled(state: State, decision: decisions.AttemptScheduled) -> No
     reasons = {} if decision.reason == "operator" else before.reasons
     reasons[decision.reason] = reasons.get(decision.reason, 0) + 1
     doubt = before.doubt or isinstance(before.outcome, AttemptUnknown)
-    step.attempts = Attempts(
-        decision.attempt, reasons, doubt=doubt and decision.reason not in ("reconciled", "operator")
-    )
+    step.attempts = Attempts(decision.attempt, reasons)
+    if doubt and decision.reason not in ("reconciled", "operator"):
+        step.attempts.doubt = True
+        step.attempts.earlier_quiet_ms = max(before.earlier_quiet_ms, before.quiet_ms or 0)
     step.overdue = False
     _start_afresh(step)
     state.working.add(step.path)
@@ -233,6 +259,8 @@ def _paused(state: State, decision: decisions.Paused) -> None:
     step = _step(state, decision.path)
     step.pause_ms = decision.until_ms
     step.rested = decision.until_ms <= state.now_ms
+    if step.attempts:
+        step.attempts.paused = True
 
 
 def _subscribed(state: State, decision: decisions.Subscribed) -> None:
@@ -257,7 +285,8 @@ def _race_won(state: State, decision: decisions.RaceWon) -> None:
 
 def _compensating(state: State, decision: decisions.Compensating) -> None:
     step = _step(state, decision.path)
-    step.doomed, step.undos = _by_order(step.doomed + step.undos), []
+    _doom(step, step.undos)
+    step.undos = []
 
 
 def _stopped(state: State, decision: decisions.Stopped) -> None:
@@ -275,7 +304,7 @@ def _stopped(state: State, decision: decisions.Stopped) -> None:
 
 def _run_ended(state: State, decision: decisions.RunEnded) -> None:
     state.ended = decision
-    for table in (state.steps, state.scopes, state.agenda, state.working, state.held):
+    for table in (state.steps, state.scopes, state.agenda, state.working, state.held, state.forsaken):
         table.clear()
 
 

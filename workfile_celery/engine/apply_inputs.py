@@ -8,6 +8,9 @@ from workfile_celery.engine.state import ROOT, Attempts, State, Step
 def apply_input(state: State, entry: inputs.Input) -> None:
     if state.ended is not None:
         return
+    state.position += 1
+    if isinstance(entry, inputs.EventReceived | inputs.WaitExpired):
+        state.forsaken.discard(entry.wait)
     match entry:
         case inputs.RunCreated():
             state.created = state.created or entry
@@ -17,7 +20,7 @@ def apply_input(state: State, entry: inputs.Input) -> None:
                 state.steps[ROOT] = Step(ROOT, state.next_serial())
                 state.touch(state.steps[ROOT])
         case inputs.CancelRequested():
-            _cancel(state)
+            _cancel(state, entry)
         case _:
             if (step := state.steps.get(entry.path)) is not None:
                 _apply_to_step(state, step, entry)
@@ -37,7 +40,8 @@ def _apply_to_step(state: State, step: Step, entry: inputs.Input) -> None:
             | inputs.AttemptWithdrawn()
         ):
             # Once the step is reissued or settled, the result is recorded and changes nothing.
-            if attempts and attempts.number == entry.attempt and not (step.failure or step.resolution):
+            settled = step.failure or (step.resolution and step.resolution.how != "retry")
+            if attempts and attempts.number == entry.attempt and not settled:
                 take_outcome(state, step, attempts, entry)
         case inputs.TimerFired(timer="pause"):
             if entry.due_ms == step.pause_ms:
@@ -53,7 +57,9 @@ def _apply_to_step(state: State, step: Step, entry: inputs.Input) -> None:
                 step.wait.expired = step.wait.received is None
                 _touch_scopes(state, step)
         case inputs.ChildHeld():
-            if child and child.run == entry.run and not (child.ended or child.cancelled):
+            is_current = child and child.run == entry.run and not (child.ended or child.cancelled)
+            if child and is_current and entry.position >= child.position:
+                child.position = entry.position
                 (state.held.add if entry.held else state.held.discard)(step.path)
         case inputs.ChildEnded():
             if child and child.run == entry.run and not (child.ended or child.cancelled):
@@ -76,6 +82,8 @@ def take_outcome(state: State, step: Step, attempts: Attempts, outcome: inputs.A
         return
     attempts.outcome = outcome
     attempts.quiet_ms = attempts.quiet_ms or state.now_ms
+    attempts.paused = False
+    step.resolution = None
     lift_hold(state, step)
     # The result answers the question that a reconcile is asking.
     for path in step.open:
@@ -93,7 +101,7 @@ def _touch_scopes(state: State, step: Step) -> None:
         state.touch(state.scopes[path])
 
 
-def _cancel(state: State) -> None:
+def _cancel(state: State, request: inputs.CancelRequested) -> None:
     state.cancelled = True
     root = state.steps.get(ROOT)
     if root is None:
@@ -103,6 +111,9 @@ def _cancel(state: State) -> None:
         lift_hold(state, root)
     if root.failure is None:
         interrupt_step(state, root, "cancel")
+    if request.keeps_holds:
+        return
+    state.abandoning = True
     # Only what is held now: a write that turns ambiguous while the run winds down is held in its turn.
     for path in state.held:
         step = state.steps[path]

@@ -34,7 +34,7 @@ def binding_of(step: Step | None, ended: StepEnded) -> Value:
             return {"count": step.succeeded, "last": last, "iterations": _in_source_order(step)}
         case _:
             return {
-                branch.label: None if branch.status == "cancelled" else with_error(branch)
+                branch.label: with_error(branch) if branch.status != "cancelled" or branch.error else None
                 for branch in sorted(step.retained, key=lambda branch: branch.serial)
             }
 

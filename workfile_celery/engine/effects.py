@@ -89,10 +89,8 @@ Effect: TypeAlias = (
 
 def effects_of_input(run: Run, entry: Input) -> Iterator[Effect]:
     """Call it before the input is applied."""
-    if isinstance(entry, inputs.EventReceived):
-        step = run.state.steps.get(entry.path)
-        if not (step and step.wait and step.wait.open == entry.wait):
-            yield Release(entry.number)
+    if isinstance(entry, inputs.EventReceived) and entry.wait in run.state.forsaken:
+        yield Release(entry.number)
 
 
 def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
@@ -100,8 +98,10 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
     now_ms, steps = run.state.now_ms, run.state.steps
     match decision:
         case decisions.StepEnded(path=path) if path in steps:
-            yield from _stop_work(steps[path])
+            yield from _stop_work(run, steps[path])
             yield from _clear_deadline(steps[path])
+            if decision.outcome == "cancelled":
+                yield from _release_event(steps[path])
         case decisions.StepStarted(path=path, deadline_ms=deadline_ms):
             if path in steps:
                 yield from _clear_deadline(steps[path])
@@ -111,16 +111,19 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
             step = steps[path]
             node = run.node(step)
             assert isinstance(node, nodes.Action)
-            yield from _stop_work(step)
+            yield from _stop_work(run, step)
             yield Dispatch(
                 path, decision.attempt, run.program.manifest(node), node.connection, step.timeout_ms
             )
         case decisions.StepFailing(path=path) if path in steps:
-            yield from _stop_work(steps[path])
+            yield from _stop_work(run, steps[path])
+            yield from _release_event(steps[path])
         case decisions.AttemptRevoked():
             yield Revoke(decision.path, decision.attempt)
-        case decisions.Paused() if decision.until_ms > now_ms:
-            yield SetTimer(TimerFired(decision.path, "pause", decision.until_ms))
+        case decisions.Paused(path=path):
+            yield from _clear_pause(steps[path])
+            if decision.until_ms > now_ms:
+                yield SetTimer(TimerFired(path, "pause", decision.until_ms))
         case decisions.Listening(path=path):
             wait = steps[path].wait
             assert wait is not None
@@ -132,7 +135,8 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
             yield StartChild(_child(run, steps[decision.path], decision.run))
         case decisions.RunEnded():
             for root in steps.values():
-                yield from _stop_work(root)
+                yield from _stop_work(run, root)
+                yield from _clear_deadline(root)
             if run.created.parent and run.created.parent_step:
                 created = run.created
                 ended = inputs.ChildEnded(
@@ -145,10 +149,12 @@ def effects_of_status(run: Run, was_held: bool) -> Iterator[Effect]:
     """A run whose child is held is held too: it will not move without an operator."""
     created, held = run.created, bool(run.state.held)
     if held != was_held and created.parent and created.parent_step and run.state.ended is None:
-        yield Send(created.parent, inputs.ChildHeld(created.parent_step, created.run, held))
+        yield Send(
+            created.parent, inputs.ChildHeld(created.parent_step, created.run, held, run.state.position)
+        )
 
 
-def _stop_work(step: Step) -> Iterator[Effect]:
+def _stop_work(run: Run, step: Step) -> Iterator[Effect]:
     attempts = step.attempts
     if (
         attempts
@@ -156,12 +162,21 @@ def _stop_work(step: Step) -> Iterator[Effect]:
         and (attempts.outcome is None or isinstance(attempts.outcome, inputs.AttemptUnknown))
     ):
         yield Close(step.path, attempts.number)
-    if step.pause_ms is not None and not step.rested:
-        yield ClearTimer(TimerFired(step.path, "pause", step.pause_ms))
+    yield from _clear_pause(step)
     if step.wait and step.wait.open is not None:
         yield Unlisten(step.path)
     if step.child and not (step.child.ended or step.child.cancelled):
-        yield Send(step.child.run, inputs.CancelRequested(by="parent"))
+        yield Send(step.child.run, inputs.CancelRequested("parent", keeps_holds=not run.state.abandoning))
+
+
+def _release_event(step: Step) -> Iterator[Effect]:
+    if step.wait and step.wait.received:
+        yield Release(step.wait.received.number)
+
+
+def _clear_pause(step: Step) -> Iterator[Effect]:
+    if step.pause_ms is not None and not step.rested:
+        yield ClearTimer(TimerFired(step.path, "pause", step.pause_ms))
 
 
 def _clear_deadline(step: Step) -> Iterator[Effect]:

@@ -28,7 +28,8 @@ def handle_failure(run: Run, step: Step, node: nodes.Node, failure: Failure) -> 
     if step.interrupted:
         return _failed(step, node, step.unsettled or failure)
     if step.held:
-        return None
+        # Only inside an undo or a reconcile, which cancellation does not interrupt.
+        return StepFailing(step.path, replace(failure, released=True)) if step.abandoned else None
     if step.resolution:
         return _resume(run, step, node, failure, step.resolution)
     if caught is None and (index := _first_catch(node, failure.code)) is not None:
@@ -44,7 +45,8 @@ def _first_catch(node: nodes.Node, code: str) -> int | None:
 def _recover(run: Run, step: Step, node: nodes.Node, failure: Failure) -> Decision:
     handled = step.finished.get("on_fail")
     if handled is None:
-        if node.recovery == "hold" and not failure.released:
+        is_cancelled_run = step.scope is None and run.state.cancelled
+        if node.recovery == "hold" and not (failure.released or is_cancelled_run):
             return StepHeld(step.path, "failed", failure)
         if step.undos and (node.recovery == "compensate" or (step.scope is None and node.recovery == "hold")):
             return Compensating(step.path)
@@ -79,7 +81,7 @@ def _meets_a_hold(run: Run, step: Step) -> bool:
 
 def can_retry(step: Step) -> bool:
     """A construct that has begun its steps cannot start again, for finished steps would repeat."""
-    return step.scope is not None and "body" not in step.finished
+    return step.scope is not None and not step.entered
 
 
 def _resume(run: Run, step: Step, node: nodes.Node, failure: Failure, resolution: Resolved) -> Decision:

@@ -48,7 +48,10 @@ class RunStarted(Entry, frozen=True, tag="run_started"):
 
 
 class CancelRequested(Entry, frozen=True, tag="cancel_requested"):
+    """`keeps_holds`: no operator asked for this, so a write that is unknown must still wait for one."""
+
     by: str | None = None
+    keeps_holds: bool = False
 
 
 class Resolved(Entry, frozen=True, tag="resolved"):
@@ -127,9 +130,12 @@ class WaitExpired(Entry, frozen=True, tag="wait_expired"):
 
 
 class ChildHeld(Entry, frozen=True, tag="child_held"):
+    """`position` is the place in the child's journal, by which stale news is told from fresh."""
+
     path: str
     run: str
     held: bool
+    position: int = 0
 
 
 class ChildEnded(Entry, frozen=True, tag="child_ended"):

@@ -27,6 +27,7 @@ class Program:
         self._expressions: dict[int, Evaluate] = {}
         self._conformers: dict[int, Conformer] = {}
         self._arguments: dict[int, Conformer] = {}
+        self._branch_names: dict[int, list[str]] = {}
         self._index("", self.workflow.body)
 
     def _index(self, outer: str, node: nodes.Node) -> None:
@@ -50,6 +51,11 @@ class Program:
         if (compiled := self._arguments.get(id(declared))) is None:
             compiled = self._arguments[id(declared)] = arguments_conformer(declared)
         return compiled
+
+    def branch_names(self, node: nodes.Parallel) -> list[str]:
+        if (names := self._branch_names.get(id(node))) is None:
+            names = self._branch_names[id(node)] = sorted(node.branches)
+        return names
 
     def manifest(self, node: nodes.Action) -> ActionManifest:
         return self.plan.actions[node.action]

@@ -125,8 +125,7 @@ def pause_until(step: Step, until_ms: int) -> Paused | None:
 
 def open_handler(step: Step, role: Role, label: str, bindings: dict[str, Value]) -> ScopeOpened:
     """A scope under a reserved segment. One that runs again for a step is numbered: `(reconcile)[1]`."""
-    segment = f"({role})"
-    earlier = sum(count for name, count in step.entered.items() if name.startswith(segment))
+    segment, earlier = f"({role})", step.handlers.get(role, 0)
     path = join_path(step.path, f"{segment}[{earlier}]" if earlier else segment)
     return ScopeOpened(path, step.path, label, role, bindings)
 

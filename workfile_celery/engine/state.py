@@ -61,6 +61,10 @@ class Attempts(Mutable):
     doubt: bool = False
     # When the attempt will have been silent for a lease.
     quiet_ms: int | None = None
+    # The same, for the earlier attempts that are in doubt.
+    earlier_quiet_ms: int = 0
+    # The step's pause was asked for in view of `outcome`.
+    paused: bool = False
 
 
 class EventWait(Mutable):
@@ -75,6 +79,8 @@ class Child(Mutable):
     run: str
     ended: ChildEnded | None = None
     cancelled: bool = False
+    # The position of the latest news of a hold.
+    position: int = 0
 
 
 class Step(Mutable):
@@ -98,8 +104,9 @@ class Step(Mutable):
 
     # The scopes that are running, with their roles.
     open: dict[str, Role] = {}
-    # How many scopes have been opened under each label.
+    # How many body scopes have been opened under each label, and how many others in each role.
     entered: dict[str, int] = {}
+    handlers: dict[Role, int] = {}
     succeeded: int = 0
     failed: int = 0
     retained: list[Finished] = []
@@ -112,6 +119,8 @@ class Step(Mutable):
     # Undos to run now, the next one last.
     doomed: list[Undo] = []
     undoing: bool = False
+    # Those that have begun. Their scopes are forgotten when none is left to run.
+    undone: list[Undo] = []
 
     interrupted: Interruption | None = None
     overdue: bool = False
@@ -156,12 +165,18 @@ class State(Mutable):
     scopes: dict[str, Scope] = {}
     serial: int = 0
     occurrences: int = 0
+    # How many entries have been applied.
+    position: int = 0
     # A heap of (serial, path, is a scope): the frames that may have something to decide.
     agenda: list[tuple[int, str, bool]] = []
     # The paths of steps with an attempt in flight, and of those that wait for an operator.
     working: set[str] = set()
     held: set[str] = set()
+    # Requests for an event that were given up unanswered. An answer to any other closed one is a duplicate.
+    forsaken: set[int] = set()
     cancelled: bool = False
+    # An operator has cancelled the run or one of its callers.
+    abandoning: bool = False
     stop: Stopped | None = None
     undo_errors: list[Failure] = []
     ended: RunEnded | None = None

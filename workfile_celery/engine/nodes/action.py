@@ -12,6 +12,7 @@ from workfile_celery.engine.decisions import (
     AttemptRevoked,
     AttemptScheduled,
     Decision,
+    Paused,
     ScopeEnded,
     StepEnded,
     StepFailing,
@@ -26,7 +27,7 @@ from workfile_celery.engine.inputs import (
     Failure,
 )
 from workfile_celery.engine.nodes.base import Behaviour
-from workfile_celery.engine.run import Run, open_handler, pause_until
+from workfile_celery.engine.run import Run, open_handler
 from workfile_celery.engine.state import Attempts, Scope, Step
 from workfile_celery.plan import nodes
 from workfile_celery.plan.manifest import RetryPolicy
@@ -172,9 +173,9 @@ class _ActionStep:
         quiet_ms, step = self.attempts.quiet_ms, self.step
         if quiet_ms is None:
             return None
-        if not step.rested:
-            return pause_until(step, quiet_ms)
-        return open_handler(step, "reconcile", "(reconcile)", {})
+        if not self.attempts.paused:
+            return Paused(step.path, max(quiet_ms, self.attempts.earlier_quiet_ms))
+        return open_handler(step, "reconcile", "(reconcile)", {}) if step.rested else None
 
     def _held(self) -> Decision | None:
         step, resolution = self.step, self.step.resolution
@@ -200,9 +201,9 @@ class _ActionStep:
 
     def _retry(self, retry_after_ms: int | None) -> Decision | None:
         pause_ms = retry_pause_ms(self.node.retry, self._made("retry") + 1, retry_after_ms)
-        if pause_ms == 0 or self.step.rested:
-            return self._schedule("retry")
-        return pause_until(self.step, self.run.after(pause_ms))
+        if pause_ms and not self.attempts.paused:
+            return Paused(self.step.path, self.run.after(pause_ms))
+        return self._schedule("retry") if pause_ms == 0 or self.step.rested else None
 
     def _made(self, reason: AttemptReason) -> int:
         return self.attempts.reasons.get(reason, 0)

@@ -9,6 +9,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Scope, Step
 from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import with_absent_as_null
+from workfile_celery.plan.types import placeholder
 from workfile_celery.plan.values import Fault
 
 
@@ -31,6 +32,11 @@ class Call(Behaviour[nodes.Call]):
         if ended is None:
             return None
         if ended.status == "succeeded":
+            if run.created.dry_run and ended.outputs == {}:
+                # A state machine that a dry run stops has none of the outputs that its type promises.
+                stand_in = placeholder(run.program.plan.callees[node.callee].result)
+                if any(member is not None for member in (stand_in or {}).values()):
+                    return StepEnded(step.path, "simulated", value=stand_in)
             return StepEnded(step.path, binds="result")
         if ended.error is None:
             return StepFailing(

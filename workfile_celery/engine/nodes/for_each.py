@@ -23,7 +23,7 @@ class ForEach(Behaviour[nodes.ForEach]):
         if index == len(step.input):
             return None if step.open else StepEnded(step.path, binds="iterations")
         # The undo of a failed iteration takes a place too, so that it comes before the next iteration.
-        if len(step.open) >= node.concurrency:
+        if len(step.open) >= node.concurrency or step.doomed:
             return None
         bindings = {node.item_name: step.input[index], "current": {"index": index}}
         return ScopeOpened(f"{step.path}[{index}]", step.path, bindings=bindings)
