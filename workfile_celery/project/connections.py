@@ -26,10 +26,14 @@ _NO_FIELDS = types.Object(closed=True)
 
 @dataclass(frozen=True)
 class OpenConnection:
-    """`value` is `ctx.connection`. `secrets` are the texts to keep out of logs, the longest first."""
+    """`value` is `ctx.connection`. `secrets` are the texts to keep out of logs, the longest first.
+
+    `credentials` are those of them that are known to be secret, rather than just read from outside.
+    """
 
     value: Any = field(repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    credentials: tuple[str, ...] = field(default=(), repr=False)
 
 
 def refusal(message: str) -> WorkfileError:
@@ -68,6 +72,8 @@ def _unread(value: Value) -> Value:
 
 
 def open_connection(config: ConnectionConfig, connector: Declarations, root: Path) -> OpenConnection:
+    if connector.connection is None and not config.fields:
+        return OpenConnection(None)
     declared = _declared_fields(connector)
     secrets: list[str] = []
 
@@ -87,14 +93,15 @@ def open_connection(config: ConnectionConfig, connector: Declarations, root: Pat
     except Mismatch as mismatch:
         raise refusal(_describe(mismatch, config)) from None
     fields = reveal(conformed)
+    credentials: list[str] = []
     for part in hidden_parts(conformed):
         assert isinstance(part, Secret)
-        secrets.extend(_texts(part.value, numbers=True))
+        credentials.extend(_texts(part.value, numbers=True))
     for text in _texts(fields):
         for user, password in _URL_PASSWORD.findall(text):
             basic = base64.b64encode(unquote(f"{user}:{password}").encode()).decode()
-            secrets += [password, unquote(password), basic]
-    spellings = {spelling for text in secrets for spelling in _spellings(text)}
+            credentials += [password, unquote(password), basic]
+    spellings = {spelling for text in secrets + credentials for spelling in _spellings(text)}
     longest_first = tuple(sorted(filter(str.strip, spellings), key=lambda text: (-len(text), text)))
     try:
         value = connector.connection.load(fields) if connector.connection else None
@@ -103,7 +110,7 @@ def open_connection(config: ConnectionConfig, connector: Declarations, root: Pat
         for secret in longest_first:
             cause = cause.replace(secret, "[withheld]")
         raise refusal(f"The connection {config.name} cannot be used: {cause}") from None
-    return OpenConnection(value, longest_first)
+    return OpenConnection(value, longest_first, tuple(credentials))
 
 
 def _spellings(text: str) -> tuple[str, ...]:

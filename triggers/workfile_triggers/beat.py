@@ -1,0 +1,67 @@
+"""The beat: it finds what is due and tells the workers. It keeps no state, so any number may run."""
+
+import logging
+import threading
+import time
+from typing import Final
+
+from workfile_celery.store.store import Store, StoreUnavailable
+
+# Nothing announces a new timer, so this bounds how late one can fire.
+_LONGEST_NAP_S: Final = 0.04
+_BUDGET: Final = 200
+_log: Final = logging.getLogger("workfile.beat")
+
+
+class Beat:
+    """Give it a store without patience: it must see every break in contact."""
+
+    def __init__(self, store: Store, lease_ms: int) -> None:
+        self._store = store
+        self._lease_s = lease_ms / 1000
+        self._contact_since: float | None = None
+        self._last_contact = 0.0
+        self._last_contact_ms = 0
+        self._next_sweep = 0.0
+
+    def run(self, stop: threading.Event) -> None:
+        away = False
+        while not stop.is_set():
+            try:
+                nap_s = self.tick()
+                if away:
+                    _log.info("Redis answers again.")
+                away = False
+            except StoreUnavailable as error:
+                if not away:
+                    _log.warning("%s Trying again until it answers.", error)
+                away, self._contact_since, nap_s = True, None, 0.1
+            stop.wait(nap_s)
+
+    def tick(self) -> float:
+        """Do some of what is due, and return how long to rest."""
+        now_ms, next_due_ms, busy = self._store.script(
+            "tick", budget=_BUDGET, reap_until_ms=self._reap_until_ms()
+        )
+        self._note_contact(now_ms)
+        if self._last_contact >= self._next_sweep:
+            self._next_sweep = self._last_contact + min(self._lease_s / 2, 1.0)
+            self._store.script("resend_lost", grace_ms=int(self._lease_s * 1000), budget=_BUDGET)
+        if busy:
+            return 0.0
+        return _LONGEST_NAP_S if next_due_ms < 0 else min(_LONGEST_NAP_S, float(next_due_ms - now_ms) / 1000)
+
+    def _note_contact(self, now_ms: int) -> None:
+        arrived = time.monotonic()
+        if self._contact_since is None or arrived - self._last_contact > self._lease_s / 3:
+            self._contact_since = arrived
+        self._last_contact, self._last_contact_ms = arrived, now_ms
+
+    def _reap_until_ms(self) -> int | None:
+        """An outage silences workers too, so only a whole lease of unbroken contact shows that one is lost.
+
+        The answer is a time, because Redis may stall between this request being sent and being run.
+        """
+        if self._contact_since is None or self._last_contact - self._contact_since < self._lease_s:
+            return None
+        return self._last_contact_ms + int(self._lease_s * 1000 / 3)

@@ -1,0 +1,3 @@
+from workfile_celery.cli import main
+
+main()

@@ -1,0 +1,73 @@
+"""The Python API."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from workfile_celery.client import events, runs
+from workfile_celery.client.handle import Run
+from workfile_celery.client.session import Session
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.values import Value
+from workfile_celery.runtime import views
+from workfile_celery.runtime.starting import Request
+from workfile_celery.sdk.plain import NotJson, to_plain
+
+
+class Client:
+    """Starts and signals runs. Threads may share it. Every refusal is a `WorkfileError`.
+
+    Without `redis_url` it uses `WORKFILE_REDIS_URL`, and without that the project's embedded stack, which it
+    keeps up until it is closed or the process ends.
+    """
+
+    def __init__(self, redis_url: str | None = None) -> None:
+        self._session = Session(redis_url)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(
+        self,
+        workflow: str | PathLike[str],
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        idempotency_key: str | None = None,
+        dry_run: bool = False,
+    ) -> Run:
+        """Start a deployed workflow by its name, or a file by its `Path`.
+
+        Starting again with the same `idempotency_key` gives the same run, and refuses other inputs.
+        """
+        given = _plain(dict(inputs or {}), "inputs", "invocation.inputs")
+        request = Request(given, dry_run=dry_run, idempotency_key=idempotency_key)
+        if isinstance(workflow, str):
+            run = runs.start_deployed(self._session, workflow, request)
+        else:
+            run = runs.start_file(self._session, Path(workflow), request)
+        self._session.need_fleet()
+        return Run(self._session, run)
+
+    def run(self, id: str) -> Run:
+        """An existing run."""
+        return Run(self._session, views.summary(self._session.store, id).id)
+
+    def emit(self, event: str, payload: Any = None, *, id: str | None = None, run: str | None = None) -> None:
+        """Publish an event to triggers and waits, or to one run. An `id` seen before publishes nothing."""
+        events.emit(self._session, event, _plain(payload, "payload", "event.invalid"), id=id, run=run)
+        self._session.need_fleet()
+
+    def close(self) -> None:
+        self._session.close()
+
+
+def _plain(value: Any, subject: str, code: str) -> Value:
+    """Dataclasses, datetimes and the like are taken as an action's results are."""
+    try:
+        return to_plain(value)
+    except NotJson as problem:
+        raise WorkfileError(code, f"The {subject} {problem}.") from None

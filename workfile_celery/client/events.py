@@ -1,0 +1,67 @@
+"""Publishing an event from outside."""
+
+from workfile_celery.client.session import Session
+from workfile_celery.engine.inputs import Event
+from workfile_celery.engine.state import ROOT
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.conform import Mismatch, conformer
+from workfile_celery.plan.types import JSON
+from workfile_celery.plan.values import Fault, Value, check_size
+from workfile_celery.runtime import views
+from workfile_celery.runtime.progress import Progress
+from workfile_celery.store import events
+from workfile_celery.store.events import Published
+
+
+def emit(
+    session: Session,
+    name: str,
+    payload: Value,
+    *,
+    id: str | None = None,
+    run: str | None = None,
+    step: str | None = None,
+    digest: str | None = None,
+) -> Published:
+    if not name.strip():
+        raise WorkfileError("event.invalid", "An event needs a name.")
+    try:
+        check_size(payload, session.project.limits.value_bytes)
+        conformer(JSON)({"name": name, "payload": payload})
+    except Fault as fault:
+        raise WorkfileError("event.invalid", f"payload: {fault.message}") from None
+    except Mismatch as mismatch:
+        raise WorkfileError("event.invalid", mismatch.describe("The event") + ".") from None
+    if run is None and (step or digest):
+        raise WorkfileError("event.invalid", "Only an event addressed to a run can pin a step or a digest.")
+    if run is not None and digest is not None:
+        _check_digest(session, run, digest)
+    pinned = None
+    if run is not None and step is not None and not events.was_published(session.store, name, run, id):
+        pinned = _subscribed_step(session, run, step, name)
+    retention_ms = session.project.retention.events_ms
+    return events.publish(
+        session.store, Event(name, payload), retention_ms=retention_ms, id=id, run=run, step=pinned
+    )
+
+
+def _check_digest(session: Session, run: str, digest: str) -> None:
+    actual = views.summary(session.store, run).digest
+    if digest.removeprefix("sha256:") != actual.removeprefix("sha256:"):
+        raise WorkfileError("event.mismatch", f"Run {run} follows the plan {actual}, not {digest}.")
+
+
+def _subscribed_step(session: Session, run: str, path: str, name: str) -> str:
+    """The step that holds the subscription. A state's entry, such as `awaiting[2]`, stands for its machine."""
+    progress = Progress(session.runtime, run)
+    progress.refresh()
+    state = progress.state
+    subscribed = {}
+    for step in state.steps.values():
+        if step.wait and any(wanted.event_name == name for wanted in step.wait.filters.values()):
+            entries = [scope for scope in step.open if scope != step.path]
+            subscribed |= dict.fromkeys(entries if step.path == ROOT else [step.path, *entries], step.path)
+    if path not in subscribed:
+        others = f" These steps are: {', '.join(subscribed)}." if subscribed else ""
+        raise WorkfileError("event.mismatch", f"Step {path} of run {run} is not waiting for {name}.{others}")
+    return subscribed[path]

@@ -1,0 +1,73 @@
+"""Operations on one run."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from workfile_celery.client.session import Session, operator
+from workfile_celery.client.sources import plan_of
+from workfile_celery.engine.failure import can_retry
+from workfile_celery.engine.inputs import CancelRequested, Resolved
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.state import ROOT, Step
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import nodes
+from workfile_celery.plan.types import JSON, Type
+from workfile_celery.plan.values import Value
+from workfile_celery.runtime import decider, invocation, starting
+from workfile_celery.runtime.progress import Progress
+from workfile_celery.runtime.starting import Request
+from workfile_celery.runtime.views import RUN_PATH
+
+
+def start_file(session: Session, path: Path, request: Request) -> str:
+    """Register the file's plan, without activating its triggers, and start a run of it."""
+    plan = plan_of(session.project, path)
+    return start_plan(session, starting.register(session.runtime, plan), request)
+
+
+def start_deployed(session: Session, name: str, request: Request) -> str:
+    raise WorkfileError("workflow.not_found", f"No workflow named {name} is deployed.")
+
+
+def start_plan(session: Session, digest: str, request: Request) -> str:
+    return starting.start(
+        session.runtime, digest, replace(request, by=request.by or operator()), session.project.limits
+    )
+
+
+def cancel(session: Session, run: str) -> bool:
+    """False if the run had already ended."""
+    return decider.deliver(session.runtime, run, CancelRequested(operator()))
+
+
+def resolve(
+    session: Session, run: str, path: str, how: Literal["value", "retry", "fail"], value: Value = None
+) -> None:
+    progress = Progress(session.runtime, run)
+    view = progress.refresh()
+    step = progress.state.steps.get(ROOT if path == RUN_PATH else path)
+    if path == RUN_PATH and how == "retry" and view.status == "held" and not (step and step.held):
+        # The run's decider kept crashing; any request lets it try again.
+        decider.deliver(session.runtime, run, None)
+        return
+    if step is None or step.held is None:
+        held = "; ".join(f"{hold.path} ({hold.message})" for hold in view.held)
+        state = f"Held: {held}" if held else f"The run's status is {view.status}."
+        raise WorkfileError("run.not_held", f"Step {path} of run {run} is not held for an operator. {state}")
+    assert progress.state.created is not None
+    engine = Run(session.runtime.programs.of(progress.state.created), progress.state)
+    if (how == "retry" and not can_retry(step)) or (how == "value" and step.path == ROOT):
+        message = f"{path} cannot be {'run again, for its steps would repeat' if how == 'retry' else 'given a value'}."
+        raise WorkfileError("run.unresolvable", f"{message} Fail it, or cancel the run.")
+    if how == "value":
+        declared = _binding_type(engine, step)
+        value = invocation.checked(engine.program, declared, value, engine.limits, "value", "action.output")
+    decider.deliver(session.runtime, run, Resolved(step.path, step.hold, how, value, operator()))
+
+
+def _binding_type(engine: Run, step: Step) -> Type:
+    node = engine.node(step)
+    if isinstance(node, nodes.Action):
+        return engine.program.output_type(node)
+    return engine.program.plan.callees[node.callee].result if isinstance(node, nodes.Call) else JSON

@@ -1,0 +1,85 @@
+"""A process's link to one deployment: a Redis and its fleet, or the project's embedded stack."""
+
+import dataclasses
+import functools
+import getpass
+from typing import TYPE_CHECKING, Self
+
+from workfile_celery.project import Project, load_project
+from workfile_celery.project.settings import Settings
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.store.store import Store
+
+if TYPE_CHECKING:
+    from workfile_celery.client.embedded import Attachment
+
+
+class Session:
+    """Nothing is started or connected until it is first needed."""
+
+    def __init__(self, redis_url: str | None = None, project: Project | None = None) -> None:
+        settings = Settings.from_environment()
+        self._given = dataclasses.replace(settings, redis_url=redis_url) if redis_url else settings
+        self.project = project or load_project()
+        self._stack: Attachment | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def is_embedded(self) -> bool:
+        return self._given.redis_url is None
+
+    @functools.cached_property
+    def settings(self) -> Settings:
+        """Always with a Redis URL."""
+        if not self.is_embedded:
+            return self._given
+        from workfile_celery.client.embedded import attach
+
+        self._stack = attach(self.project.root, fleet=False)
+        return dataclasses.replace(
+            self._given, redis_url=self._stack.redis_url, secret_key=self._stack.secret_key
+        )
+
+    @functools.cached_property
+    def runtime(self) -> Runtime:
+        return Runtime(self.new_store(patience_s=1.0), self.settings.lease_ms, self.project.retention)
+
+    @property
+    def store(self) -> Store:
+        return self.runtime.store
+
+    def new_store(self, *, patience_s: float) -> Store:
+        settings = self.settings
+        assert settings.redis_url is not None
+        return Store(settings.redis_url, settings.namespace, settings.secret_key, patience_s=patience_s)
+
+    def need_fleet(self) -> None:
+        """Call it before waiting on a run: the embedded stack starts its worker and beat only then."""
+        _ = self.settings
+        if self._stack:
+            self._stack.need_fleet()
+
+    def fleet_problem(self) -> str | None:
+        return self._stack.problem() if self._stack else None
+
+    def close(self) -> None:
+        if runtime := self.__dict__.pop("runtime", None):
+            runtime.store.close()
+        self.__dict__.pop("settings", None)
+        if self._stack:
+            self._stack.close()
+            self._stack = None
+
+
+@functools.cache
+def operator() -> str | None:
+    """Who the journal says asked for something."""
+    try:
+        return getpass.getuser().encode(errors="replace").decode()
+    except (KeyError, OSError):
+        return None

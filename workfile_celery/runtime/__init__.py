@@ -1,0 +1,1 @@
+"""The one place that loads a run, decides and commits."""

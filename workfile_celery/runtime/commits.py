@@ -1,0 +1,110 @@
+"""Turning a run's waiting inputs into one commit of bounded size."""
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+from workfile_celery.engine import decisions
+from workfile_celery.engine.effects import Effect
+from workfile_celery.engine.inputs import RunCreated
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.turns import begin_turn, play_turn
+from workfile_celery.plan.values import Fault, Value, check_size
+from workfile_celery.runtime.loaded import LoadedRun
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.store import journal
+from workfile_celery.store.operations import operation
+from workfile_celery.store.records import Commit, StoredTurn
+
+# These keep a commit's script short, and its decider well within a lease.
+MOST_ENTRIES: Final = 400
+_LONGEST_S: Final = 0.05
+_BULKY_BYTES: Final = 64 * 1024
+
+
+def make_commit(
+    runtime: Runtime, loaded: LoadedRun, token: str, *, hand_over: bool = False
+) -> dict[str, Value]:
+    """Decide, leaving `loaded` ahead of the journal. The result is `commit` in include/commit.lua."""
+    effects: list[Effect] = []
+    turns = _play(runtime, loaded, effects)
+    state, store = loaded.state, runtime.store
+    assert state.created is not None
+    record = store.codec.pack(Commit(turns, loaded.more))
+    loaded.ahead = True
+    loaded.tail_bytes += len(record.data)
+    commit = {
+        "record": record,
+        "head": loaded.head,
+        "status": state.status,
+        "operations": [operation(effect, state.created, store.codec) for effect in effects],
+        "more": not state.ended and (loaded.more or bool(loaded.waiting)),
+        "hand_over": hand_over,
+        "token": token,
+        "lease_ms": runtime.lease_ms,
+    }
+    if state.ended:
+        kept = runtime.retention
+        commit["retention_ms"] = kept.succeeded_ms if state.status == "succeeded" else kept.ended_ms
+    if snapshot := loaded.snapshot_if_due(store):
+        commit["snapshot"] = snapshot
+    return commit
+
+
+def take_reply(runtime: Runtime, loaded: LoadedRun, reply: Sequence[Any]) -> bytes:
+    """Bring `loaded` in line with what `store_commit` answered, and return its verdict."""
+    verdict: bytes = reply[0]
+    if verdict == b"conflict":
+        loaded.forget()
+    elif len(reply) > 2:
+        runtime.catch_up(loaded, journal.as_tail(reply[2]))
+    else:
+        loaded.head = loaded.last_commit = reply[1]
+        loaded.ahead = False
+    return verdict
+
+
+def engine_run(runtime: Runtime, loaded: LoadedRun) -> Run:
+    if loaded.run is None:
+        assert loaded.state.created is not None
+        loaded.run = Run(runtime.programs.of(loaded.state.created), loaded.state)
+    return loaded.run
+
+
+def _play(runtime: Runtime, loaded: LoadedRun, effects: list[Effect]) -> tuple[StoredTurn, ...]:
+    state, clock = loaded.state, runtime.clock
+    now_ms = max(clock.now_ms(), state.now_ms)
+    stop_at = clock.monotonic() + _LONGEST_S
+    turns, room = [], MOST_ENTRIES
+    if state.created is None:
+        assert isinstance(loaded.waiting[0], RunCreated)
+        begin_turn(state, now_ms, loaded.waiting.popleft())
+        turns.append(StoredTurn(now_ms, True))
+    run = engine_run(runtime, loaded)
+    while room > 0 and (loaded.waiting or loaded.more) and not state.ended:
+        entry = loaded.waiting.popleft() if loaded.waiting else None
+        made = []
+        room -= 1
+        loaded.more = False
+        for decision in play_turn(run, now_ms, entry, effects):
+            made.append(decision)
+            room -= 1
+            if room <= 0 or clock.monotonic() > stop_at or _is_bulky(decision):
+                room, loaded.more = 0, not state.ended
+                break
+        turns.append(StoredTurn(now_ms, entry is not None, tuple(made)))
+    return tuple(turns)
+
+
+def _is_bulky(decision: decisions.Decision) -> bool:
+    if isinstance(decision, decisions.StepEnded):
+        carried = decision.value
+    elif isinstance(decision, decisions.StepStarted):
+        carried = decision.input
+    else:
+        carried = decision.bindings if isinstance(decision, decisions.ScopeOpened) else None
+    try:
+        if carried:
+            check_size(carried, _BULKY_BYTES)
+    except Fault:
+        return True
+    return False

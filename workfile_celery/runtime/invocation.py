@@ -1,0 +1,55 @@
+"""Checking what a run would start with. A rejection here means that there is no run."""
+
+from collections.abc import Mapping
+
+from workfile_celery.engine.program import Program
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.conform import Mismatch, with_absent_as_null
+from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.types import Type
+from workfile_celery.plan.values import Fault, Value, check_size, reveal
+from workfile_celery.plan.workflow import TriggerEntry, Workflow
+
+
+def checked(program: Program, declared: Type, value: Value, limits: Limits, subject: str, code: str) -> Value:
+    try:
+        check_size(value, limits.value_bytes)
+        return program.conformer(declared)(value)
+    except Fault as fault:
+        raise WorkfileError(code, f"{subject}: {fault.message}") from None
+    except Mismatch as mismatch:
+        raise WorkfileError(
+            code, mismatch.describe(subject).rstrip(".") + "." * (mismatch.problem[-1] != "?")
+        ) from None
+
+
+def checked_inputs(program: Program, given: Value, limits: Limits) -> dict[str, Value]:
+    declared = program.workflow.inputs
+    return with_absent_as_null(
+        declared, checked(program, declared, given, limits, "inputs", "invocation.inputs")
+    )
+
+
+def checked_payload(program: Program, entry: TriggerEntry, given: Value, limits: Limits) -> Value:
+    return checked(program, entry.payload, given, limits, entry.name, "invocation.trigger")
+
+
+def select_entry(workflow: Workflow, name: str | None) -> TriggerEntry:
+    """The entry whose payload binding is `name`; without a name, the only one."""
+    names = ", ".join(entry.name for entry in workflow.triggers)
+    if not workflow.triggers:
+        raise WorkfileError("invocation.trigger", f"{workflow.name} has no trigger, so it takes no payload.")
+    if name is None and len(workflow.triggers) == 1:
+        return workflow.triggers[0]
+    for entry in workflow.triggers:
+        if entry.name == name:
+            return entry
+    problem = "has several trigger entries" if name is None else f"has no trigger entry {name}"
+    raise WorkfileError("invocation.trigger", f"{workflow.name} {problem}. Choose one of: {names}.")
+
+
+def passes_guard(program: Program, entry: TriggerEntry, inputs: Mapping[str, Value], payload: Value) -> bool:
+    """Raises `Fault` if the guard cannot be evaluated."""
+    if entry.when is None:
+        return True
+    return reveal(program.expression(entry.when)({"inputs": inputs, entry.name: payload})) is True

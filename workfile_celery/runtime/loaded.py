@@ -1,0 +1,155 @@
+"""A run in memory, kept up to date by reading only the tail of its journal."""
+
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Final
+
+from workfile_celery.engine.inputs import Input
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.state import State
+from workfile_celery.engine.turns import apply_turn
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.record import Record
+from workfile_celery.store import journal, records
+from workfile_celery.store.codec import Packed, seal_of
+from workfile_celery.store.journal import Tail
+from workfile_celery.store.store import Store
+
+_SMALLEST_TAIL_TO_SNAPSHOT: Final = 64 * 1024
+_RUNS_KEPT: Final = 2_000
+_BYTES_KEPT: Final = 32 * 1024 * 1024
+_REREADS: Final = 3
+
+
+class Snapshot(Record, frozen=True):
+    """The run as of record `head`, and of the first commit after it, which stored this."""
+
+    head: int
+    state: State
+    waiting: list[Input]
+    more: bool
+
+
+class _SecretsGone(Exception):
+    pass
+
+
+class LoadedRun:
+    """With `with_secrets` false, as for showing a run, sensitive values are withheld."""
+
+    def __init__(self, id: str, *, with_secrets: bool = True) -> None:
+        self.id = id
+        self._with_secrets = with_secrets
+        self.forget()
+
+    def forget(self) -> None:
+        self.state = State()
+        # Inputs that are stored, and that no commit has taken yet.
+        self.waiting: deque[Input] = deque()
+        self.head = 0
+        self.last_commit = 0
+        self.more = False
+        # The state already holds the next commit in the journal, having been decided here.
+        self.ahead = False
+        self.tail_bytes = 0
+        self.snapshot_bytes = 0
+        self.run: Run | None = None
+
+    def catch_up(self, store: Store, tail: Tail) -> None:
+        """Apply the tail, reading on until its head is reached."""
+        head, rereads = tail.head, 0
+        while True:
+            try:
+                self._apply(store, tail)
+            except _SecretsGone:
+                # A newer snapshot has replaced the one just read, or the run has just ended.
+                if (rereads := rereads + 1) > _REREADS:
+                    message = f"The sensitive values of run {self.id} have been discarded."
+                    raise WorkfileError("run.withheld", message) from None
+            if self.head >= head:
+                return
+            tail = journal.read_tail(store, self.id, self.head, use_snapshot=True)
+
+    def _apply(self, store: Store, tail: Tail) -> None:
+        seals = records.seals_in(tail.records) if self._with_secrets else []
+        snapshot_seal = seal_of(tail.snapshot) if tail.snapshot and self._with_secrets else None
+        seals += [snapshot_seal] if snapshot_seal else []
+        sealed = journal.read_sealed(store, self.id, seals)
+        if len(sealed) < len(set(seals)):
+            raise _SecretsGone
+        if tail.snapshot:
+            snapshot = store.codec.unpack(tail.snapshot, Snapshot, sealed.get(snapshot_seal or ""))
+            self.forget()
+            self.state, self.waiting, self.head = snapshot.state, deque(snapshot.waiting), snapshot.head
+            self.more, self.ahead, self.snapshot_bytes = snapshot.more, True, len(tail.snapshot)
+        for raw in tail.records:
+            self.head = records.number_of(raw)
+            if raw[1][0] == b"c":
+                self.last_commit = self.head
+                if self.ahead:
+                    self.ahead = False
+                    continue
+            self.tail_bytes += len(raw[1][1])
+            self._take(records.decode(raw, store.codec, sealed))
+
+    def _take(self, record: records.Accepted | records.Commit) -> None:
+        if isinstance(record, records.Accepted):
+            self.waiting.append(record.input)
+            return
+        for turn in records.turns_of(record, self.waiting):
+            apply_turn(self.state, turn)
+        self.more = record.more
+        if not record.more:
+            self.state.clear_agenda()
+
+    def snapshot_if_due(self, store: Store) -> Packed | None:
+        """Snapshots grow at least as fast as they are taken, so each step bears a constant share."""
+        if self.state.ended or self.tail_bytes < max(_SMALLEST_TAIL_TO_SNAPSHOT, self.snapshot_bytes):
+            return None
+        packed = store.codec.pack(Snapshot(self.head, self.state, list(self.waiting), self.more))
+        self.tail_bytes, self.snapshot_bytes = 0, len(packed.data)
+        return packed
+
+
+class RunCache:
+    """The runs that this process has worked on lately. Threads take turns on each."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._runs: OrderedDict[str, tuple[LoadedRun, threading.RLock]] = OrderedDict()
+        self._weights: dict[str, int] = {}
+        self._total_weight = 0
+
+    @contextmanager
+    def checkout(self, run: str) -> Iterator[LoadedRun]:
+        with self._lock:
+            if run not in self._runs:
+                self._runs[run] = LoadedRun(run), threading.RLock()
+            self._runs.move_to_end(run)
+            loaded, own_lock = self._runs[run]
+        with own_lock:
+            try:
+                yield loaded
+            except BaseException:
+                # It may hold decisions that were never stored.
+                loaded.forget()
+                raise
+            finally:
+                self._check_in(loaded)
+
+    def _check_in(self, loaded: LoadedRun) -> None:
+        with self._lock:
+            if loaded.state.ended or not loaded.head:
+                self._drop(loaded.id)
+            elif loaded.id in self._runs:
+                weight = loaded.tail_bytes + loaded.snapshot_bytes
+                self._total_weight += weight - self._weights.get(loaded.id, 0)
+                self._weights[loaded.id] = weight
+            while len(self._runs) > _RUNS_KEPT or (self._total_weight > _BYTES_KEPT and len(self._runs) > 1):
+                self._drop(next(iter(self._runs)))
+
+    def _drop(self, run: str) -> None:
+        self._runs.pop(run, None)
+        self._total_weight -= self._weights.pop(run, 0)

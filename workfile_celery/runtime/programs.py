@@ -1,0 +1,47 @@
+"""Plans, read from Redis and prepared once in each process."""
+
+import functools
+from collections.abc import Callable
+from typing import Final
+
+from workfile_celery.engine.inputs import RunCreated
+from workfile_celery.engine.program import Program
+from workfile_celery.expressions.evaluator import compile_expression
+from workfile_celery.plan import canonical, nodes
+from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.store.plans import load_plan
+from workfile_celery.store.store import Store
+
+_PLANS_KEPT: Final = 512
+
+
+def prepare(plan: Plan, limits: Limits | None, callee: str | None = None) -> Program:
+    cost_limit = (limits or Limits()).expression_cost
+    evaluator = functools.partial(compile_expression, sensitive=may_meet_secrets(plan), cost_limit=cost_limit)
+    return Program(plan, evaluator, callee)
+
+
+def may_meet_secrets(plan: Plan) -> bool:
+    """An event can bring another workflow's secret to one that declares none."""
+    return canonical.declares_sensitive(plan) or any(
+        workflow.triggers or any(map(nodes.subscriptions, nodes.walk(workflow.body)))
+        for workflow in canonical.workflows(plan)
+    )
+
+
+class Programs:
+    def __init__(self, store: Store) -> None:
+        self.plan = functools.lru_cache(_PLANS_KEPT)(functools.partial(load_plan, store))
+        self.program = functools.lru_cache(_PLANS_KEPT)(self._program)
+        self.may_meet_secrets = self._by_digest(may_meet_secrets)
+        self.declares_sensitive = self._by_digest(canonical.declares_sensitive)
+
+    def of(self, created: RunCreated) -> Program:
+        return self.program(created.digest, created.limits, created.callee)
+
+    def _by_digest(self, question: Callable[[Plan], bool]) -> Callable[[str], bool]:
+        return functools.lru_cache(_PLANS_KEPT)(lambda digest: question(self.plan(digest)))
+
+    def _program(self, digest: str, limits: Limits | None, callee: str | None) -> Program:
+        return prepare(self.plan(digest), limits, callee)

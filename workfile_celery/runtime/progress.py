@@ -1,0 +1,98 @@
+"""A run with its steps, folded from its journal and kept up to date."""
+
+from contextlib import suppress
+
+from workfile_celery.engine import decisions, inputs
+from workfile_celery.engine.decisions import Decision
+from workfile_celery.engine.state import State, Step
+from workfile_celery.engine.turns import apply_turn
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import times
+from workfile_celery.runtime import views
+from workfile_celery.runtime.history import History
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.runtime.views import RUN_PATH, Hold, RunView, StepView
+
+
+class Progress:
+    def __init__(self, runtime: Runtime, run: str) -> None:
+        self._runtime = runtime
+        self._run = run
+        self._history = History(runtime.store, run)
+        self._steps: dict[str, StepView] = {}
+        self.state = State()
+
+    def refresh(self) -> RunView:
+        # The summary first, so that a run is never shown as ended without its last steps.
+        view = RunView(**vars(views.summary(self._runtime.store, self._run)))
+        for turn, _ in self._history.read():
+            apply_turn(self.state, turn)
+            for decision in turn.decisions:
+                self._note(decision, turn.at_ms)
+        if not self._history.more:
+            self.state.clear_agenda()
+        waiting = [accepted.input for accepted in self._history.waiting]
+        created = self.state.created or waiting[0]
+        assert isinstance(created, inputs.RunCreated)
+        view.describe_start(created)
+        with suppress(WorkfileError):
+            workflow = self._runtime.programs.of(created).workflow
+            view.owner, view.version = workflow.owner, workflow.version
+        claimed = {entry.path for entry in waiting if isinstance(entry, inputs.AttemptClaimed)}
+        for path, step in self.state.steps.items():
+            if path in self._steps:
+                self._steps[path].waits_for = _waits_for(step, path in claimed)
+        view.held = [self._hold(self.state.steps[path]) for path in sorted(self.state.held)]
+        view.steps = list(self._steps.values())
+        return view
+
+    def _note(self, decision: Decision, at_ms: int) -> None:
+        match decision:
+            case (
+                decisions.StepStarted()
+                | decisions.StepFailing()
+                | decisions.StepEnded()
+                | decisions.Stopped()
+            ):
+                if not decision.path:
+                    return
+                at = times.timestamp_at(at_ms)
+                step = self._steps.setdefault(decision.path, StepView(decision.path, started_at=at))
+                if isinstance(decision, decisions.StepStarted):
+                    step.action, step.outcome, step.error = decision.action, None, None
+                elif isinstance(decision, decisions.StepFailing):
+                    step.outcome, step.error = None, views.error_value(decision.error)
+                else:
+                    step.outcome = getattr(decision, "outcome", "succeeded")
+                    step.ended_at, step.waits_for = at, None
+                    step.error = None if step.outcome == "succeeded" else step.error
+            case decisions.AttemptScheduled():
+                step = self._steps[decision.path]
+                step.attempts += decision.reason != "withdrawn"
+                step.outcome = step.error = None
+            case decisions.StepHeld() if decision.path:
+                step = self._steps[decision.path]
+                step.outcome, step.error = decision.reason, views.error_value(decision.error)
+            case decisions.ChildStarted():
+                self._steps[decision.path].child = decision.run
+
+    def _hold(self, step: Step) -> Hold:
+        if step.held is None:
+            assert step.child is not None
+            return Hold(step.path, "child", f"Its child run {step.child.run} is held.")
+        error = views.error_value(step.failure) or self._steps[step.path].error
+        return Hold(step.path or RUN_PATH, step.held, f"{error['code']}: {error['message']}")
+
+
+def _waits_for(step: Step, claimed: bool) -> str | None:
+    if step.held:
+        return "an operator"
+    if step.pause_ms is not None and not step.rested:
+        return f"the time {times.timestamp_at(step.pause_ms)}"
+    if step.wait and step.wait.open is not None:
+        return "the event " + " or ".join(sorted({f.event_name for f in step.wait.filters.values()}))
+    if step.child and not step.child.ended:
+        return f"the run {step.child.run}"
+    if step.attempts and step.attempts.outcome is None:
+        return "its result" if claimed or step.attempts.claimed else "a worker"
+    return None

@@ -1,0 +1,110 @@
+"""Keeping the secrets that an action was given out of what comes back from it."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Final
+from urllib.parse import quote, quote_plus
+
+from workfile_celery.plan.values import WITHHELD_TEXT, Secret, Value, hidden_parts
+
+# Any stretch this long that a text shares with a secret is withheld, so that a part of one is too.
+_STRETCH: Final = 8
+# Anything shorter turns up in other data by chance.
+_SHORTEST_IN_DATA: Final = 4
+_SHORTEST_CREDENTIAL_IN_DATA: Final = 12
+
+
+class Scrubber:
+    """`sensitive` is any value whose `Secret` parts are to be withheld.
+
+    `connection_texts` are withheld from messages. Its `credentials` are removed from results too, for they
+    must not reach Redis even encrypted.
+    """
+
+    def __init__(
+        self, sensitive: Value = None, connection_texts: Iterable[str] = (), credentials: Iterable[str] = ()
+    ) -> None:
+        parts = [part.value for part in hidden_parts(sensitive) if isinstance(part, Secret)]
+        self._scalars = {text for part in parts for text in _texts(part) if text.strip()}
+        self._spellings = {spelling.lower() for text in self._scalars for spelling in _spellings(text)}
+        self._connection_texts = tuple(connection_texts)
+        self._credentials = [text for text in credentials if len(text) >= _SHORTEST_CREDENTIAL_IN_DATA]
+
+    def __bool__(self) -> bool:
+        return bool(self._scalars or self._connection_texts)
+
+    def text(self, text: str) -> str:
+        text = text.encode(errors="replace").decode()
+        for secret in self._connection_texts:
+            text = text.replace(secret, WITHHELD_TEXT)
+        if not self._spellings:
+            return text
+        hidden = self._hidden_places(text)
+        pieces = (
+            character if not hidden[at] else "" if at and hidden[at - 1] else WITHHELD_TEXT
+            for at, character in enumerate(text)
+        )
+        return "".join(pieces)
+
+    def details(self, value: Value) -> Value:
+        """An error's details, with every text in them scrubbed."""
+        if type(value) is dict:
+            return {self.text(key): self.details(member) for key, member in value.items()}
+        if type(value) is list:
+            return [self.details(item) for item in value]
+        if type(value) is str:
+            return self.text(value)
+        return WITHHELD_TEXT if self._repeats_a_secret(value) else value
+
+    def data(self, value: Value) -> Value:
+        """A result or an event's payload, in which whatever repeats a secret is itself one."""
+        if not (self._scalars or self._credentials):
+            return value
+        if type(value) is list:
+            return [self.data(item) for item in value]
+        if type(value) is dict:
+            members = {key: self.data(member) for key, member in value.items()}
+            return Secret(members) if any(map(self._repeats_a_secret, value)) else members
+        if type(value) is str:
+            for credential in self._credentials:
+                value = value.replace(credential, WITHHELD_TEXT)
+        return Secret(value) if self._repeats_a_secret(value) else value
+
+    def _repeats_a_secret(self, value: Value) -> bool:
+        if type(value) in (int, float):
+            return len(str(value)) >= _SHORTEST_IN_DATA and str(value) in self._scalars
+        if type(value) is not str:
+            return False
+        lowered = value.lower()
+        return value in self._scalars or any(
+            len(spelling) >= _SHORTEST_IN_DATA and spelling in lowered for spelling in self._spellings
+        )
+
+    def _hidden_places(self, text: str) -> bytearray:
+        # Character by character, because lowering can change a text's length.
+        lowered = "".join(character.lower()[0] for character in text)
+        hidden = bytearray(len(text))
+        for width in {min(len(spelling), _STRETCH) for spelling in self._spellings}:
+            stretches = {
+                spelling[at : at + width]
+                for spelling in self._spellings
+                if min(len(spelling), _STRETCH) == width
+                for at in range(len(spelling) - width + 1)
+            }
+            for at in range(len(text) - width + 1):
+                if lowered[at : at + width] in stretches:
+                    hidden[at : at + width] = b"\1" * width
+        return hidden
+
+
+def _texts(value: Value) -> Iterator[str]:
+    if type(value) is dict or type(value) is list:
+        for part in value.values() if type(value) is dict else value:
+            yield from _texts(part)
+    elif type(value) in (str, int, float):
+        yield str(value)
+
+
+def _spellings(text: str) -> set[str]:
+    as_json = json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]
+    return {text, repr(text)[1:-1], quote(text, safe=""), quote_plus(text), *as_json}

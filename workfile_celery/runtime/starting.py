@@ -1,0 +1,137 @@
+"""Starting a run directly, as `workfile run` and `Client.start` do."""
+
+import hashlib
+import json
+import uuid
+from dataclasses import dataclass, field
+
+from msgspec import UNSET
+
+from workfile_celery.engine.inputs import RunCreated, RunStarted
+from workfile_celery.engine.program import Program
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import canonical, times
+from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.values import Fault, Value, conceal, identity
+from workfile_celery.plan.workflow import Plan, TriggerEntry
+from workfile_celery.runtime import invocation
+from workfile_celery.runtime.commits import make_commit
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.store.codec import missing_key
+from workfile_celery.store.operations import new_run
+from workfile_celery.store.plans import save_plan
+
+
+@dataclass(frozen=True)
+class Request:
+    inputs: Value = field(default_factory=dict, repr=False)
+    entry: str | None = None
+    payload: Value = field(default=UNSET, repr=False)
+    dry_run: bool = False
+    idempotency_key: str | None = None
+    by: str | None = None
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A request that has passed its checks."""
+
+    inputs: dict[str, Value]
+    entry: str | None = None
+    payload: Value = None
+
+
+def check_request(program: Program, request: Request, limits: Limits, now_ms: int) -> Invocation:
+    inputs = invocation.checked_inputs(program, request.inputs, limits)
+    if not program.workflow.triggers and request.entry is None and request.payload is UNSET:
+        return Invocation(inputs)
+    entry = invocation.select_entry(program.workflow, request.entry)
+    given = request.payload
+    if given is UNSET:
+        if entry.trigger.kind != "schedule":
+            message = (
+                f"{program.workflow.name} starts from a trigger, so it needs a payload for {entry.name}."
+            )
+            raise WorkfileError("invocation.trigger", message)
+        given = {"scheduled_at": times.timestamp_at(now_ms)}
+    # For a batched entry, a list is the whole batch.
+    events = given if entry.batch and isinstance(given, list) and given else [given]
+    payloads = [_admitted(program, entry, inputs, event, limits) for event in events]
+    return Invocation(inputs, entry.name, payloads if entry.batch else payloads[0])
+
+
+def _admitted(program: Program, entry: TriggerEntry, inputs: Value, event: Value, limits: Limits) -> Value:
+    payload = invocation.checked_payload(program, entry, event, limits)
+    try:
+        if invocation.passes_guard(program, entry, inputs, payload):
+            return payload
+    except Fault as fault:
+        raise WorkfileError(
+            "invocation.trigger", f"The guard of {entry.name} failed: {fault.message}"
+        ) from None
+    raise WorkfileError("invocation.trigger", f"The payload does not pass the guard (when) of {entry.name}.")
+
+
+def register(runtime: Runtime, plan: Plan) -> str:
+    """Store the plan, and return its digest."""
+    if not runtime.store.codec.has_key and canonical.declares_sensitive(plan):
+        raise missing_key()
+    return save_plan(runtime.store, plan)
+
+
+def start(runtime: Runtime, digest: str, request: Request, limits: Limits) -> str:
+    """The id of the new run, or of the one that the idempotency key already started."""
+    own_limits = None if limits == Limits() else limits
+    program = runtime.programs.program(digest, own_limits, None)
+    if not runtime.store.codec.has_key and runtime.programs.declares_sensitive(digest):
+        raise missing_key()
+    given = check_request(program, request, limits, runtime.clock.now_ms())
+    created = RunCreated(
+        str(uuid.uuid4()),
+        program.workflow.name,
+        digest,
+        given.inputs,
+        given.entry,
+        given.payload,
+        request.dry_run,
+        own_limits,
+        by=request.by,
+    )
+    while (run := _create(runtime, created, request)) is None:
+        save_plan(runtime.store, program.plan)
+    return run
+
+
+def _create(runtime: Runtime, created: RunCreated, request: Request) -> str | None:
+    store = runtime.store
+    with runtime.cache.checkout(created.run) as loaded:
+        # The first decisions travel with the run, which saves a trip through the control queue.
+        loaded.waiting += (created, RunStarted())
+        loaded.head = 2
+        commit = make_commit(runtime, loaded, created.run, hand_over=True)
+        verdict, *rest = store.script(
+            "start",
+            run=new_run(created, store.codec),
+            commit=commit,
+            idempotency=_idempotency(runtime, created, request),
+        )
+        loaded.forget()
+    if verdict == b"conflict":
+        message = f"The idempotency key already started run {rest[0].decode()}, with other inputs."
+        raise WorkfileError("invocation.conflict", message)
+    if verdict == b"no_plan":
+        return None
+    return created.run if verdict == b"started" else str(rest[0].decode())
+
+
+def _idempotency(runtime: Runtime, created: RunCreated, request: Request) -> dict[str, Value] | None:
+    if request.idempotency_key is None:
+        return None
+    payload = None if request.payload is UNSET else created.payload
+    # Secrets are left out, since a digest would let them be guessed.
+    asked = identity(conceal([created.inputs, created.entry, payload, created.dry_run]))
+    return {
+        "key": hashlib.sha256(json.dumps([created.workflow, request.idempotency_key]).encode()).hexdigest(),
+        "request": hashlib.sha256(asked.encode()).hexdigest(),
+        "ttl_ms": runtime.retention.idempotency_ms,
+    }

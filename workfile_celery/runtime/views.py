@@ -1,0 +1,135 @@
+"""Runs as people and scripts see them. Nothing here holds a secret."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+from workfile_celery.engine import decisions
+from workfile_celery.engine.decisions import Outcome
+from workfile_celery.engine.inputs import Failure, RunCreated
+from workfile_celery.engine.state import Status
+from workfile_celery.plan import times
+from workfile_celery.plan.values import Value, conceal
+from workfile_celery.store import journal, records
+from workfile_celery.store.store import Store
+
+ENDED: Final = ("succeeded", "failed", "cancelled")
+# What operators call the run's own frame, whose path is empty.
+RUN_PATH: Final = "(run)"
+_PAGE: Final = 200
+
+
+@dataclass
+class StepView:
+    """`outcome` is None while the step is under way."""
+
+    path: str
+    outcome: Outcome | None = None
+    attempts: int = 0
+    action: str | None = None
+    started_at: str | None = None
+    ended_at: str | None = None
+    error: Value = None
+    child: str | None = None
+    waits_for: str | None = None
+
+
+@dataclass(frozen=True)
+class Hold:
+    """`reason` is `unknown` for an ambiguous write, `failed` for a parked step, `child` for a held child."""
+
+    path: str
+    reason: str
+    message: str
+
+
+@dataclass
+class RunSummary:
+    """`note` says why a run that should be moving is not."""
+
+    id: str
+    workflow: str
+    digest: str
+    status: Status
+    parent: str | None
+    created_at: str
+    started_at: str | None
+    ended_at: str | None
+    outputs: Value = None
+    error: Value = None
+    undo_errors: list[Value] = field(default_factory=list)
+    note: str | None = None
+
+
+@dataclass
+class RunView(RunSummary):
+    owner: str | None = None
+    version: int | None = None
+    dry_run: bool = False
+    inputs: Value = None
+    entry: str | None = None
+    payload: Value = None
+    held: list[Hold] = field(default_factory=list)
+    steps: list[StepView] = field(default_factory=list)
+
+    def describe_start(self, created: RunCreated) -> None:
+        self.dry_run, self.entry = created.dry_run, created.entry
+        self.inputs, self.payload = conceal(created.inputs), conceal(created.payload)
+
+
+def error_value(failure: Failure | None) -> Value:
+    return conceal(failure.as_value()) if failure else None
+
+
+def summary(store: Store, run: str) -> RunSummary:
+    found = summaries(store, [run])
+    if not found:
+        raise journal.no_such_run(run)
+    return found[0]
+
+
+def summaries(store: Store, runs: Sequence[str]) -> list[RunSummary]:
+    """Those of the runs that exist."""
+    return [_summary(store, *row) for row in store.script("summarise", runs=runs)] if runs else []
+
+
+def list_runs(store: Store, workflow: str | None, status: str | None) -> Iterator[RunSummary]:
+    """Newest first."""
+    indexes = [store.keys("runs_of_workflow", workflow)] if workflow else []
+    indexes += [store.keys("runs_with_status", status)] if status else []
+    index = min(indexes or [store.keys("runs")], key=lambda key: store.command("ZCARD", key))
+    # Runs that one script created share a score, so a page starts at its score and skips those seen.
+    newest, skip = "+inf", 0
+    while page := store.script("page", index=index, newest=newest, skip=skip, count=_PAGE):
+        ids, scores = page[::2], [score.decode() for score in page[1::2]]
+        skip = scores.count(scores[-1]) + (skip if scores[-1] == newest else 0)
+        newest = scores[-1]
+        for run in summaries(store, [id.decode() for id in ids]):
+            if workflow in (None, run.workflow) and status in (None, run.status):
+                yield run
+
+
+def _summary(
+    store: Store, id: bytes, flat: Sequence[bytes], last: records.RawRecord | None = None
+) -> RunSummary:
+    fields: dict[str, Value] = {n.decode(): v.decode() for n, v in zip(flat[::2], flat[1::2], strict=True)}
+    journal.check_format(int(fields["format"]))
+    run = RunSummary(
+        id.decode(),
+        fields["workflow"],
+        fields["digest"],
+        fields["status"],
+        fields.get("parent"),
+        times.timestamp_at(int(fields["created_us"]) // 1000),
+        times.timestamp_at(int(fields["started_ms"])) if "started_ms" in fields else None,
+        times.timestamp_at(int(fields["ended_ms"])) if "ended_ms" in fields else None,
+        note=fields.get("note"),
+    )
+    if last is not None:
+        commit = records.decode(last, store.codec, {})
+        assert isinstance(commit, records.Commit)
+        ended = commit.turns[-1].decisions[-1]
+        assert isinstance(ended, decisions.RunEnded)
+        run.outputs, run.error = conceal(ended.outputs), error_value(ended.error)
+        run.undo_errors = [error_value(failure) for failure in ended.undo_errors]
+    return run

@@ -1,0 +1,1 @@
+"""Everything in Redis. `keys` lists the layout, and each transition is one script in `lua/`."""

@@ -1,0 +1,127 @@
+"""Records as bytes, with their secrets sealed apart.
+
+A record without secrets is plain JSON. One with secrets is `~`, a random seal of 16 characters, then JSON in
+which each secret is `{"$withheld": "<seal>:<n>"}`. Data cannot forge that marker, for it cannot know the
+seal. The values themselves are encrypted with AES-GCM and stored under the seal, outside the journal.
+"""
+
+import functools
+import hashlib
+import os
+from typing import Any, Final
+
+import msgspec
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.values import WITHHELD, Secret, Value
+
+_MARK: Final = b"~"
+_SEAL_LENGTH: Final = 16
+_NONCE_BYTES: Final = 12
+
+
+class Packed:
+    """What a script stores without looking inside."""
+
+    __slots__ = ("data", "sealed")
+
+    def __init__(self, data: bytes, sealed: bytes = b"") -> None:
+        self.data = data
+        self.sealed = sealed
+
+
+class _HasSecrets(Exception):
+    pass
+
+
+def _refuse_secrets(value: object) -> Value:
+    raise _HasSecrets
+
+
+_plain_encoder: Final = msgspec.json.Encoder(enc_hook=_refuse_secrets)
+
+
+@functools.cache
+def _decoder(kind: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(kind)
+
+
+def seal_of(data: bytes) -> str | None:
+    return data[1 : 1 + _SEAL_LENGTH].decode() if data.startswith(_MARK) else None
+
+
+def missing_key() -> WorkfileError:
+    message = "This workflow has sensitive values. Set WORKFILE_SECRET_KEY, the same for every process."
+    return WorkfileError("deployment.secret_key", message)
+
+
+class Codec:
+    def __init__(self, secret_key: str | None) -> None:
+        self._secret_key = secret_key
+
+    @property
+    def has_key(self) -> bool:
+        return self._secret_key is not None
+
+    def pack(self, record: object) -> Packed:
+        try:
+            return Packed(_plain_encoder.encode(record))
+        except _HasSecrets:
+            return self._pack_with_secrets(record)
+
+    def unpack(self, data: bytes, kind: Any, sealed: bytes | None = None) -> Any:
+        """Without `sealed`, each secret comes back as `WITHHELD`."""
+        seal = seal_of(data)
+        try:
+            if seal is None:
+                return _decoder(kind).decode(data)
+            values = None if sealed is None else self._decrypt(seal, sealed)
+            plain = msgspec.json.decode(data[1 + _SEAL_LENGTH :])
+            return msgspec.convert(_restore(plain, f"{seal}:", values), kind)
+        except msgspec.MsgspecError as error:
+            message = f"This release cannot read a stored record, which a later one may have written: {error}"
+            raise WorkfileError("unsupported.format", message) from None
+
+    def _pack_with_secrets(self, record: object) -> Packed:
+        seal = os.urandom(_SEAL_LENGTH // 2).hex()
+        values: list[Value] = []
+
+        def set_aside(value: object) -> Value:
+            if not isinstance(value, Secret):
+                raise TypeError(f"{type(value).__name__} cannot be stored")
+            values.append(value.value)
+            return {"$withheld": f"{seal}:{len(values) - 1}"}
+
+        data = _MARK + seal.encode() + msgspec.json.encode(record, enc_hook=set_aside)
+        nonce = os.urandom(_NONCE_BYTES)
+        return Packed(data, nonce + self._cipher.encrypt(nonce, msgspec.json.encode(values), seal.encode()))
+
+    def _decrypt(self, seal: str, sealed: bytes) -> list[Value]:
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            plain = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], seal.encode())
+        except InvalidTag:
+            message = "WORKFILE_SECRET_KEY is not the key that these sensitive values were stored with."
+            raise WorkfileError("deployment.secret_key", message) from None
+        return msgspec.json.decode(plain, type=list[Value])
+
+    @functools.cached_property
+    def _cipher(self) -> Any:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        if self._secret_key is None:
+            raise missing_key()
+        # The key may be a passphrase, so guessing it is made slow.
+        return AESGCM(hashlib.pbkdf2_hmac("sha256", os.fsencode(self._secret_key), b"workfile", 100_000))
+
+
+def _restore(value: Value, marker: str, values: list[Value] | None) -> Value:
+    if type(value) is list:
+        return [_restore(item, marker, values) for item in value]
+    if type(value) is not dict:
+        return value
+    place = value.get("$withheld")
+    if type(place) is str and place.startswith(marker):
+        return WITHHELD if values is None else Secret(values[int(place.removeprefix(marker))])
+    return {key: _restore(member, marker, values) for key, member in value.items()}

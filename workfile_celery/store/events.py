@@ -1,0 +1,164 @@
+"""The event log: publishing, and teaching it the shapes that plans match on."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Final
+
+from workfile_celery.engine.inputs import Event
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import canonical, expressions, nodes, types
+from workfile_celery.plan.values import Secret, Value
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.store.codec import seal_of
+from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprint
+from workfile_celery.store.store import Store
+
+# The shapes of a wait whose event name is computed apply to every name.
+_ANY_NAME: Final = ""
+# Beside its shapes, a name's set lists the payload paths that some plan declares sensitive.
+_SENSITIVE: Final = "!"
+_EACH: Final = "*"
+_CHUNK: Final = 200
+
+
+@dataclass(frozen=True)
+class Published:
+    """`woken` counts the waits that took the event at once; a wide delivery goes on in the beat."""
+
+    id: str
+    duplicate: bool
+    woken: int
+
+
+def publish(
+    store: Store,
+    event: Event,
+    *,
+    retention_ms: int,
+    id: str | None = None,
+    run: str | None = None,
+    step: str | None = None,
+    from_run: bool = False,
+) -> Published:
+    """Broadcast the event, or address it to `run`. A run's own event is stored even when Redis is full."""
+    token = uuid.uuid4().hex
+    event_id = token if id is None else id
+    shape_keys = [store.keys("event_shapes", name) for name in (event.name, _ANY_NAME)]
+    while True:
+        known = [store.command("SMEMBERS", key) for key in shape_keys]
+        entries = sorted({entry.decode() for entries in known for entry in entries} | {"[]"})
+        payload = event.payload
+        for entry in entries:
+            if entry.startswith(_SENSITIVE):
+                payload = _mark_sensitive(payload, json.loads(entry[1:]))
+        shapes = [json.loads(entry) for entry in entries if not entry.startswith(_SENSITIVE)]
+        verdict, *woken = store.script(
+            "emit_from_run" if from_run else "emit",
+            name=event.name,
+            event=store.codec.pack(Event(event.name, payload)),
+            id=_id_key(event.name, run, event_id),
+            token=token,
+            fingerprints=[event_fingerprint(event.name, payload, shape, step) for shape in shapes],
+            every=EVERY_EVENT,
+            shapes=sum(map(len, known)),
+            run=run,
+            retention_ms=retention_ms,
+        )
+        if verdict == b"missing":
+            raise WorkfileError("run.not_found", f"There is no run {run}.")
+        if verdict == b"ended":
+            raise WorkfileError("run.ended", f"Run {run} has ended, and takes no events.")
+        if verdict != b"new_shapes":
+            return Published(event_id, verdict == b"duplicate", woken[0] if woken else 0)
+
+
+def was_published(store: Store, name: str, run: str | None, id: str | None) -> bool:
+    return id is not None and bool(store.command("EXISTS", store.keys("event_id", _id_key(name, run, id))))
+
+
+def _id_key(name: str, run: str | None, id: str) -> str:
+    return hashlib.sha256(json.dumps([name, run, id]).encode()).hexdigest()
+
+
+def learn_shapes(store: Store, plan: Plan) -> None:
+    """Index events, older ones too, as the plan's waits will look for them."""
+    for name, entry in sorted(set(_shape_entries(plan))):
+        marker = json.dumps([name, entry])
+        if store.command("SISMEMBER", store.keys("indexed_shapes"), marker):
+            continue
+        store.command("SADD", store.keys("event_shapes", name), entry)
+        if not entry.startswith(_SENSITIVE):
+            _index_older_events(store, name, json.loads(entry))
+        store.command("SADD", store.keys("indexed_shapes"), marker)
+
+
+def _shape_entries(plan: Plan) -> Iterator[tuple[str, str]]:
+    for workflow in canonical.workflows(plan):
+        for node in nodes.walk(workflow.body):
+            for subscription in nodes.subscriptions(node).values():
+                name = _literal(subscription.event_name)
+                if subscription.match:
+                    yield name, json.dumps(sorted(subscription.match))
+                yield from _sensitive_entries(name, subscription.payload)
+        for entry in workflow.triggers:
+            if entry.trigger.kind == "event":
+                field = entry.trigger.event_name_field
+                name = entry.trigger.name if field is None else _literal(entry.config, field)
+                yield from _sensitive_entries(name, entry.payload)
+
+
+def _literal(expr: expressions.Expr, member: str | None = None) -> str:
+    if member is not None and isinstance(expr, expressions.MakeMap) and member in expr.members:
+        return _literal(expr.members[member])
+    if not isinstance(expr, expressions.Const):
+        return _ANY_NAME
+    return str(expr.value if member is None else expr.value.get(member, _ANY_NAME))
+
+
+def _sensitive_entries(name: str, declared: types.Type) -> Iterator[tuple[str, str]]:
+    return ((name, _SENSITIVE + json.dumps(path)) for path in _sensitive_paths(declared))
+
+
+def _sensitive_paths(declared: types.Type) -> Iterator[list[str]]:
+    below: list[tuple[list[str], types.Type]] = []
+    match declared:
+        case types.Refined(sensitive=True):
+            yield []
+        case types.Refined():
+            below = [([], part) for part in (declared.inner, *declared.any_of, *declared.one_of)]
+        case types.Nullable(inner=inner):
+            below = [([], inner)]
+        case types.ListOf(item=part) | types.MapOf(value=part):
+            below = [([_EACH], part)]
+        case types.Object(fields=fields, extra=extra):
+            below = [([name], field.type) for name, field in fields.items()]
+            below += [([_EACH], extra)] if extra else []
+    for prefix, part in below:
+        yield from (prefix + path for path in _sensitive_paths(part))
+
+
+def _mark_sensitive(value: Value, path: list[str]) -> Value:
+    if not path:
+        return None if value is None else Secret(value)
+    if type(value) is list and path[0] == _EACH:
+        return [_mark_sensitive(item, path[1:]) for item in value]
+    if type(value) is dict:
+        return {k: _mark_sensitive(v, path[1:]) if path[0] in (k, _EACH) else v for k, v in value.items()}
+    return value
+
+
+def _index_older_events(store: Store, name: str, shape: list[str]) -> None:
+    listing = EVERY_EVENT if name == _ANY_NAME else event_fingerprint(name, None, [])
+    after = 0
+    while rows := store.script("list_events", fingerprint=listing, after=after, count=_CHUNK):
+        found = []
+        for number, data, sealed in rows:
+            event = store.codec.unpack(data, Event, sealed if seal_of(data) else None)
+            found.append(
+                {"number": number, "fingerprint": event_fingerprint(event.name, event.payload, shape)}
+            )
+        store.script("index_events", events=found)
+        after = rows[-1][0]

@@ -1,0 +1,22 @@
+#!lua flags=allow-oom
+-- Stores an input unconditionally, if one is given, and makes the caller the run's decider if it has none.
+-- p: run, token, lease_ms, after; result? {attempt, nonce, input}; input?; revive? (an operator's request)
+-- Returns {'yours', tail}, {'busy'}, {'stuck'}, {'ended'} or {'missing'}.
+--#include attempts
+
+local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashes')
+if not fields[1] then return { 'missing' } end
+if p.result then store_result(p.run, p.result) end
+if ENDED[fields[1]] then return { 'ended' } end
+if p.input then append_input(p.run, data(p.input), sealed(p.input)) end
+
+if fields[2] and fields[2] ~= p.token then
+  -- The holder meets this input when it commits, and the beat wakes the run if it never does.
+  return { 'busy' }
+elseif p.revive then
+  redis.call('HDEL', keys.run(p.run), 'crashes')
+elseif (tonumber(fields[3]) or 0) >= MAX_CRASHES then
+  return { 'stuck' }
+end
+lock(p.run, p.token, p.lease_ms)
+return { 'yours', read_tail(p.run, p.after, true) }

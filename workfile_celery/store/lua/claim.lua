@@ -1,0 +1,27 @@
+#!lua flags=allow-oom
+-- Takes an attempt for one delivery. The same nonce may claim again; any other is a duplicate message.
+-- p: run, attempt, nonce, input (the journal's record of the claim), lease_ms, after
+-- Returns {'claimed', tail}, {'gone'} or {'newer_format', format}.
+--#include attempts
+
+local format = tonumber(redis.call('HGET', keys.run(p.run), 'format')) or 0
+if format > FORMAT then return { 'newer_format', format } end
+
+local open, field = open_attempt(p.run, p.attempt)
+local ticket = p.run .. '|' .. p.attempt
+if open then
+  redis.call('HSET', keys.work(p.run), p.attempt, 'claimed|' .. p.nonce)
+  if redis.call('ZREM', keys.sent(open.queue), ticket) == 0 then clear_due('resend', p.run, p.attempt) end
+  redis.call('HDEL', keys.run(p.run), 'note')
+  append(p.run, 'k', data(p.input), 't', now)
+  if open.timeout_ms then set_due(now + open.timeout_ms, 'timeout', p.run, p.attempt) end
+elseif field == 'stale|' .. p.nonce then
+  -- The reply to this claim was lost for longer than a lease. The action was never called.
+  redis.call('HDEL', keys.work(p.run), p.attempt)
+  deliver(p.run, attempt_input('attempt_withdrawn', p.attempt))
+  return { 'gone' }
+elseif field ~= 'claimed|' .. p.nonce then
+  return { 'gone' }
+end
+redis.call('ZADD', keys.leases, now + p.lease_ms, ticket)
+return { 'claimed', read_tail(p.run, p.after, true) }

@@ -1,0 +1,66 @@
+-- An attempt's field in the run's `work` hash is one of:
+--   open|timeout|queue|message   dispatched, and not yet claimed
+--   claimed|nonce                a worker has it, under a lease
+--   stale|nonce                  its step has moved on, or its lease ran out; its result is still recorded
+-- The field goes when the result is stored, which is why storing a result twice does nothing.
+--#include deciders
+
+local function attempt_input(type, attempt, more)
+  local path, number = string.match(attempt, '^(.*)#(%d+)$')
+  return '{"type":"' .. type .. '","path":"' .. path .. '","attempt":' .. number .. (more or '') .. '}'
+end
+
+local function open_attempt(run, attempt)
+  local field = redis.call('HGET', keys.work(run), attempt) or ''
+  local timeout_ms, queue, start = string.match(field, '^open|(%d*)|([^|]*)|()')
+  if queue then return { timeout_ms = tonumber(timeout_ms), queue = queue, message = string.sub(field, start) } end
+  return nil, field
+end
+
+local function dispatch(run, attempt, queue, timeout_ms, message)
+  redis.call('HSET', keys.work(run), attempt, 'open|' .. timeout_ms .. '|' .. queue .. '|' .. message)
+  publish(queue, run .. '|' .. attempt, message)
+end
+
+local function withdraw(run, attempt, open)
+  redis.call('HDEL', keys.work(run), attempt)
+  redis.call('ZREM', keys.sent(open.queue), run .. '|' .. attempt)
+  clear_due('resend', run, attempt)
+end
+
+local function end_lease(run, attempt)
+  redis.call('ZREM', keys.leases, run .. '|' .. attempt)
+  clear_due('timeout', run, attempt)
+end
+
+local function close_attempt(run, attempt)
+  local open, field = open_attempt(run, attempt)
+  if open then return withdraw(run, attempt, open) end
+  local nonce = string.match(field, '^claimed|(.*)')
+  if nonce then redis.call('HSET', keys.work(run), attempt, 'stale|' .. nonce) end
+  end_lease(run, attempt)
+end
+
+-- Returns the record's number, or nil if this result is already stored or its run is gone.
+local function store_result(run, result)
+  local field = redis.call('HGET', keys.work(run), result.attempt)
+  if field ~= 'claimed|' .. result.nonce and field ~= 'stale|' .. result.nonce then return nil end
+  redis.call('HDEL', keys.work(run), result.attempt)
+  end_lease(run, result.attempt)
+  return append_input(run, data(result.input), sealed(result.input))
+end
+
+-- Sends a message again. A ticket's attempt is empty when the message asks for a decider.
+local function resend(run, attempt, not_before_ms)
+  if attempt ~= '' then
+    local open = open_attempt(run, attempt)
+    if open then publish(open.queue, run .. '|' .. attempt, open.message, not_before_ms) end
+  elseif not ENDED[redis.call('HGET', keys.run(run), 'status') or 'cancelled'] then
+    publish_decide(run, not_before_ms)
+  end
+end
+
+-- Doubles with each resend of the run's messages since its last commit.
+local function backoff_ms(run, first_ms, longest_ms)
+  return math.min(first_ms * 2 ^ math.min(redis.call('HINCRBY', keys.run(run), 'resends', 1) - 1, 20), longest_ms)
+end

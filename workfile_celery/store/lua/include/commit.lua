@@ -1,0 +1,75 @@
+-- Storing a decider's commit and carrying out its operations, once the caller has checked that it may.
+--#include attempts
+--#include runs
+--#include waits
+
+local operations = {}
+
+function operations.dispatch(run, op) dispatch(run, op.attempt, op.queue, op.timeout_ms, data(op.message)) end
+function operations.close(run, op) close_attempt(run, op.attempt) end
+function operations.set_timer(run, op) set_due(op.due_ms, 'timer', run, op.input) end
+function operations.clear_timer(run, op) clear_due('timer', run, op.input) end
+function operations.listen(run, op) listen(run, op.path, op.wait) end
+function operations.unlisten(run, op) unlisten(run, op.path) end
+function operations.release(run, op) release(run, op.number) end
+function operations.send(_, op) deliver(op.run, data(op.input), sealed(op.input)) end
+
+function operations.revoke(run, op)
+  local open = open_attempt(run, op.attempt)
+  if open then
+    withdraw(run, op.attempt, open)
+    append_input(run, attempt_input('attempt_withdrawn', op.attempt))
+  end
+end
+
+function operations.start_child(_, op)
+  if redis.call('EXISTS', keys.run(op.run.id)) == 0 then
+    create_run(op.run)
+    start_run(op.run.id)
+    wake(op.run.id)
+  end
+end
+
+local function needs_decider(run, after, head)
+  if head - after > TAIL_RECORDS then return true end
+  for _, record in ipairs(records_after(run, after)) do
+    if record[2][1] == 'i' then return true end
+  end
+  return false
+end
+
+-- `commit.head` is the last record that the decider has seen.
+-- Returns 'done', or 'again' if the caller holds the lock and has more to decide; the commit's number; and
+-- the tail, if there is more in it than this commit.
+local function store_commit(run, commit)
+  keep_sealed(run, data(commit.record), sealed(commit.record))
+  local number = append(run, 'c', data(commit.record))
+  redis.call('HSET', keys.run(run), 'commit', number)
+  redis.call('HDEL', keys.run(run), 'crashes', 'resends', 'note')
+  for _, op in ipairs(commit.operations) do operations[op.op](run, op) end
+  if commit.snapshot then
+    local outdated = redis.call('GETRANGE', keys.snapshot(run), 1, 16)
+    redis.call('HDEL', keys.secrets(run), outdated)
+    keep_sealed(run, data(commit.snapshot), sealed(commit.snapshot))
+    redis.call('SET', keys.snapshot(run), data(commit.snapshot))
+    redis.call('HSET', keys.run(run), 'snapshot', commit.head)
+  end
+  if ENDED[commit.status] then
+    unlock(run)
+    set_status(run, commit.status)
+    end_run(run, commit.retention_ms)
+    return { 'done', number }
+  end
+  -- A queued run may have been started since the decider looked.
+  if commit.status ~= 'queued' then set_status(run, commit.status) end
+  local head = redis.call('XLEN', keys.journal(run))
+  local unseen = head > commit.head + 1
+  local again = commit.more or (unseen and needs_decider(run, commit.head, head))
+  if again and not commit.hand_over then
+    lock(run, commit.token, commit.lease_ms)
+    return { 'again', number, read_tail(run, commit.head) }
+  end
+  unlock(run)
+  if again then wake(run) end
+  return { 'done', number, unseen and read_tail(run, commit.head) or nil }
+end

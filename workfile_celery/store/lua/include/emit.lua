@@ -1,0 +1,48 @@
+-- Publishes an event, to the log or to one run, and settles the waits that may want it.
+-- p: name, event, id, token, fingerprints, every, shapes (how many the caller indexed for), run?, retention_ms
+-- Returns {'published', waits woken}, {'duplicate'}, {'new_shapes'}, {'missing'} or {'ended'}.
+--#include waits
+
+local function next_event_number()
+  local number = math.max((tonumber(redis.call('GET', keys.event_counter)) or 0) + 1, now_us)
+  redis.call('SET', keys.event_counter, number)
+  return number
+end
+
+local function address(run, number)
+  keep_sealed(run, data(p.event), sealed(p.event))
+  redis.call('HSET', keys.inbox(run), number, data(p.event))
+  for _, fingerprint in ipairs(p.fingerprints) do
+    redis.call('ZADD', keys.inbox_index(run), 0, index_member(fingerprint, number))
+  end
+  return settle_waits_of(run)
+end
+
+local function broadcast(number)
+  redis.call('HSET', keys.event(int(number)), 'format', FORMAT, 'data', data(p.event), 'sealed', sealed(p.event),
+    'fingerprints', p.every .. ' ' .. table.concat(p.fingerprints, ' '))
+  redis.call('ZADD', keys.event_index, 0, index_member(p.every, number))
+  set_due(now + p.retention_ms, 'remove_event', int(number))
+  for _, fingerprint in ipairs(p.fingerprints) do
+    redis.call('ZADD', keys.event_index, 0, index_member(fingerprint, number))
+  end
+  local woken = 0
+  for _, fingerprint in ipairs(p.fingerprints) do woken = woken + spread(fingerprint, '') end
+  return woken
+end
+
+local function emit()
+  local earlier = redis.call('GET', keys.event_id(p.id))
+  if earlier then return { earlier == p.token and 'published' or 'duplicate' } end
+  if redis.call('SCARD', keys.event_shapes(p.name)) + redis.call('SCARD', keys.event_shapes('')) ~= p.shapes then
+    return { 'new_shapes' }
+  end
+  if p.run then
+    local status = redis.call('HGET', keys.run(p.run), 'status')
+    if not status then return { 'missing' } end
+    if ENDED[status] then return { 'ended' } end
+  end
+  redis.call('SET', keys.event_id(p.id), p.token, 'PX', math.max(p.retention_ms, 1))
+  local number = next_event_number()
+  return { 'published', p.run and address(p.run, number) or broadcast(number) }
+end

@@ -1,0 +1,39 @@
+-- Appending to a run's stream and reading it. records.py describes the fields.
+--#include clock
+
+local TAIL_RECORDS = 200
+local ENDED = { succeeded = true, failed = true, cancelled = true }
+
+local function keep_sealed(run, record, secrets)
+  if secrets and secrets ~= '' then
+    redis.call('HSET', keys.secrets(run), string.sub(record, 2, 17), secrets)
+  end
+end
+
+-- Returns the record's number.
+local function append(run, ...)
+  return tonumber(string.sub(redis.call('XADD', keys.journal(run), '0-*', ...), 3))
+end
+
+local function append_input(run, input, secrets)
+  -- A late input is recorded, but an ended run keeps no secrets.
+  if secrets and secrets ~= '' and not ENDED[redis.call('HGET', keys.run(run), 'status')] then
+    keep_sealed(run, input, secrets)
+  end
+  return append(run, 'i', input, 't', now)
+end
+
+local function records_after(run, after)
+  return redis.call('XRANGE', keys.journal(run), '0-' .. int(after + 1), '+', 'COUNT', TAIL_RECORDS)
+end
+
+-- A reader that is far behind gets the snapshot instead of the records that it covers.
+local function read_tail(run, after, use_snapshot)
+  local fields = redis.call('HMGET', keys.run(run), 'format', 'snapshot')
+  local covered, snapshot = tonumber(fields[2]) or 0, false
+  if use_snapshot and covered > after and (after == 0 or covered - after > 5 * TAIL_RECORDS) then
+    snapshot = redis.call('GET', keys.snapshot(run))
+    if snapshot then after = covered end
+  end
+  return { tonumber(fields[1]), now, redis.call('XLEN', keys.journal(run)), snapshot, records_after(run, after) }
+end

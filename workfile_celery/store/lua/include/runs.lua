@@ -1,0 +1,50 @@
+-- A run's life: created, started, changes of status, ended, removed.
+--#include deciders
+--#include plans
+
+-- `run` is what operations.new_run makes. The run is `queued` until `start_run`.
+local function create_run(run)
+  redis.call('HSET', keys.run(run.id), 'format', FORMAT, 'workflow', run.workflow, 'digest', run.digest,
+    'status', 'queued', 'created_us', now_us)
+  if run.parent then redis.call('HSET', keys.run(run.id), 'parent', run.parent) end
+  redis.call('ZADD', keys.runs, now_us, run.id)
+  redis.call('ZADD', keys.runs_of_workflow(run.workflow), now_us, run.id)
+  redis.call('ZADD', keys.runs_with_status('queued'), now_us, run.id)
+  hold_plan(run.digest)
+  append_input(run.id, data(run.created), sealed(run.created))
+end
+
+local function set_status(run, status)
+  local fields = redis.call('HMGET', keys.run(run), 'status', 'created_us')
+  if fields[1] == status then return end
+  redis.call('HSET', keys.run(run), 'status', status)
+  redis.call('ZREM', keys.runs_with_status(fields[1]), run)
+  redis.call('ZADD', keys.runs_with_status(status), fields[2], run)
+  -- Only a hint to those who wait for the result, so a user without channels must not fail here.
+  if ENDED[status] or status == 'held' then redis.pcall('PUBLISH', keys.run(run), status) end
+end
+
+-- The caller wakes the run, or commits its first decisions.
+local function start_run(run)
+  append_input(run, '{"type":"run_started"}')
+  redis.call('HSET', keys.run(run), 'started_ms', now)
+  set_status(run, 'running')
+end
+
+local function end_run(run, retention_ms)
+  redis.call('HSET', keys.run(run), 'ended_ms', now)
+  redis.call('UNLINK', keys.secrets(run), keys.snapshot(run), keys.inbox(run), keys.inbox_index(run),
+    keys.taken(run), keys.skips(run))
+  redis.call('ZREM', keys.sent(CONTROL_QUEUE), run .. '|')
+  set_due(now + retention_ms, 'remove_run', run)
+end
+
+local function remove_run(run)
+  local fields = redis.call('HMGET', keys.run(run), 'workflow', 'status', 'digest')
+  if not fields[1] then return end
+  redis.call('ZREM', keys.runs, run)
+  redis.call('ZREM', keys.runs_of_workflow(fields[1]), run)
+  redis.call('ZREM', keys.runs_with_status(fields[2]), run)
+  redis.call('UNLINK', keys.run(run), keys.journal(run), keys.work(run))
+  release_plan(fields[3])
+end

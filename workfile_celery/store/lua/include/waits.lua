@@ -1,0 +1,132 @@
+-- Event waits. An event never goes to a wait directly: the wait is asked to settle, and takes the oldest
+-- match that its run has not taken, or expires. That one step decides every race between the two.
+-- An event's number is at least its time in microseconds, so numbers order events and date them.
+--#include deciders
+
+local WAITS_AT_ONCE = 100
+
+local function index_member(fingerprint, number)
+  return fingerprint .. '|' .. string.format('%017d', number)
+end
+
+local function indexed_after(index, fingerprint, from, count)
+  local numbers = redis.call(
+    'ZRANGEBYLEX', index, '[' .. index_member(fingerprint, from), '(' .. fingerprint .. '}', 'LIMIT', 0, count)
+  for position, member in ipairs(numbers) do numbers[position] = tonumber(string.sub(member, -17)) end
+  return numbers
+end
+
+-- Remembers the stretch that it skipped, so that a run's thousandth event costs what its first did.
+local function first_untaken(run, index, fingerprint, from)
+  local name = (index == keys.event_index and 'all|' or 'own|') .. fingerprint
+  local low, high = string.match(redis.call('HGET', keys.skips(run), name) or '', '^(%d+),(%d+)$')
+  low, high = tonumber(low), tonumber(high)
+  if low and low <= from and from <= high + 1 then from = high + 1 else low = from end
+  while true do
+    local number = indexed_after(index, fingerprint, from, 1)[1]
+    if not number or redis.call('SISMEMBER', keys.taken(run), number) == 0 then return number end
+    local furthest = tonumber(redis.call('HGET', keys.skips(run), 'furthest')) or 0
+    redis.call('HSET', keys.skips(run), name, int(low) .. ',' .. int(number), 'furthest', math.max(furthest, number))
+    from = number + 1
+  end
+end
+
+local function oldest_match(run, wait)
+  local oldest, from = math.huge, (wait.after or 0) + 1
+  for _, filter in ipairs(wait.filters) do
+    oldest = math.min(
+      oldest,
+      first_untaken(run, keys.event_index, filter.fingerprint, math.max(from, filter.since_ms * 1000)) or oldest,
+      first_untaken(run, keys.inbox_index(run), filter.fingerprint, from) or oldest,
+      first_untaken(run, keys.inbox_index(run), filter.pinned, from) or oldest)
+  end
+  return oldest
+end
+
+local function stored_wait(run, path)
+  local text = redis.call('HGET', keys.waits(run), path)
+  return text and cjson.decode(text)
+end
+
+local function unlisten(run, path)
+  local wait = stored_wait(run, path)
+  if not wait then return end
+  for _, filter in ipairs(wait.filters) do
+    redis.call('ZREM', keys.wait_index, filter.fingerprint .. '|' .. run .. '|' .. path)
+  end
+  redis.call('HDEL', keys.waits(run), path)
+  clear_due('wait', run, path)
+end
+
+-- Appends the wait's answer if it has one, and says which. The caller wakes the run.
+local function settle(run, path, wait)
+  local answer = '","path":"' .. path .. '","wait":' .. int(wait.serial)
+  local number = oldest_match(run, wait)
+  if number < (wait.until_ms and (wait.until_ms + 1) * 1000 or math.huge) then
+    local event = redis.call('HGET', keys.inbox(run), number)
+    if not event then
+      local broadcast = redis.call('HMGET', keys.event(int(number)), 'data', 'sealed')
+      event = broadcast[1]
+      keep_sealed(run, event, broadcast[2])
+    end
+    local deadline = wait.until_ms and ',"until_ms":' .. int(wait.until_ms) or ''
+    local input = '{"type":"event_received' .. answer .. ',"number":' .. int(number) .. deadline .. '}'
+    redis.call('SADD', keys.taken(run), number)
+    append(run, 'i', input, 't', now, 'p', event)
+    unlisten(run, path)
+    return 'received'
+  elseif wait.until_ms and wait.until_ms <= now then
+    append_input(run, '{"type":"wait_expired' .. answer .. '}')
+    unlisten(run, path)
+    return 'expired'
+  end
+end
+
+-- Returns 1 if the wait took an event.
+local function settle_and_wake(run, path)
+  local wait = stored_wait(run, path)
+  local answer = wait and settle(run, path, wait)
+  if answer then wake(run) end
+  return answer == 'received' and 1 or 0
+end
+
+local function settle_waits_of(run)
+  local woken = 0
+  for _, path in ipairs(redis.call('HKEYS', keys.waits(run))) do woken = woken + settle_and_wake(run, path) end
+  return woken
+end
+
+local function listen(run, path, text)
+  local wait = cjson.decode(text)
+  -- The decider's clock is an estimate, and an event that is already here must win. A wait that goes on
+  -- after declining an event keeps its deadline, or a flood of such events would put it off for ever.
+  if wait.until_ms and not wait.after then wait.until_ms = math.max(wait.until_ms, now) end
+  if settle(run, path, wait) then return end
+  redis.call('HSET', keys.waits(run), path, text)
+  for _, filter in ipairs(wait.filters) do
+    redis.call('ZADD', keys.wait_index, 0, filter.fingerprint .. '|' .. run .. '|' .. path)
+  end
+  if wait.until_ms then set_due(wait.until_ms, 'wait', run, path) end
+end
+
+local function release(run, number)
+  redis.call('SREM', keys.taken(run), number)
+  if number <= (tonumber(redis.call('HGET', keys.skips(run), 'furthest')) or 0) then
+    redis.call('DEL', keys.skips(run))
+  end
+  settle_waits_of(run)
+end
+
+-- Settles the waits under a fingerprint, from after `cursor`. What is left over becomes due for the beat.
+local function spread(fingerprint, cursor)
+  local prefix = fingerprint .. '|'
+  local members = redis.call(
+    'ZRANGEBYLEX', keys.wait_index, '(' .. prefix .. cursor, '(' .. fingerprint .. '}', 'LIMIT', 0, WAITS_AT_ONCE)
+  local woken = 0
+  for _, member in ipairs(members) do
+    cursor = string.sub(member, #prefix + 1)
+    woken = woken + settle_and_wake(string.match(cursor, '^([^|]*)|(.*)$'))
+  end
+  if #members == WAITS_AT_ONCE then set_due(now, 'spread', fingerprint, cursor) end
+  return woken, #members
+end

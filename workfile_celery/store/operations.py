@@ -1,0 +1,70 @@
+"""The engine's effects, as the operations that include/commit.lua carries out."""
+
+import msgspec
+
+from workfile_celery.engine import effects
+from workfile_celery.engine.inputs import RunCreated
+from workfile_celery.plan.values import Value
+from workfile_celery.store import messages
+from workfile_celery.store.codec import Codec, Packed
+from workfile_celery.store.fingerprints import filter_fingerprints
+
+
+def new_run(created: RunCreated, codec: Codec) -> dict[str, Value]:
+    """The parameter of `create_run` in include/runs.lua."""
+    run = {"id": created.run, "workflow": created.workflow, "digest": created.digest}
+    return run | {"created": codec.pack(created)} | ({"parent": created.parent} if created.parent else {})
+
+
+def operation(effect: effects.Effect, created: RunCreated, codec: Codec) -> dict[str, Value]:
+    match effect:
+        case effects.Dispatch():
+            return _dispatch(effect, created)
+        case effects.Close():
+            return {"op": "close", "attempt": messages.attempt_key(effect.path, effect.attempt)}
+        case effects.Revoke():
+            return {"op": "revoke", "attempt": messages.attempt_key(effect.path, effect.attempt)}
+        case effects.SetTimer(fired=fired):
+            return {"op": "set_timer", "input": msgspec.json.encode(fired).decode(), "due_ms": fired.due_ms}
+        case effects.ClearTimer(fired=fired):
+            return {"op": "clear_timer", "input": msgspec.json.encode(fired).decode()}
+        case effects.Listen():
+            return _listen(effect)
+        case effects.Unlisten():
+            return {"op": "unlisten", "path": effect.path}
+        case effects.Release():
+            return {"op": "release", "number": effect.number}
+        case effects.StartChild():
+            return {"op": "start_child", "run": new_run(effect.created, codec)}
+        case effects.Send():
+            return {"op": "send", "run": effect.run, "input": codec.pack(effect.input)}
+
+
+def _dispatch(effect: effects.Dispatch, created: RunCreated) -> dict[str, Value]:
+    queue = effect.action.queue or messages.DEFAULT_QUEUE
+    ref = messages.AttemptRef(
+        created.run,
+        created.workflow,
+        effect.path,
+        effect.attempt,
+        created.digest,
+        effect.action.name,
+        effect.connection,
+    )
+    return {
+        "op": "dispatch",
+        "attempt": ref.key,
+        "queue": queue,
+        "timeout_ms": "" if effect.timeout_ms is None else str(effect.timeout_ms),
+        "message": Packed(messages.attempt_message(ref, queue)),
+    }
+
+
+def _listen(effect: effects.Listen) -> dict[str, Value]:
+    filters = []
+    for wanted in effect.filters:
+        anywhere, pinned = filter_fingerprints(wanted, effect.path)
+        filters.append({"fingerprint": anywhere, "pinned": pinned, "since_ms": wanted.since_ms})
+    wait = {"serial": effect.wait, "filters": filters, "until_ms": effect.until_ms, "after": effect.after}
+    text = msgspec.json.encode({name: value for name, value in wait.items() if value is not None})
+    return {"op": "listen", "path": effect.path, "wait": text.decode()}

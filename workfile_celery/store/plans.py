@@ -1,0 +1,31 @@
+"""Plans, stored by digest for as long as a run or a deployment needs them."""
+
+from typing import Final
+
+import msgspec
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import canonical
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.store.codec import Packed
+from workfile_celery.store.events import learn_shapes
+from workfile_celery.store.store import Store
+
+_UNUSED_PLAN_MS: Final = 3_600_000
+
+
+def save_plan(store: Store, plan: Plan) -> str:
+    """Its digest. The plan expires unless a run or a deployment takes it up."""
+    digest = canonical.digest(plan)
+    learn_shapes(store, plan)
+    store.script(
+        "save_plan", digest=digest, plan=Packed(canonical.canonical_json(plan)), ttl_ms=_UNUSED_PLAN_MS
+    )
+    return digest
+
+
+def load_plan(store: Store, digest: str) -> Plan:
+    data = store.command("GET", store.keys("plan", digest))
+    if data is None:
+        raise WorkfileError("plan.not_found", f"The plan {digest} is not in Redis.")
+    return canonical.read_plan(msgspec.json.decode(data))

@@ -1,0 +1,82 @@
+"""Assembling the Lua scripts, and calling them with named parameters.
+
+A script reads its parameters from the table `p`. A `Packed` parameter travels as opaque arguments, because
+Lua's JSON would change its numbers and empty lists; `p` holds its position, for `data()` and `sealed()`.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Final
+
+import msgspec
+from redis import Redis
+from redis.exceptions import NoScriptError
+
+from workfile_celery.store import messages
+from workfile_celery.store.codec import Packed
+from workfile_celery.store.keys import LAYOUT, STORE_FORMAT, Keys
+
+LUA: Final = Path(__file__).parent / "lua"
+_INCLUDE: Final = re.compile(r"^--#include (\w+)\n", re.MULTILINE)
+_KEY: Final = re.compile(r"\bkeys\.(\w+)")
+
+
+class Scripts:
+    """`overrides` replaces includes by name, which is how tests control the clock."""
+
+    def __init__(self, redis: Redis, keys: Keys, overrides: Mapping[str, str] | None = None) -> None:
+        self._redis = redis
+        self._keys = keys
+        self._overrides = overrides or {}
+        self._assembled: dict[str, tuple[str, str]] = {}
+
+    def call(self, name: str, parameters: Mapping[str, object]) -> Any:
+        if name not in self._assembled:
+            source = self.source(name)
+            self._assembled[name] = source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+        source, sha = self._assembled[name]
+        arguments = _arguments(parameters)
+        try:
+            return self._redis.execute_command("EVALSHA", sha, 0, *arguments)  # type: ignore[no-untyped-call]
+        except NoScriptError:
+            return self._redis.execute_command("EVAL", source, 0, *arguments)  # type: ignore[no-untyped-call]
+
+    def source(self, name: str) -> str:
+        shebang, _, text = (LUA / f"{name}.lua").read_text(encoding="utf-8").partition("\n")
+        body = self._expand("--#include parameters\n" + text, set())
+        keys = [self._keys.as_lua(key) for key in LAYOUT if key in set(_KEY.findall(body))]
+        constants = [
+            f"local FORMAT = {STORE_FORMAT}",
+            f"local CONTROL_QUEUE = '{messages.CONTROL_QUEUE}'",
+            f"local DECIDE_MESSAGE = [==[{messages.decide_template().decode()}]==]",
+        ]
+        return "\n".join([shebang, "local keys = {}", *keys, *constants, body])
+
+    def _expand(self, text: str, seen: set[str]) -> str:
+        def include(match: re.Match[str]) -> str:
+            name = match[1]
+            if name in seen:
+                return ""
+            seen.add(name)
+            source = self._overrides.get(name) or (LUA / "include" / f"{name}.lua").read_text(
+                encoding="utf-8"
+            )
+            return self._expand(source, seen) + "\n"
+
+        return _INCLUDE.sub(include, text)
+
+
+def _arguments(parameters: Mapping[str, object]) -> Sequence[bytes]:
+    arguments = [b""]
+
+    def set_aside(packed: object) -> int:
+        assert isinstance(packed, Packed)
+        arguments.extend((packed.data, packed.sealed))
+        return len(arguments) - 1
+
+    # Lua's null is truthy, so None is left out instead.
+    given = {name: value for name, value in parameters.items() if value is not None}
+    arguments[0] = msgspec.json.encode(given, enc_hook=set_aside)
+    return arguments

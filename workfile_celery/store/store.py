@@ -1,0 +1,106 @@
+"""The connection to Redis, and what is done when it fails."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Final, TypeVar
+from urllib.parse import urlsplit
+
+from redis import Redis, exceptions
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.store.codec import Codec
+from workfile_celery.store.keys import Keys
+from workfile_celery.store.scripts import Scripts
+
+T = TypeVar("T")
+
+FOREVER: Final = math.inf
+_log: Final = logging.getLogger("workfile.store")
+_PASSING_REPLIES: Final = ("BUSY", "MISCONF", "MASTERDOWN", "NOREPLICAS")
+
+
+class StoreUnavailable(WorkfileError):
+    """Redis did not answer. A script that was sent may or may not have run."""
+
+
+class Store:
+    """Every call is safe to send twice, and is resent for up to `patience_s` while Redis is away."""
+
+    def __init__(
+        self,
+        url: str,
+        namespace: str,
+        secret_key: str | None = None,
+        *,
+        patience_s: float = 1.0,
+        overrides: Mapping[str, str] | None = None,
+    ) -> None:
+        self.address = address_of(url)
+        try:
+            # redis-py's own retries would hide an outage, which the beat must notice.
+            self.redis: Any = Redis.from_url(
+                url, socket_connect_timeout=3, socket_timeout=5, retry=Retry(NoBackoff(), 0), protocol=2
+            )
+        except (ValueError, TypeError):
+            raise WorkfileError(
+                "project.settings", "WORKFILE_REDIS_URL has an option that is not valid."
+            ) from None
+        self.keys = Keys(namespace)
+        self.codec = Codec(secret_key)
+        self.scripts = Scripts(self.redis, self.keys, overrides)
+        self._patience_s = patience_s
+
+    def script(self, name: str, /, **parameters: object) -> Any:
+        return self.send(lambda: self.scripts.call(name, parameters))
+
+    def command(self, *words: object) -> Any:
+        return self.send(lambda: self.redis.execute_command(*words))
+
+    def send(self, call: Callable[[], T]) -> T:
+        began, pause_s = time.monotonic(), 0.02
+        while True:
+            try:
+                return call()
+            except exceptions.RedisError as error:
+                refusal = self._refusal(error)
+            if not isinstance(refusal, StoreUnavailable) or time.monotonic() - began >= self._patience_s:
+                raise refusal
+            if self._patience_s == FOREVER and pause_s == 0.02:
+                _log.warning("%s Trying again until it answers.", refusal)
+            time.sleep(pause_s)
+            pause_s = min(pause_s * 2, 0.25)
+
+    def now_ms(self) -> int:
+        return int(self.script("now"))
+
+    def close(self) -> None:
+        self.redis.close()
+
+    def _refusal(self, error: exceptions.RedisError) -> WorkfileError:
+        where = f"Redis at {self.address}"
+        if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError):
+            return StoreUnavailable("redis.unreachable", f"{where} refused the credentials: {error}")
+        if isinstance(error, exceptions.OutOfMemoryError):
+            return WorkfileError("redis.full", f"{where} is out of memory, so nothing new was accepted.")
+        passing = (
+            exceptions.ConnectionError,
+            exceptions.TimeoutError,
+            exceptions.ReadOnlyError,
+            exceptions.MasterDownError,
+            exceptions.InvalidResponse,
+        )
+        if isinstance(error, passing) or str(error).startswith(_PASSING_REPLIES):
+            return StoreUnavailable("redis.unreachable", f"{where} cannot be reached: {error}")
+        if "near '#'" in str(error):
+            return WorkfileError("redis.unsupported", f"{where} is too old; version 7.0 or later is needed.")
+        return WorkfileError("redis.error", f"{where} answered with an error: {error}")
+
+
+def address_of(url: str) -> str:
+    """Where the server is, without the credentials or options of its URL."""
+    parts = urlsplit(url)
+    return parts.path if parts.scheme == "unix" else parts.netloc.rpartition("@")[2] + parts.path.rstrip("/")

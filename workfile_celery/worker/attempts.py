@@ -1,0 +1,136 @@
+"""The task of one attempt: check that it can run here, claim it, call the action, store what happened."""
+
+import itertools
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from workfile_celery.engine.inputs import AttemptFailed, AttemptOutcome, AttemptWithdrawn, Event
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import times
+from workfile_celery.plan.conform import Mismatch, conformer
+from workfile_celery.plan.manifest import ActionManifest
+from workfile_celery.plan.types import JSON
+from workfile_celery.plan.values import Fault, Value, check_size, reveal
+from workfile_celery.project.connections import OpenConnection
+from workfile_celery.runtime import claims, decider
+from workfile_celery.runtime.claims import Claim, Work
+from workfile_celery.runtime.scrubbing import Scrubber
+from workfile_celery.sdk import ActionError, Context
+from workfile_celery.sdk.actions import BoundAction
+from workfile_celery.store import events
+from workfile_celery.store.codec import missing_key
+from workfile_celery.store.messages import AttemptRef
+from workfile_celery.worker import interrupts, logs
+from workfile_celery.worker.outcomes import Outcomes
+from workfile_celery.worker.process import WorkerProcess
+
+
+def perform(process: WorkerProcess, ref: AttemptRef) -> None:
+    runtime = process.runtime
+    try:
+        action = _action(process, ref)
+        connection = process.project.open_connection(ref.action.partition(".")[0], ref.connection)
+    except WorkfileError as refusal:
+        decider.decline(runtime, ref.run, refusal, ref.key)
+        return
+    claim = Claim(ref)
+    with process.leases.keeping(claim):
+        if work := claims.take(runtime, claim, process.name):
+            claims.finish(runtime, claim, _call(process, claim, work, action, connection))
+
+
+def _action(process: WorkerProcess, ref: AttemptRef) -> BoundAction:
+    programs = process.runtime.programs
+    plan = programs.plan(ref.digest)
+    if not process.runtime.store.codec.has_key and programs.declares_sensitive(ref.digest):
+        raise missing_key()
+    action = process.project.action(ref.action)
+    if action is None:
+        raise WorkfileError(
+            "unsupported.feature", f"Worker {process.name} does not have the action {ref.action}."
+        )
+    if difference := _difference(plan.actions[ref.action], action.manifest):
+        message = f"On worker {process.name}, {ref.action} is not what the plan pinned: {difference}."
+        raise WorkfileError("unsupported.feature", message)
+    return action
+
+
+def _difference(pinned: ActionManifest, here: ActionManifest) -> str | None:
+    """What would make it wrong to run this worker's action for the plan."""
+    if pinned.version.partition(".")[0] != here.version.partition(".")[0]:
+        return f"its version is {here.version}, not {pinned.version}"
+    if pinned.effect == "read" and here.effect == "write":
+        return "it writes"
+    if pinned.safe_to_repeat and not here.safe_to_repeat:
+        return "it is not safe to repeat"
+    if unknown := pinned.input.fields.keys() - here.input.fields.keys():
+        return f"it has no argument {min(unknown)}"
+    needed = {name for name, field in here.input.fields.items() if field.required}
+    return f"it needs the argument {min(new)}" if (new := needed - pinned.input.fields.keys()) else None
+
+
+def _call(
+    process: WorkerProcess, claim: Claim, work: Work, action: BoundAction, connection: OpenConnection
+) -> AttemptOutcome:
+    runtime, ref = process.runtime, claim.ref
+    sensitive = runtime.programs.may_meet_secrets(ref.digest)
+    given = [work.arguments, work.created.inputs, work.created.payload] if sensitive else None
+    scrubber = Scrubber(given, connection.secrets, connection.credentials)
+    context = _context(process, ref, work, connection, scrubber)
+    outcomes = Outcomes(ref, action.manifest, work, scrubber, context.log, runtime.lease_ms)
+    arguments = reveal(work.arguments) if sensitive else work.arguments
+    if not claims.still_holds(runtime, claim):
+        return AttemptWithdrawn(ref.step, ref.attempt)
+    left_s = None
+    if work.timeout_ms is not None:
+        left_s = work.timeout_ms / 1000 - (runtime.clock.monotonic() - claim.claimed_at)
+        if left_s <= 0:
+            message = "The timeout passed before the action was called."
+            return AttemptFailed(ref.step, ref.attempt, "action.timeout", message, retryable=True)
+    # A write is left to finish even when nobody waits for it, since its result can still lift a hold.
+    abandonable = claim if action.manifest.effect == "read" else None
+    with logs.scrubbed_by(scrubber):
+        try:
+            with interrupts.interruptible(left_s, abandonable):
+                result = action.call(context, arguments)
+        except interrupts.Interrupted:
+            return outcomes.interrupted(lost=claim.stale)
+        except (Exception, SystemExit) as error:
+            return outcomes.raised(error)
+        return outcomes.returned(result)
+
+
+def _context(
+    process: WorkerProcess, ref: AttemptRef, work: Work, connection: OpenConnection, scrubber: Scrubber
+) -> Context:
+    runtime = process.runtime
+    emitted: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
+
+    def emit(name: str, payload: Value) -> None:
+        try:
+            check_size(payload, work.limits.value_bytes)
+            conformer(JSON)([name, payload])
+        except Fault as fault:
+            raise ActionError(fault.code, fault.message) from None
+        except Mismatch as mismatch:
+            raise ActionError("action.input", mismatch.describe("The event")) from None
+        # The id leaves the attempt out, so that a step publishes once however often it is attempted.
+        event_id = f"{ref.run} {ref.step} {next(emitted[name])}"
+        event = Event(name, scrubber.data(payload))
+        events.publish(
+            runtime.store, event, id=event_id, retention_ms=runtime.retention.events_ms, from_run=True
+        )
+
+    def now() -> datetime:
+        return times.EPOCH + timedelta(milliseconds=runtime.store.now_ms())
+
+    return Context(
+        run_id=ref.run,
+        workflow=ref.workflow,
+        step=ref.step,
+        attempt=ref.attempt,
+        connection=connection.value,
+        log=logs.StepLog(ref.run, ref.workflow, ref.step, ref.attempt),
+        emit=emit,
+        now=now,
+    )

@@ -1,0 +1,70 @@
+"""Freeing a worker's slot from an action whose result nobody waits for, where the pool allows.
+
+The engine enforces timeouts on every pool. Only one that runs each action in a process's main thread
+(prefork, solo) can also stop the action.
+"""
+
+import faulthandler
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Final
+
+# How long an interrupted action has to clean up before its process is ended.
+_GRACE_S: Final = 5.0
+_LONGEST_TIMER_S: Final = 10_000_000.0
+
+
+class Interrupted(BaseException):
+    """Not an `Exception`, so that an action's own handlers do not swallow it."""
+
+
+class _Process:
+    enabled = False
+    # Where the watchdog writes. None unless the process is a pool child, which may be ended and replaced.
+    stderr: int | None = None
+    calling = False
+    abandonable: object = None
+
+
+def enable(*, own_process: bool) -> None:
+    _Process.enabled = True
+    _Process.stderr = os.dup(2) if own_process else None
+    signal.signal(signal.SIGALRM, _interrupt)
+
+
+def _interrupt(*_: object) -> None:
+    if _Process.calling:
+        _Process.calling = False
+        raise Interrupted
+
+
+@contextmanager
+def interruptible(timeout_s: float | None, abandonable: object) -> Iterator[None]:
+    """Raise `Interrupted` in the block at the timeout, or on `abandon(abandonable)`."""
+    if not _Process.enabled:
+        yield
+        return
+    timed = timeout_s is not None and timeout_s < _LONGEST_TIMER_S
+    try:
+        _Process.calling, _Process.abandonable = True, abandonable
+        if timeout_s is not None and timed:
+            signal.signal(signal.SIGALRM, _interrupt)
+            signal.setitimer(signal.ITIMER_REAL, timeout_s)
+            if _Process.stderr is not None:
+                # This watchdog needs no interpreter lock, so it also ends an action that is stuck in C.
+                faulthandler.dump_traceback_later(timeout_s + _GRACE_S, file=_Process.stderr, exit=True)
+        yield
+    finally:
+        _Process.calling, _Process.abandonable = False, None
+        if timed:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            faulthandler.cancel_dump_traceback_later()
+
+
+def abandon(abandonable: object) -> None:
+    main = threading.main_thread().ident
+    if _Process.abandonable is abandonable and main is not None:
+        signal.pthread_kill(main, signal.SIGALRM)

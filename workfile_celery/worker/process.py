@@ -1,0 +1,21 @@
+"""What each process of a worker holds."""
+
+import os
+import socket
+
+from workfile_celery.project import Project
+from workfile_celery.project.settings import Settings
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.store.store import FOREVER, Store
+from workfile_celery.worker.leases import LeaseKeeper
+
+
+class WorkerProcess:
+    def __init__(self, project: Project, settings: Settings) -> None:
+        assert settings.redis_url is not None
+        # A worker never gives up on Redis: the result in its hands may be the only record of a payment.
+        store = Store(settings.redis_url, settings.namespace, settings.secret_key, patience_s=FOREVER)
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.project = project
+        self.runtime = Runtime(store, settings.lease_ms, project.retention)
+        self.leases = LeaseKeeper(self.runtime)
