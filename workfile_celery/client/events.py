@@ -52,11 +52,11 @@ def _check_digest(session: Session, run: str, digest: str) -> None:
 
 
 def _subscribed_step(session: Session, run: str, path: str, name: str) -> str:
-    """The step that holds the subscription. A state's entry, such as `awaiting[2]`, stands for its machine."""
+    """The step with the subscription. A state's entry, such as `awaiting[2]`, stands for its machine."""
     progress = Progress(session.runtime, run)
     progress.refresh()
     state = progress.state
-    subscribed = {}
+    subscribed: dict[str, str] = {}
     for step in state.steps.values():
         if step.wait and any(wanted.event_name == name for wanted in step.wait.filters.values()):
             entries = [scope for scope in step.open if scope != step.path]

@@ -9,7 +9,7 @@ from workfile_celery.runtime import views
 
 
 class RunFailed(WorkfileError):
-    """The run failed or was cancelled. `error` is `{step, code, message, details}`, or None if cancelled."""
+    """The run failed, with `error` as `{step, code, message, details}`, or it was cancelled."""
 
     def __init__(self, run_id: str, status: str, error: dict[str, Any] | None) -> None:
         if error is None:
@@ -43,6 +43,8 @@ class Run:
         or a late result can still finish it. The run goes on whether or not anyone waits.
         """
         run = waiting.wait_for(self._session, self.id, timeout, until_held=False)
+        if run is None:
+            raise TimeoutError(f"Redis at {self._session.store.address} did not answer within {timeout} s.")
         if run.status == "succeeded":
             return run.outputs
         if run.status in views.ENDED:

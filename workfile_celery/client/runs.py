@@ -58,8 +58,8 @@ def resolve(
     assert progress.state.created is not None
     engine = Run(session.runtime.programs.of(progress.state.created), progress.state)
     if (how == "retry" and not can_retry(step)) or (how == "value" and step.path == ROOT):
-        message = f"{path} cannot be {'run again, for its steps would repeat' if how == 'retry' else 'given a value'}."
-        raise WorkfileError("run.unresolvable", f"{message} Fail it, or cancel the run.")
+        asked = "run again, for its steps would repeat" if how == "retry" else "given a value"
+        raise WorkfileError("run.unresolvable", f"{path} cannot be {asked}. Fail it, or cancel the run.")
     if how == "value":
         declared = _binding_type(engine, step)
         value = invocation.checked(engine.program, declared, value, engine.limits, "value", "action.output")

@@ -58,6 +58,14 @@ class Session:
         assert settings.redis_url is not None
         return Store(settings.redis_url, settings.namespace, settings.secret_key, patience_s=patience_s)
 
+    def check_reachable(self) -> None:
+        """For a process that would wait for ever on a mistyped address. Redis may just be starting."""
+        store = self.new_store(patience_s=3.0)
+        try:
+            store.now_ms()
+        finally:
+            store.close()
+
     def need_fleet(self) -> None:
         """Call it before waiting on a run: the embedded stack starts its worker and beat only then."""
         _ = self.settings

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Final
 
-from redis import RedisError
+from redis.exceptions import NoPermissionError, RedisError
 
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
@@ -18,29 +18,24 @@ from workfile_celery.store.store import StoreUnavailable
 _LOOK_AGAIN_S: Final = 1.0
 
 
-def wait_for(session: Session, run: str, timeout_s: float | None, *, until_held: bool) -> RunSummary:
-    """The run once it has ended, or is held if `until_held`, or as it is when the time is up.
+def wait_for(session: Session, run: str, timeout_s: float | None, *, until_held: bool) -> RunSummary | None:
+    """The run once it has ended, or is held if `until_held`, or as it was last seen when the time is up.
 
-    Once the run has been seen, an outage of Redis is waited out: the run itself survives one.
+    An outage of Redis is waited out, since the run itself survives one. None: Redis never answered.
     """
     awaited = (*ENDED, "held") if until_held else ENDED
     give_up_at = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
-    summary = views.summary(session.store, run)
-    if summary.status in awaited:
-        return summary
-    session.need_fleet()
+    summary = None
     while True:
         with suppress(RedisError, StoreUnavailable), _notifications(session, run) as notified:
             while (summary := views.summary(session.store, run)).status not in awaited:
+                session.need_fleet()
+                check_fleet(session)
                 if (left_s := give_up_at - time.monotonic()) <= 0:
-                    return summary
-                if not notified(min(left_s, _LOOK_AGAIN_S)):
-                    check_fleet(session)
+                    break
+                notified(min(left_s, _LOOK_AGAIN_S))
             return summary
-        with suppress(StoreUnavailable):
-            # Channels may be closed to this user, in which case this is all the looking there is.
-            summary = views.summary(session.store, run)
-        if summary.status in awaited or time.monotonic() >= give_up_at:
+        if time.monotonic() >= give_up_at:
             return summary
         check_fleet(session)
         time.sleep(0.1)
@@ -53,7 +48,9 @@ def _notifications(session: Session, run: str) -> Iterator[Callable[[float], boo
     connection = pool.get_connection()
     try:
         connection.send_command("SUBSCRIBE", session.store.keys("run", run))
-        connection.read_response()
+        # A user without channels is refused, and then only looks again from time to time.
+        with suppress(NoPermissionError):
+            connection.read_response()
         yield lambda timeout_s: connection.can_read(timeout_s) and bool(connection.read_response())
         connection.send_command("UNSUBSCRIBE")
         while connection.read_response()[0] != b"unsubscribe":

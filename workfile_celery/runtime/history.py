@@ -38,23 +38,23 @@ class History:
             self.more = record.more
             for turn in record.turns:
                 taken = self.waiting.popleft() if turn.takes_input else None
-                yield Turn(turn.at_ms, taken and taken.input, turn.decisions), (taken or turn).at_ms
+                yield Turn(turn.at_ms, taken.input if taken else None, turn.decisions), (taken or turn).at_ms
 
 
 def lines_of(turn: Turn, accepted_ms: int) -> Iterator[dict[str, Value]]:
     at = times.timestamp_at(turn.at_ms)
     if turn.input is not None:
-        yield {"at": at, **_fields(turn.input), "accepted_at": times.timestamp_at(accepted_ms)}
+        yield {"at": at, **entry_fields(turn.input), "accepted_at": times.timestamp_at(accepted_ms)}
     for decision in turn.decisions:
-        yield {"at": at, **_fields(decision)}
+        yield {"at": at, **entry_fields(decision)}
 
 
 def waiting_line(accepted: records.Accepted) -> dict[str, Value]:
     at = times.timestamp_at(accepted.at_ms)
-    return {"at": at, **_fields(accepted.input), "accepted_at": at, "pending": True}
+    return {"at": at, **entry_fields(accepted.input), "accepted_at": at, "pending": True}
 
 
-def _fields(entry: Entry) -> dict[str, Value]:
+def entry_fields(entry: Entry) -> dict[str, Value]:
     fields: dict[str, Value] = msgspec.to_builtins(entry, enc_hook=conceal)
     # Storage leaves defaults out, but a reader should not have to know them.
     spelt_out = {name: getattr(entry, name) for name in ("outcome", "status") if hasattr(entry, name)}

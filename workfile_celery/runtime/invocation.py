@@ -1,9 +1,12 @@
 """Checking what a run would start with. A rejection here means that there is no run."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from workfile_celery.engine.program import Program
 from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.yaml import strict_json
+from workfile_celery.plan import types
 from workfile_celery.plan.conform import Mismatch, with_absent_as_null
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.types import Type
@@ -28,6 +31,20 @@ def checked_inputs(program: Program, given: Value, limits: Limits) -> dict[str, 
     return with_absent_as_null(
         declared, checked(program, declared, given, limits, "inputs", "invocation.inputs")
     )
+
+
+def inputs_from_text(workflow: Workflow, texts: Mapping[str, str]) -> dict[str, Value]:
+    """Text stays text for an input of a textual type, so that `007` and `true` can be strings."""
+    inputs: dict[str, Value] = dict(texts)
+    for name, text in texts.items():
+        field = workflow.inputs.fields.get(name)
+        declared = types.erase(field.type) if field else types.STRING
+        declared = declared.inner if isinstance(declared, types.Nullable) else declared
+        if not isinstance(declared, types.String | types.Enum | types.Timestamp | types.Duration):
+            # What is not JSON is left as text, which its type then takes or refuses by name.
+            with suppress(ValueError, RecursionError, Fault):
+                inputs[name] = strict_json(text)
+    return inputs
 
 
 def checked_payload(program: Program, entry: TriggerEntry, given: Value, limits: Limits) -> Value:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from msgspec import UNSET
@@ -25,6 +26,8 @@ from workfile_celery.store.plans import save_plan
 @dataclass(frozen=True)
 class Request:
     inputs: Value = field(default_factory=dict, repr=False)
+    # Further inputs, as typed on a command line.
+    input_texts: Mapping[str, str] = field(default_factory=dict, repr=False)
     entry: str | None = None
     payload: Value = field(default=UNSET, repr=False)
     dry_run: bool = False
@@ -42,7 +45,10 @@ class Invocation:
 
 
 def check_request(program: Program, request: Request, limits: Limits, now_ms: int) -> Invocation:
-    inputs = invocation.checked_inputs(program, request.inputs, limits)
+    supplied = request.inputs
+    if isinstance(supplied, dict):
+        supplied = supplied | invocation.inputs_from_text(program.workflow, request.input_texts)
+    inputs = invocation.checked_inputs(program, supplied, limits)
     if not program.workflow.triggers and request.entry is None and request.payload is UNSET:
         return Invocation(inputs)
     entry = invocation.select_entry(program.workflow, request.entry)

@@ -1,0 +1,57 @@
+"""The table of commands, and the one place where a refusal becomes a message and an exit code."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+import typer
+
+from workfile_celery.cli import authoring, fleet, inspecting, operating, running
+from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_json, print_refusal, use_utf8
+from workfile_celery.errors import WorkfileError
+
+_PANELS: dict[str, list[Callable[..., object]]] = {
+    "Author": [authoring.validate, authoring.plan],
+    "Run": [running.run, operating.emit],
+    "Inspect": [inspecting.runs, inspecting.show, inspecting.history, inspecting.replay],
+    "Repair": [operating.cancel, operating.resolve],
+    "Fleet": [fleet.worker, fleet.beat],
+}
+
+app = typer.Typer(
+    name="workfile",
+    help="Durable, typed workflows on Celery and Redis.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_panel)(_command)
+
+
+def run_command_line() -> NoReturn:
+    use_utf8()
+    as_json = "--json" in sys.argv[1:]
+    try:
+        code = app(prog_name="workfile", standalone_mode=False)
+        sys.stdout.flush()
+    except WorkfileError as refusal:
+        print_refusal(refusal, as_json=as_json)
+        code = REFUSED
+    except (typer.Abort, KeyboardInterrupt):
+        code = INTERRUPTED
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python would complain again when it exits.
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    except typer.TyperException as misuse:
+        if as_json:
+            print_json({"error": {"code": "usage", "message": misuse.format_message()}})
+        if len(sys.argv) > 1:
+            print_refusal(WorkfileError("usage", f"{misuse.format_message()} See --help."), as_json=False)
+        code = REFUSED
+    sys.exit(code)

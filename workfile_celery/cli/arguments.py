@@ -1,0 +1,90 @@
+"""Options that several commands share, and reading the data that arguments name."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+import typer
+
+from workfile_celery.errors import WorkfileError
+
+if TYPE_CHECKING:
+    from workfile_celery.client.session import Session
+    from workfile_celery.plan.limits import Limits
+
+JsonFlag: TypeAlias = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+RunId: TypeAlias = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
+DATA_HELP = "JSON text, @file (JSON or YAML), or - for standard input."
+
+# Indentation can make a file much larger than the value in it.
+_FILE_GROWTH = 8
+
+
+def open_session() -> "Session":
+    from workfile_celery.client.session import Session
+
+    for word in sys.argv[1:]:
+        # A path may be any bytes, but nothing else that is not text can be stored or looked up.
+        if not _is_text(word) and not os.path.lexists(word.removeprefix("@")):
+            raise WorkfileError("usage", "An argument is not valid UTF-8.")
+    return Session()
+
+
+def _is_text(word: str) -> bool:
+    return word.encode(errors="replace").decode() == word
+
+
+def read_data(argument: str, option: str, limits: "Limits") -> Any:
+    from workfile_celery.formats.yaml import load_data
+
+    if argument == "-" or argument.startswith("@"):
+        name = argument.removeprefix("@")
+        return load_data(read_file(name, limits.value_bytes * _FILE_GROWTH), origin_of(name), limits)
+    return load_data(os.fsencode(argument), option, limits)
+
+
+def origin_of(name: str) -> str:
+    return "(standard input)" if name == "-" else name
+
+
+def read_file(name: str, limit_bytes: int) -> bytes:
+    from workfile_celery.formats.files import Unreadable, read_bounded
+
+    try:
+        if name == "-":
+            data = sys.stdin.buffer.read(limit_bytes + 1)
+        else:
+            data = read_bounded(Path(name).expanduser(), limit_bytes, regular_only=False)
+    except Unreadable as reason:
+        raise WorkfileError("usage", f"{name}: {reason}") from None
+    if len(data) > limit_bytes:
+        raise WorkfileError("usage", f"{origin_of(name)} is larger than {limit_bytes} bytes.")
+    return data
+
+
+def json_lines(name: str, limit_bytes: int) -> Iterator[tuple[int, Any]]:
+    """Each line's number and value. The first bad line is refused."""
+    from workfile_celery.formats.text import UndecodableText, decode_text
+    from workfile_celery.formats.yaml import strict_json
+    from workfile_celery.plan.values import Fault
+
+    try:
+        text = decode_text(read_file(name, limit_bytes))
+    except UndecodableText as problem:
+        raise WorkfileError("document.syntax", f"{origin_of(name)}: {problem}") from None
+    for number, line in enumerate(text.split("\n"), start=1):
+        try:
+            if line.strip():
+                yield number, strict_json(line)
+        except (ValueError, RecursionError, Fault):
+            raise WorkfileError(
+                "document.syntax", f"{origin_of(name)}:{number}: This line is not JSON."
+            ) from None
+
+
+def names_a_file(target: str) -> bool:
+    """Otherwise it is a workflow's name, or a run's id."""
+    suffixes = (".yaml", ".yml", ".json", ".jsonl")
+    return os.sep in target or target.lower().endswith(suffixes) or os.path.isfile(target)  # noqa: PTH113

@@ -1,0 +1,64 @@
+"""Commands that work on files, offline."""
+
+import enum
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workfile_celery.cli.arguments import JsonFlag
+from workfile_celery.cli.output import FAILED, as_json, print_json, say, wants_colour
+
+
+class Format(enum.StrEnum):
+    text = "text"
+    json = "json"
+    github = "github"
+
+
+def validate(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", readable=False)],
+    format: Annotated[
+        Format, typer.Option(help="github writes annotations for GitHub Actions.")
+    ] = Format.text,
+    json: JsonFlag = False,
+) -> int:
+    """Check workflows without running them.
+
+    Example: workfile validate orders.yaml refunds.yaml
+    """
+    from workfile_celery.client.sources import check_file
+    from workfile_celery.formats import rendering
+    from workfile_celery.project import load_project
+
+    project = load_project()
+    reports = [check_file(project, path) for path in files]
+    if json or format is Format.json:
+        print_json(rendering.render_json(reports))
+    else:
+        for report in reports:
+            if format is Format.github:
+                print(rendering.render_github(report), end="")
+            elif report.diagnostics:
+                print(rendering.render_text(report, colour=wants_colour(sys.stdout)))
+        sys.stdout.flush()
+        for report in reports:
+            say(f"{report.file}: {report.verdict}")
+    return 0 if all(report.verdict == "valid" for report in reports) else FAILED
+
+
+def plan(file: Annotated[Path, typer.Argument(readable=False)], json: JsonFlag = False) -> None:
+    """Print a workflow's canonical plan and its digest. `run` and `deploy` accept what it prints.
+
+    Example: workfile plan orders.yaml > orders.plan.json
+    """
+    from json import loads
+
+    from workfile_celery.client.sources import plan_of
+    from workfile_celery.plan import canonical
+    from workfile_celery.project import load_project
+
+    compiled = plan_of(load_project(), file)
+    printed = {"digest": canonical.digest(compiled), "plan": loads(canonical.canonical_json(compiled))}
+    print(as_json(printed, indent=None if json else 2))

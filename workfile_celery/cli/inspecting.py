@@ -1,0 +1,163 @@
+"""Commands that read runs."""
+
+import enum
+import itertools
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from workfile_celery.cli.arguments import JsonFlag, RunId, json_lines, names_a_file, open_session, origin_of
+from workfile_celery.cli.output import FAILED, as_json, print_json, print_json_line, print_table, safe, say
+
+_LARGEST_HISTORY_BYTES = 2**31
+_WIDEST_FIELD = 100
+
+
+class Status(enum.StrEnum):
+    queued = "queued"
+    running = "running"
+    waiting = "waiting"
+    held = "held"
+    succeeded = "succeeded"
+    failed = "failed"
+    cancelled = "cancelled"
+
+
+def runs(
+    workflow: Annotated[str | None, typer.Option(help="Only this workflow's.")] = None,
+    status: Annotated[Status | None, typer.Option(case_sensitive=False)] = None,
+    limit: Annotated[int, typer.Option(min=1, max=sys.maxsize, help="At most this many.")] = 1000,
+    json: JsonFlag = False,
+) -> None:
+    """List runs, newest first.
+
+    Example: workfile runs --workflow orders --status held
+    """
+    from workfile_celery.runtime.views import list_runs
+
+    with open_session() as session:
+        matching = list_runs(session.store, workflow, status and status.value)
+        found = list(itertools.islice(matching, limit))
+        if next(matching, None):
+            say(f"These are the newest {limit}; raise --limit for more.")
+    if json:
+        print_json(found)
+    elif found:
+        rows = ((r.id, r.workflow, r.status, r.created_at, r.error and r.error["code"]) for r in found)
+        print_table(("run", "workflow", "status", "created", "error"), rows)
+    else:
+        say("No runs.")
+
+
+def show(run: RunId, json: JsonFlag = False) -> None:
+    """Show a run, its steps, and what it waits for.
+
+    Example: workfile show 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55
+    """
+    from workfile_celery.cli.watching import detail, verdict
+    from workfile_celery.runtime.progress import Progress
+
+    with open_session() as session:
+        view = Progress(session.runtime, run).refresh()
+    if json:
+        print_json(view)
+        return
+    facts = {
+        "run": view.id + " (dry run)" * view.dry_run,
+        "workflow": view.workflow,
+        "digest": view.digest,
+        "status": view.status,
+        "parent": view.parent,
+        "started": view.started_at,
+        "ended": view.ended_at,
+        "inputs": view.inputs and as_json(view.inputs),
+        "trigger": view.entry and f"{view.entry} {as_json(view.payload)}",
+        "outputs": view.status == "succeeded" and as_json(view.outputs),
+    }
+    print(*(f"{name:<9} {safe(fact)}" for name, fact in facts.items() if fact), sep="\n", end="\n\n")
+    if view.steps:
+        print_table(("step", "outcome", "detail"), ((s.path, s.outcome, detail(s)) for s in view.steps))
+        print()
+    print(*map(safe, verdict(view).split("\n")), sep="\n")
+
+
+def history(
+    run: RunId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    text: Annotated[
+        bool, typer.Option("--text", help="A line of text for each entry, as on a terminal.")
+    ] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Print a run's journal as JSON lines, which `replay` accepts.
+
+    Example: workfile history 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55 --follow
+    """
+    from workfile_celery.client.waiting import check_fleet
+    from workfile_celery.engine.decisions import RunEnded
+    from workfile_celery.runtime.history import History, lines_of, waiting_line
+
+    write = _print_entry if not json and (text or sys.stdout.isatty()) else print_json_line
+    with open_session() as session:
+        journal, ended = History(session.store, run), False
+        while True:
+            for turn, accepted_ms in journal.read():
+                ended = any(isinstance(decision, RunEnded) for decision in turn.decisions)
+                for line in lines_of(turn, accepted_ms):
+                    write(line)
+            if ended or not follow:
+                break
+            sys.stdout.flush()
+            session.need_fleet()
+            check_fleet(session)
+            time.sleep(0.2)
+        for accepted in journal.waiting:
+            write(waiting_line(accepted))
+
+
+def _print_entry(line: dict[str, Any]) -> None:
+    skipped = ("at", "type", "path", "accepted_at", "binds", "digest")
+    fields = ((name, as_json(value)) for name, value in line.items() if name not in skipped)
+    rest = " ".join(
+        f"{name}={text[:_WIDEST_FIELD]}{'…' * (len(text) > _WIDEST_FIELD)}" for name, text in fields
+    )
+    clock = f"{line['at'][11:19]}.{line['at'][20:-1]:0<3}"
+    print(safe(f"{clock}  {line['type']:<18} {line.get('path') or '':<20} {rest}".rstrip()))
+
+
+def replay(
+    target: Annotated[str, typer.Argument(metavar="RUN|FILE", help="A run's id, or its exported history.")],
+    against: Annotated[
+        Path | None, typer.Option(readable=False, help="Use this file, not the run's plan.")
+    ] = None,
+    json: JsonFlag = False,
+) -> int:
+    """Derive a run again from its recorded results, with no effects, and name the first difference.
+
+    Example: workfile replay 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55 --against orders.yaml
+    """
+    from workfile_celery.client import replays
+    from workfile_celery.runtime.history import entry_fields, turns_from_lines
+
+    with open_session() as session:
+        if target == "-" or names_a_file(target):
+            turns = turns_from_lines(json_lines(target, _LARGEST_HISTORY_BYTES), origin_of(target))
+            replayed = replays.replay_turns(session, turns, against)
+        else:
+            replayed = replays.replay_run(session, target, against)
+    found, difference = replayed.divergence, None
+    if found:
+        recorded, derived = (entry and entry_fields(entry) for entry in (found.recorded, found.derived))
+        difference = {"step": found.path, "recorded": recorded, "derived": derived}
+    if json:
+        print_json({"run": replayed.run, "matches": found is None, "difference": difference})
+    elif difference:
+        print(f"The replay differs at {difference['step']}.")
+        for side in ("recorded", "derived"):
+            print(f"  {side + ':':<9} {as_json(difference[side]) if difference[side] else 'nothing more'}")
+    else:
+        print(f"The replay matches all {replayed.decisions} decisions.")
+    return FAILED if found else 0

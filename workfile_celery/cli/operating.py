@@ -1,0 +1,85 @@
+"""Commands that tell runs something."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from workfile_celery.cli.arguments import DATA_HELP, JsonFlag, RunId, open_session, read_data
+from workfile_celery.cli.output import print_json, say
+from workfile_celery.errors import WorkfileError
+
+
+def emit(
+    event: Annotated[str, typer.Argument(help="The event's name.")],
+    payload: Annotated[str | None, typer.Option(metavar="JSON", help=DATA_HELP)] = None,
+    id: Annotated[
+        str | None, typer.Option(metavar="KEY", help="An id seen before publishes nothing.")
+    ] = None,
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Send it to this run only.")] = None,
+    step: Annotated[str | None, typer.Option(metavar="PATH", help="Only if this step waits for it.")] = None,
+    digest: Annotated[str | None, typer.Option(help="Only if the run follows this plan.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Publish an event to triggers and waits, or to one run.
+
+    Example: workfile emit order.shipped --payload '{"order": "A1"}'
+    """
+    from workfile_celery.cli import watching
+    from workfile_celery.client import events
+
+    with open_session() as session:
+        data = None if payload is None else read_data(payload, "--payload", session.project.limits)
+        published = events.emit(session, event, data, id=id, run=run, step=step, digest=digest)
+        if run is None:
+            watching.note_if_unattended(session)
+        else:
+            watching.see_through(session, run)
+    if json:
+        print_json(published)
+    else:
+        say("An event with this id was already published." if published.duplicate else f"Published {event}.")
+
+
+def cancel(run: RunId, json: JsonFlag = False) -> None:
+    """Cancel a run. It waits for writes in flight, then undoes its steps.
+
+    Example: workfile cancel 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55
+    """
+    from workfile_celery.cli import watching
+    from workfile_celery.client import runs
+
+    with open_session() as session:
+        say("Cancelling." if runs.cancel(session, run) else "The run had already ended.")
+        view = watching.see_through(session, run)
+    say(watching.verdict(view))
+    if json:
+        print_json(view)
+
+
+def resolve(
+    run: RunId,
+    path: Annotated[str, typer.Argument(help="The held step's path.")],
+    value: Annotated[
+        str | None, typer.Option(metavar="JSON", help=f"It succeeded with this: {DATA_HELP}")
+    ] = None,
+    retry: Annotated[bool, typer.Option("--retry", help="It had no effect: run it again.")] = False,
+    fail: Annotated[bool, typer.Option("--fail", help="Let it fail.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Settle a held step.
+
+    Example: workfile resolve 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55 charge --value '{"id": "ch_1"}'
+    """
+    from workfile_celery.cli import watching
+    from workfile_celery.client import runs
+
+    if (value is not None) + retry + fail != 1:
+        raise WorkfileError("usage", "Give exactly one of --value, --retry and --fail.")
+    how: Literal["value", "retry", "fail"] = "retry" if retry else "fail" if fail else "value"
+    with open_session() as session:
+        data = None if value is None else read_data(value, "--value", session.project.limits)
+        runs.resolve(session, run, path, how, data)
+        view = watching.see_through(session, run)
+    say(watching.verdict(view))
+    if json:
+        print_json(view)
