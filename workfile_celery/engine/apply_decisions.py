@@ -192,6 +192,7 @@ def _scope_ended(state: State, decision: decisions.ScopeEnded) -> None:
 
 def _remember(owner: Step, scope: Scope, decision: decisions.ScopeEnded) -> None:
     members = {name: value for name, value in scope.bindings.items() if name not in _CONTEXTUAL}
+    members |= dict.fromkeys(decision.unreached)
     finished = owner.finished[scope.role] = Finished(
         scope.serial,
         scope.label,

@@ -113,6 +113,9 @@ def _decide_scope(run: Run, scope: Scope) -> Decision | None:
     dropped_out = dropped_out or (decision.status == "failed" and tolerates_failures(node))
     compensate = dropped_out and bool(scope.undos) and node.recovery != "none"
     retained = _retains(node, decision)
+    if retained and decision.error and tolerates_failures(node):
+        rest = run.program.blocks[scope.address][scope.cursor :]
+        decision = replace(decision, unreached=tuple(s.id for s in rest if plain_binding(s) != "nothing"))
     return replace(decision, retained=retained, compensate=compensate) if retained or compensate else decision
 
 

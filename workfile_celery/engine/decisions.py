@@ -82,6 +82,8 @@ class ScopeEnded(Entry, frozen=True, tag="scope_ended"):
     error: Failure | None = None
     retained: bool = False
     compensate: bool = False
+    # The steps that a failure kept from running, which are null in the retained scope.
+    unreached: tuple[str, ...] = ()
 
     @classmethod
     def by_fault(cls, path: str, step: str, fault: Fault) -> "ScopeEnded":

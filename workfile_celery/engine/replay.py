@@ -7,7 +7,7 @@ import msgspec
 
 from workfile_celery.engine.apply_decisions import apply_decision
 from workfile_celery.engine.decide import decide
-from workfile_celery.engine.decisions import Decision, RunEnded, ScopeEnded, StepFailing
+from workfile_celery.engine.decisions import Decision, Listening, RunEnded, ScopeEnded, StepFailing
 from workfile_celery.engine.inputs import Entry
 from workfile_celery.engine.program import Program
 from workfile_celery.engine.run import Run
@@ -40,7 +40,7 @@ def replay(program: Program, turns: Iterable[Turn], *, complete: bool = True) ->
                 derived = decide(run)
             except ValueWithheld:
                 derived = recorded
-            if not _agree(recorded, derived):
+            if not (_agree(recorded, derived) or _declined_for_a_secret(state, recorded)):
                 return Divergence(_path(recorded), recorded, derived)
             apply_decision(state, recorded)
     try:
@@ -60,6 +60,14 @@ def _agree(recorded: Decision, derived: Decision | None) -> bool:
     return faulted and _mentions_withheld(derived)
 
 
+def _declined_for_a_secret(state: State, recorded: Decision) -> bool:
+    """An event can be outside its schema in just the part that is withheld."""
+    if not isinstance(recorded, Listening) or recorded.declined is None:
+        return False
+    step = state.steps.get(recorded.path)
+    return bool(step and step.wait and _mentions_withheld(step.wait.received))
+
+
 def _same(recorded: object, derived: object) -> bool:
     if derived is WITHHELD or recorded is WITHHELD or type(derived) is Secret:
         return True
@@ -71,7 +79,9 @@ def _same(recorded: object, derived: object) -> bool:
         ]
         return all(_same(getattr(recorded, name), getattr(derived, name)) for name in names)
     if isinstance(recorded, dict) and isinstance(derived, dict):
-        return recorded.keys() == derived.keys() and all(_same(v, derived[k]) for k, v in recorded.items())
+        # A withheld member may have been a null that was left out.
+        names = [name for name, member in derived.items() if member is not WITHHELD or name in recorded]
+        return recorded.keys() == set(names) and all(_same(recorded[name], derived[name]) for name in names)
     if isinstance(recorded, list | tuple) and isinstance(derived, list | tuple):
         return len(recorded) == len(derived) and all(map(_same, recorded, derived))
     return equal(recorded, derived)

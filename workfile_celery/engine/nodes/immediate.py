@@ -7,7 +7,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Scope
 from workfile_celery.plan import nodes
 from workfile_celery.plan.expressions import Expr
-from workfile_celery.plan.values import WITHHELD_TEXT, is_sensitive
+from workfile_celery.plan.values import WITHHELD, WITHHELD_TEXT, ValueWithheld, is_sensitive
 
 
 class Compute(Behaviour[nodes.Compute]):
@@ -33,4 +33,7 @@ def _text(run: Run, scope: Scope, expr: Expr | None) -> str | None:
     value = run.produce(expr, scope.path) if expr else None
     if value is None:
         return None
+    if value is WITHHELD:
+        # It may stand for text that was chosen by a secret and is not itself one.
+        raise ValueWithheld
     return WITHHELD_TEXT if is_sensitive(value) else str(value)
