@@ -47,8 +47,7 @@ def conformer(declared: Type, *, omit_nulls: bool = False) -> Conformer:
             try:
                 return Secret(check(value.value))
             except Mismatch:
-                # Even the keys of a sensitive map are sensitive.
-                raise Mismatch(f"is sensitive and does not satisfy {types.describe(declared)}") from None
+                raise _sensitive_mismatch(declared) from None
         return value if value is WITHHELD else check(value)
 
     return through_secrets
@@ -97,6 +96,11 @@ def _compile(declared: Type, omit_nulls: bool) -> Conformer:
             return _scalar("null", type(None))
         case types.Never():
             return _scalar("absent")
+
+
+def _sensitive_mismatch(declared: Type) -> Mismatch:
+    """It has no path, because even the keys of a sensitive map are sensitive."""
+    return Mismatch(f"is sensitive and does not satisfy {types.describe(declared)}")
 
 
 def _wrong_kind(expected: str, value: Value) -> Mismatch:
@@ -240,7 +244,12 @@ def _refined(declared: types.Refined, omit_nulls: bool) -> Conformer:
     def check(value: Value) -> Value:
         if options:
             value = _choose(options, value, exactly_one=bool(declared.one_of))
-        value = check_inner(value)
+        try:
+            value = check_inner(value)
+        except Mismatch as mismatch:
+            if declared.sensitive and mismatch.path:
+                raise _sensitive_mismatch(declared) from None
+            raise
         if broken_rule and (rule := broken_rule(reveal(value) if is_sensitive(value) else value)):
             raise Mismatch(f"breaks the constraint {rule}")
         # A null is only the absence of the secret, and `??` and narrowing must see it.
