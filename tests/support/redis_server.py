@@ -1,7 +1,9 @@
 """A real Redis on a free loopback port, with its data in a temporary folder."""
 
+import os
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -88,6 +90,12 @@ class RedisServer:
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+
+    def freeze(self):
+        os.kill(self.pid, signal.SIGSTOP)
+
+    def thaw(self):
+        os.kill(self.pid, signal.SIGCONT)
 
     def restart(self):
         """Crash and start again. For a clean restart, call `stop` first."""

@@ -1,6 +1,7 @@
 """The Python API."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +11,7 @@ from workfile_celery.client.handle import Run
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.values import Value
+from workfile_celery.project.settings import Settings
 from workfile_celery.runtime import views
 from workfile_celery.runtime.starting import Request
 from workfile_celery.sdk.plain import NotJson, to_plain
@@ -23,7 +25,8 @@ class Client:
     """
 
     def __init__(self, redis_url: str | None = None) -> None:
-        self._session = Session(redis_url)
+        settings = Settings.from_environment()
+        self._session = Session(replace(settings, redis_url=redis_url) if redis_url else settings)
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import getpass
+import threading
 from typing import TYPE_CHECKING, Self
 
 from workfile_celery.project import Project, load_project
@@ -17,11 +18,13 @@ if TYPE_CHECKING:
 class Session:
     """Nothing is started or connected until it is first needed."""
 
-    def __init__(self, redis_url: str | None = None, project: Project | None = None) -> None:
-        settings = Settings.from_environment()
-        self._given = dataclasses.replace(settings, redis_url=redis_url) if redis_url else settings
+    def __init__(self, settings: Settings | None = None, project: Project | None = None) -> None:
+        self._given = settings or Settings.from_environment()
         self.project = project or load_project()
+        self._lock = threading.RLock()
         self._stack: Attachment | None = None
+        self._settings: Settings | None = None
+        self._runtime: Runtime | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -33,9 +36,14 @@ class Session:
     def is_embedded(self) -> bool:
         return self._given.redis_url is None
 
-    @functools.cached_property
+    @property
     def settings(self) -> Settings:
         """Always with a Redis URL."""
+        with self._lock:
+            self._settings = self._settings or self._attach()
+            return self._settings
+
+    def _attach(self) -> Settings:
         if not self.is_embedded:
             return self._given
         from workfile_celery.client.embedded import attach
@@ -45,9 +53,13 @@ class Session:
             self._given, redis_url=self._stack.redis_url, secret_key=self._stack.secret_key
         )
 
-    @functools.cached_property
+    @property
     def runtime(self) -> Runtime:
-        return Runtime(self.new_store(patience_s=1.0), self.settings.lease_ms, self.project.retention)
+        with self._lock:
+            if self._runtime is None:
+                store = self.new_store(patience_s=1.0)
+                self._runtime = Runtime(store, self.settings.lease_ms, self.project.retention)
+            return self._runtime
 
     @property
     def store(self) -> Store:
@@ -76,12 +88,12 @@ class Session:
         return self._stack.problem() if self._stack else None
 
     def close(self) -> None:
-        if runtime := self.__dict__.pop("runtime", None):
-            runtime.store.close()
-        self.__dict__.pop("settings", None)
-        if self._stack:
-            self._stack.close()
-            self._stack = None
+        with self._lock:
+            if self._runtime:
+                self._runtime.store.close()
+            if self._stack:
+                self._stack.close()
+            self._settings = self._runtime = self._stack = None
 
 
 @functools.cache
