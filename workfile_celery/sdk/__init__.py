@@ -3,6 +3,7 @@
 from workfile_celery.sdk.connector import Connector
 from workfile_celery.sdk.context import Context
 from workfile_celery.sdk.errors import ActionError, UnknownOutcome
+from workfile_celery.sdk.folder import project_folder
 from workfile_celery.sdk.markers import LITERAL, SCHEMA_REGION, SENSITIVE, Region
 from workfile_celery.sdk.polls import Item
 from workfile_celery.sdk.retry import Retry
@@ -18,4 +19,5 @@ __all__ = [
     "Region",
     "Retry",
     "UnknownOutcome",
+    "project_folder",
 ]

@@ -1,5 +1,6 @@
 """A connector: its actions and triggers, declared by their Python signatures."""
 
+import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,11 +28,14 @@ _QUEUE: Final = re.compile(r"[A-Za-z0-9_.-]+")
 
 @dataclass(frozen=True)
 class Declarations:
-    """What a connector has declared so far, by short name."""
+    """What a connector has declared so far, by short name. No description is part of a manifest."""
 
     name: str
     version: str
     connection: ObjectShape | None
+    description: str = ""
+    connection_description: str = ""
+    descriptions: dict[str, str] = field(default_factory=dict)
     actions: dict[str, BoundAction] = field(default_factory=dict)
     polls: dict[str, BoundPoll] = field(default_factory=dict)
     triggers: dict[str, TriggerManifest] = field(default_factory=dict)
@@ -53,13 +57,17 @@ class Connector:
     A declaration that no manifest can express raises `TypeError` at once.
     """
 
-    def __init__(self, name: str, version: str = "0.0.0", *, connection: type | None = None) -> None:
+    def __init__(
+        self, name: str, version: str = "0.0.0", *, connection: type | None = None, description: str = ""
+    ) -> None:
         with _declaring(f"the connector {name}"):
             _check_name("its name", name, reserved=("wf",))
             if not isinstance(version, str) or not version:
                 raise DeclarationError('its version must be text, such as "1.0.0"')
             shape = None if connection is None else _connection_shape(connection)
-            self._declared = Declarations(name, version, shape)
+            self._declared = Declarations(
+                name, version, shape, inspect.cleandoc(description), _docstring(connection)
+            )
 
     @property
     def name(self) -> str:
@@ -134,6 +142,7 @@ class Connector:
                 )
                 self._declared.actions[short_name] = BoundAction(manifest, function, inputs)
                 self._declared.inputs[short_name] = inputs
+                self._declared.descriptions[short_name] = _docstring(function)
             return function
 
         return declare if function is None else declare(function)
@@ -181,6 +190,7 @@ class Connector:
                         raise DeclarationError(f"{standard} is a {types.describe(expected)} in every poll")
                 manifest = self._add_trigger(short_name, "poll", inputs, payload, binding, scopes)
                 self._declared.polls[short_name] = BoundPoll(manifest, function, inputs, cursor)
+                self._declared.descriptions[short_name] = _docstring(function)
             return function
 
         return declare if function is None else declare(function)
@@ -218,6 +228,7 @@ class Connector:
                 if kind != "event" or named is None or named.type != types.STRING:
                     raise DeclarationError("event_name_field must name a str in the config of an event")
             self._add_trigger(name, kind, inputs, declared, binding, scopes, event_name_field)
+            self._declared.descriptions[name] = _docstring(config)
 
     def _add_trigger(
         self,
@@ -260,6 +271,13 @@ def _declaring(subject: str) -> Iterator[None]:
         yield
     except DeclarationError as error:
         raise DeclarationError(f"Cannot declare {subject}: {error}.") from None
+
+
+def _docstring(owner: object) -> str:
+    text = (owner.__doc__ or "") if owner is not None else ""
+    # A dataclass without a docstring is given its signature for one.
+    is_signature = isinstance(owner, type) and text.startswith(f"{owner.__name__}(")
+    return "" if is_signature else inspect.cleandoc(text)
 
 
 def _function_name(function: object) -> str:
