@@ -1,0 +1,176 @@
+"""SQL databases. The modules that use SQLAlchemy are imported at first use: it is an extra."""
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from functools import partial
+from typing import Annotated, Any, TypedDict
+
+from workfile_celery.sdk import LITERAL, SCHEMA_REGION, ActionError, Connector, Context, Item, Retry
+from workfile_connectors import extras
+from workfile_connectors.sql.connection import SqlConnection
+from workfile_connectors.sql.statement import objections
+from workfile_connectors.sql.watch import Watch, Window
+
+sql = Connector(
+    "sql",
+    version="1.0.0",
+    connection=SqlConnection,
+    description="""Queries, writes and new rows, on SQLAlchemy.
+
+    Install `workfile-celery[sql]` for SQLite, or `workfile-celery[postgres]` for PostgreSQL. Another
+    database needs its own driver, and is untested.
+
+    Each step is one transaction. SQL text cannot hold an expression: write `:name` in it, and give the value
+    in `params`. A list fills `IN :name` or `ANY(:name)`. Any other list or map is sent as JSON text.
+
+    In a row, a decimal is a number where that is exact, and text otherwise. A timestamp without a zone, a
+    date and a time are ISO 8601 text. Bytes are `{base64}`.
+
+    | Code | Retryable | Cause |
+    |---|---|---|
+    | `sql.connect` | yes, unless the URL is malformed | No connection was made. |
+    | `sql.network` | yes | The connection was lost before the commit. |
+    | `sql.conflict` | yes | A deadlock, a serialization failure or a lock that was not granted. |
+    | `sql.timeout` | yes | The statement outlasted the connection's `timeout`. |
+    | `sql.constraint` | no | A unique, foreign-key, not-null or check constraint. |
+    | `sql.read_only` | no | A query tried to write. |
+    | `sql.statement` | no | The database refused for another reason. `details.state` is its own code. |
+    | `sql.request`, `sql.too_large` | no | Faulty arguments; rows over `max_result_bytes`. |
+    | `sql.not_installed` | no | The worker lacks a package. |
+
+    A commit whose reply is lost is ambiguous.
+    """,
+)
+
+_RETRY = Retry(attempts=1, backoff="exponential", initial="1s", max="1m")
+_NO_KEY = "An upsert needs at least one key column."
+Text = Annotated[str, LITERAL]
+
+
+class Rows(TypedDict):
+    rows: list[Annotated[Any, SCHEMA_REGION]]
+
+
+class Count(TypedDict):
+    count: int
+
+
+def _require_library() -> None:
+    extras.require("sql", "sqlalchemy", "sql")
+
+
+@sql.action(effect="read", retry=_RETRY, check=partial(objections, reads=True))
+def query(ctx: Context, sql: Text, params: dict[str, Any] | None = None) -> Rows:
+    """Run one statement in a read-only transaction.
+
+    - `schema`: The type of one row.
+    """
+    _require_library()
+    from workfile_connectors.sql.operations import fetch_rows
+
+    return {"rows": fetch_rows(ctx.connection, sql, params or {}, writes=False)}
+
+
+@sql.action(retry=_RETRY, check=objections)
+def execute(ctx: Context, sql: Text, params: dict[str, Any] | None = None) -> Count:
+    """Run a statement and commit it. `count` is the number of rows that it changed."""
+    _require_library()
+    from workfile_connectors.sql import operations
+
+    return {"count": operations.execute(ctx.connection, sql, params or {})}
+
+
+@sql.action(retry=_RETRY, check=objections)
+def execute_returning(ctx: Context, sql: Text, params: dict[str, Any] | None = None) -> Rows:
+    """Run a statement that has a `RETURNING` clause, and commit it.
+
+    - `schema`: The type of one row.
+    """
+    _require_library()
+    from workfile_connectors.sql.operations import fetch_rows
+
+    return {"rows": fetch_rows(ctx.connection, sql, params or {}, writes=True)}
+
+
+def _check_key(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    return ((name, _NO_KEY) for name in ("upsert", "key") if literals.get(name) == [])
+
+
+@sql.action(retry=_RETRY, check=_check_key)
+def insert_many(ctx: Context, table: str, rows: list[Any], upsert: list[str] | None = None) -> Count:
+    """Insert all of the rows or none. `count` is the number of rows given.
+
+    - `table`: `name` or `schema.name`. Names of tables and columns are quoted, so their case counts.
+    - `rows`: Maps from column to value. A column that a row leaves out is not set.
+    - `upsert`: The columns of a unique index. A row that matches an existing one on them updates it.
+    """
+    if upsert == []:
+        raise ActionError("sql.request", _NO_KEY)
+    for index, row in enumerate(rows):
+        if not isinstance(row, dict):
+            raise ActionError("sql.request", f"rows[{index}] is not a map from column to value.")
+    _require_library()
+    from workfile_connectors.sql.operations import insert
+
+    return {"count": insert(ctx.connection, table, rows, upsert or [])}
+
+
+@sql.action(idempotency="natural", retry=_RETRY, check=_check_key)
+def upsert_many(ctx: Context, table: str, rows: list[Any], key: list[str]) -> Count:
+    """`insert_many` with `upsert`, declared safe to repeat: after a lost worker it is reissued, not held.
+
+    - `key`: The columns of a unique index.
+    """
+    return insert_many(ctx, table, rows, key)
+
+
+def _check_watch(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield from objections(literals, reads=True)
+    if (literals.get("table") is None) == (literals.get("sql") is None):
+        yield "sql", "Give either `table` or `sql`."
+    if literals.get("id") == []:
+        yield "id", "`id` needs at least one column."
+    if literals.get("max_rows", 1) < 1:
+        yield "max_rows", "max_rows must be at least 1."
+    if literals.get("lookback", timedelta(0)) < timedelta(0):
+        yield "lookback", "lookback cannot be negative."
+
+
+@sql.poll(binding="row", check=_check_watch)
+def new_rows(
+    ctx: Context,
+    cursor: Window | None,
+    table: Annotated[str | None, LITERAL] = None,
+    sql: Annotated[str | None, LITERAL] = None,
+    params: dict[str, Any] | None = None,
+    id: str | list[str] = "id",
+    order_by: str | None = None,
+    lookback: timedelta = timedelta(minutes=5),
+    max_rows: int = 1000,
+    take_existing: bool = False,
+) -> tuple[list[Item[Annotated[Any, SCHEMA_REGION]]], Window]:
+    """One event for each new row of a table or a query, also when rows tie or commit out of order.
+
+    At most 20,000 rows are taken in each `lookback`, and the rest wait.
+
+    - `sql`: A `SELECT`, in place of `table`.
+    - `id`: The column, or the columns, that tell rows apart. An id starts one run.
+    - `order_by`: An indexed column that is greater in newer rows; by default the first of `id`.
+      A row counts once this column is not null.
+    - `lookback`: How late a row may appear, after one that follows it in `order_by`. Make it longer than
+      the longest transaction that writes such rows.
+    - `max_rows`: The most events from one poll.
+    - `schema`: The type of one row.
+    """
+    given = {"table": table, "sql": sql, "id": id, "lookback": lookback, "max_rows": max_rows}
+    for _, problem in _check_watch(given):
+        raise ActionError("sql.request", problem)
+    _require_library()
+    from workfile_connectors.sql.poll import find_present, read_new
+
+    ids = [id] if isinstance(id, str) else id
+    order = list(dict.fromkeys([order_by or ids[0], *ids]))
+    watch = Watch(table, sql, params or {}, ids, order, lookback, max_rows)
+    if cursor is None and not take_existing:
+        return [], find_present(ctx, watch)
+    return read_new(ctx, watch, cursor or Window())
