@@ -1,0 +1,232 @@
+"""Files in one folder: text, bytes, CSV and JSON Lines."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import Annotated, Any, TypedDict
+
+from workfile_celery.sdk import SCHEMA_REGION, ActionError, Connector, Context, Item
+from workfile_connectors.files import cells, poll, tables, text
+from workfile_connectors.files.connection import FilesConnection
+from workfile_connectors.files.folder import Folder, path_problem, tidy
+
+files = Connector(
+    "files",
+    version="1.0.0",
+    connection=FilesConnection,
+    description="""Files in the connection's folder.
+
+    A path is relative to that folder. One that is absolute, holds `..` or follows a link out of it is
+    refused. A write makes the folders that it needs, and replaces the file atomically. When text is read, a
+    byte order mark outranks `encoding`.
+
+    | Code | Retryable | Cause |
+    |---|---|---|
+    | `files.not_found` | no | There is no such file. |
+    | `files.path` | no | The path is refused, or is not that of a regular file. |
+    | `files.denied` | no | Permissions, or a `read_only` connection. |
+    | `files.format` | no | The content is malformed or ambiguous, at the line `details.line`. |
+    | `files.request`, `files.too_large` | no | Faulty arguments; over `max_bytes`, or over 100,000 files. |
+    | `files.folder`, `files.io` | yes | The connection's folder is missing; the disk is full or failing. |
+    """,
+)
+
+
+class Content(TypedDict):
+    content: str
+    size: int
+
+
+class Written(TypedDict):
+    path: str
+    size: int
+
+
+class Listing(TypedDict):
+    files: list[poll.File]
+
+
+class Rows(TypedDict):
+    rows: list[Annotated[Any, SCHEMA_REGION]]
+
+
+class Table(Rows):
+    columns: list[str]
+
+
+def _objections(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name in ("path", "folder"):
+        if problem := path_problem(arguments.get(name, "")):
+            yield name, problem
+    if problem := text.encoding_problem(arguments.get("encoding", "utf-8")):
+        yield "encoding", problem
+    if "/" in arguments.get("pattern", ""):
+        yield "pattern", "A pattern matches a file's name. Use `folder` and `recursive` for its folders."
+    delimiter = arguments.get("delimiter")
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in ' "\r\n\0'):
+        yield "delimiter", "A delimiter is one character, and not a space, a quote or a line end."
+    if arguments.get("skip_lines", 0) < 0:
+        yield "skip_lines", "skip_lines cannot be negative."
+    if arguments.get("columns") is not None and not any(map(str.strip, arguments["columns"])):
+        yield "columns", "`columns` needs at least one name."
+
+
+def _check(**arguments: Any) -> None:
+    for _, problem in _objections(arguments):
+        raise ActionError("files.request", problem)
+
+
+def _read_text(ctx: Context, path: str, encoding: str) -> str:
+    _check(encoding=encoding)
+    return text.decode(path, Folder(ctx.connection).read(path), encoding)
+
+
+def _write(ctx: Context, path: str, content: bytes) -> Written:
+    Folder(ctx.connection).write(path, content)
+    return {"path": tidy(path), "size": len(content)}
+
+
+@files.action(effect="read", check=_objections)
+def read(ctx: Context, path: str, encoding: str = "utf-8", base64: bool = False) -> Content:
+    """Read a file. `size` is in bytes.
+
+    - `base64`: Give the bytes as base64, in place of text.
+    """
+    _check(encoding=encoding)
+    content = Folder(ctx.connection).read(path)
+    shown = b64encode(content).decode() if base64 else text.decode(path, content, encoding)
+    return {"content": shown, "size": len(content)}
+
+
+@files.action(idempotency="natural", check=_objections)
+def write(ctx: Context, path: str, content: str, encoding: str = "utf-8", base64: bool = False) -> Written:
+    """Create or replace a file.
+
+    - `base64`: `content` is the bytes as base64.
+    """
+    _check(encoding=encoding)
+    try:
+        data = (
+            b64decode("".join(content.split()), validate=True) if base64 else text.encode(content, encoding)
+        )
+    except ValueError:
+        raise ActionError("files.request", "`content` is not base64.") from None
+    return _write(ctx, path, data)
+
+
+@files.action(idempotency="natural", check=_objections)
+def delete(ctx: Context, path: str) -> None:
+    """Delete a file, if it is there."""
+    Folder(ctx.connection).delete(path)
+
+
+@files.action(name="list", effect="read", check=_objections)
+def list_files(ctx: Context, folder: str = ".", pattern: str = "*", recursive: bool = False) -> Listing:
+    """List regular files, in order of path. Links, and names with control characters, are left out.
+
+    - `pattern`: A glob for the file's name, such as `*.csv`. To match hidden files, start it with `.`.
+    """
+    _check(pattern=pattern)
+    return {
+        "files": [poll.describe(found) for found in Folder(ctx.connection).find(folder, pattern, recursive)]
+    }
+
+
+@files.action(effect="read", check=_objections)
+def read_csv(
+    ctx: Context,
+    path: str,
+    types: dict[str, cells.Kind] | None = None,
+    delimiter: str | None = None,
+    decimal: cells.Mark | None = None,
+    date_format: str | None = None,
+    skip_lines: int = 0,
+    columns: list[str] | None = None,
+    encoding: str = "utf-8",
+) -> Table:
+    """Read CSV as maps from column to cell.
+
+    Empty rows, empty columns without a name, and unquoted spaces at the start of a cell are dropped.
+
+    - `types`: The columns to convert, in any case; the rest are strings. An empty cell is then null.
+      A `date` is ISO 8601 text.
+    - `delimiter`: By default it is found, among comma, semicolon, tab and `|`.
+    - `decimal`: By default it is found for each column. `1,234` with nothing else to go by is refused.
+    - `date_format`: A `strptime` format, for dates that are not ISO 8601.
+    - `skip_lines`: The lines above the header, such as a title.
+    - `columns`: The names, for a file without a header.
+    - `schema`: The type of one row, after `types`.
+    """
+    _check(delimiter=delimiter, skip_lines=skip_lines, columns=columns)
+    table = tables.parse_table(path, _read_text(ctx, path, encoding), delimiter, skip_lines, columns)
+    table = cells.spelled_as(table, types or {})
+    return {
+        "rows": cells.typed_rows(path, table, types or {}, decimal, date_format),
+        "columns": table.columns,
+    }
+
+
+@files.action(idempotency="natural", check=_objections)
+def write_csv(
+    ctx: Context,
+    path: str,
+    rows: list[Any],
+    columns: list[str] | None = None,
+    delimiter: str = ",",
+    escape_formulas: bool = True,
+    encoding: str = "utf-8",
+) -> Written:
+    """Write maps as CSV, with a header and CRLF. Null is an empty cell, and a list or map is JSON.
+
+    - `columns`: Which to write, in order. By default, every key of any row.
+    - `escape_formulas`: Put `'` before text that a spreadsheet would run as a formula.
+    - `encoding`: Excel needs `utf-8-sig` to recognise UTF-8.
+    """
+    _check(delimiter=delimiter, columns=columns, encoding=encoding)
+    return _write(
+        ctx, path, text.encode(tables.format_table(rows, columns, delimiter, escape_formulas), encoding)
+    )
+
+
+@files.action(effect="read", check=_objections)
+def read_jsonl(ctx: Context, path: str, encoding: str = "utf-8") -> Rows:
+    """Read one JSON value from each line that is not blank.
+
+    - `schema`: The type of one row.
+    """
+    return {"rows": text.parse_json_lines(path, _read_text(ctx, path, encoding))}
+
+
+@files.action(idempotency="natural", check=_objections)
+def write_jsonl(ctx: Context, path: str, rows: list[Any]) -> Written:
+    """Write each row as one line of JSON."""
+    return _write(ctx, path, text.encode(text.format_json_lines(rows), "utf-8"))
+
+
+@files.poll(binding="file", check=_objections)
+def created(
+    ctx: Context,
+    cursor: list[str] | None,
+    folder: str = ".",
+    pattern: str = "*",
+    recursive: bool = False,
+    settle: timedelta = timedelta(seconds=2),
+    changes: bool = False,
+    read: poll.Format | None = None,
+    take_existing: bool = False,
+) -> tuple[list[Item[poll.Created]], list[str]]:
+    """One event for each path that the last poll did not find, whatever the file's times.
+
+    A poll gives at most 1,000 events, and the rest wait for the next.
+
+    - `pattern`: As in `files.list`.
+    - `settle`: How long a file must have been left alone, so that one still being written waits.
+    - `changes`: Also fire when a file is rewritten, or is deleted and made again between two polls.
+    - `read`: Put the file in `content`. If it cannot be read, `content` is null and `error` says why.
+    - `schema`: The type of `content`.
+    """
+    _check(pattern=pattern)
+    watch = poll.Watch(folder, pattern, recursive, settle, changes, read)
+    if cursor is None and not take_existing:
+        return [], poll.find_present(ctx, watch)
+    return poll.find_new(ctx, watch, cursor or [])

@@ -1,0 +1,132 @@
+"""The text of CSV cells as typed values. What could be read in two ways is refused."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from workfile_celery.sdk import ActionError
+from workfile_connectors.files.tables import Table
+from workfile_connectors.files.text import malformed
+
+Kind = Literal["string", "int", "number", "bool", "date", "timestamp"]
+Mark = Literal[".", ","]
+
+_BOOLS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_SPACERS = " '\u00a0\u202f\u2019"
+_NUMBERS = {
+    mark: re.compile(
+        rf"(?P<whole>[+-]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{grouper}{_SPACERS}][0-9]{{3}})+))"
+        rf"(?:[{mark}](?P<fraction>[0-9]+))?(?P<exponent>[eE][+-]?[0-9]{{1,3}})?"
+    )
+    for mark, grouper in ((".", ","), (",", "."))
+}
+_LONGEST_NUMBER = 400
+
+
+def spelled_as(table: Table, names: Collection[str]) -> Table:
+    """A column that differs from one of `names` only in case takes that spelling."""
+    columns = list(table.columns)
+    for name in names:
+        alike = [n for n, column in enumerate(columns) if column.casefold() == name.casefold()]
+        if len(alike) == 1 and columns[alike[0]] not in names:
+            columns[alike[0]] = name
+    return replace(table, columns=columns)
+
+
+def typed_rows(
+    path: str, table: Table, types: Mapping[str, Kind], decimal: Mark | None, date_format: str | None
+) -> list[Any]:
+    rows: list[dict[str, Any]] = [dict(zip(table.columns, r.cells, strict=True)) for r in table.records]
+    for column, kind in types.items():
+        if table.columns and column not in table.columns:
+            message = f"{path} has no column {column}. Its header has: {', '.join(table.columns)[:500]}."
+            raise ActionError("files.format", message)
+        if kind == "string":
+            continue
+        texts = [row[column].strip() for row in rows]
+        read = _reader(kind, texts, table.delimiter, decimal, date_format)
+        for row, record, text in zip(rows, table.records, texts, strict=True):
+            try:
+                row[column] = read(text) if text else None
+            except ValueError as error:
+                raise malformed(path, record.line, f"{text[:40]!r} in the column {column} {error}") from None
+    return rows
+
+
+def _reader(
+    kind: Kind, texts: list[str], delimiter: str, decimal: Mark | None, date_format: str | None
+) -> Callable[[str], Any]:
+    if kind == "bool":
+        return _bool
+    if kind == "date":
+        return lambda text: _date(text, date_format)
+    if kind == "timestamp":
+        return _timestamp
+    marks: list[str] = [decimal] if decimal else _possible_marks(texts, delimiter)
+    return lambda text: _number(text, marks, whole=kind == "int")
+
+
+def _possible_marks(texts: list[str], delimiter: str) -> list[str]:
+    """The decimal marks that fit the whole column."""
+    numbers = [text for text in texts if any(_decimal(text, mark) is not None for mark in _NUMBERS)]
+    fitting = [mark for mark in _NUMBERS if all(_decimal(text, mark) is not None for text in numbers)]
+    # Where commas part the cells, a point is the usual decimal mark.
+    if delimiter == "," and not any("," in text for text in numbers):
+        return ["."]
+    return fitting
+
+
+def _decimal(text: str, mark: str) -> Decimal | None:
+    found = _NUMBERS[mark].fullmatch(text.replace("\u2212", "-")) if len(text) < _LONGEST_NUMBER else None
+    if found is None or not (found["whole"].strip("+-") or found["fraction"]):
+        return None
+    whole = re.sub("[^0-9+-]", "", found["whole"])
+    return Decimal(f"{whole}.{found['fraction'] or 0}{found['exponent'] or ''}")
+
+
+def _number(text: str, marks: list[str], *, whole: bool) -> int | float:
+    readings = {number for mark in marks or _NUMBERS if (number := _decimal(text, mark)) is not None}
+    if not readings or not all(map(math.isfinite, readings)):
+        raise ValueError("is not a plain number.")
+    if len(readings) > 1:
+        raise ValueError('depends on the decimal mark. Set `decimal` to "." or ",".')
+    if not marks and re.search("[.,]", text):
+        raise ValueError("is among numbers that use both decimal marks.")
+    (number,) = readings
+    if whole and "e" in text.lower():
+        raise ValueError("is in scientific notation, where a spreadsheet drops digits.")
+    if number == number.to_integral_value() and ("e" not in text.lower() or abs(number) < 2**53):
+        return int(number)
+    if whole:
+        raise ValueError("is not a whole number.")
+    return float(number)
+
+
+def _bool(text: str) -> bool:
+    if text.lower() not in _BOOLS:
+        raise ValueError("is not true, false, yes, no, 1 or 0.")
+    return _BOOLS[text.lower()]
+
+
+def _date(text: str, date_format: str | None) -> str:
+    try:
+        if date_format:
+            return datetime.strptime(text, date_format).replace(tzinfo=UTC).date().isoformat()
+        return date.fromisoformat(re.sub(r"[T ]00:00(:00)?$", "", text)).isoformat()
+    except (ValueError, re.error):
+        if date_format:
+            raise ValueError("does not fit `date_format`.") from None
+        raise ValueError('is not a date such as 2026-01-31. Set `date_format`, as in "%d/%m/%Y".') from None
+
+
+def _timestamp(text: str) -> datetime:
+    try:
+        if (moment := datetime.fromisoformat(text)).tzinfo:
+            return moment.astimezone(UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError("is not a timestamp with an offset, such as 2026-01-31T09:00:00Z.")

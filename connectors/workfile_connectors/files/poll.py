@@ -1,0 +1,109 @@
+"""Finding new files. They are told by path, since a file that is moved in keeps its old times."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal, TypedDict
+
+from workfile_celery.sdk import SCHEMA_REGION, ActionError, Context, Item
+from workfile_connectors.files import cells, tables, text
+from workfile_connectors.files.folder import Folder, Found
+
+_MOST_EVENTS = 1_000
+_LAST_SECOND = 253_402_300_799
+Format = Literal["text", "json", "jsonl", "csv"]
+
+
+class File(TypedDict):
+    path: str
+    name: str
+    size: int
+    modified_at: datetime
+
+
+class Created(File):
+    content: Annotated[Any, SCHEMA_REGION]
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The fields are the trigger's configuration of the same names."""
+
+    folder: str
+    pattern: str
+    recursive: bool
+    settle: timedelta
+    changes: bool
+    read: Format | None
+
+
+def describe(found: Found) -> File:
+    modified_at = datetime.fromtimestamp(min(max(found.status.st_mtime, 0), _LAST_SECOND), UTC)
+    name = found.path.rpartition("/")[2]
+    return {"path": found.path, "name": name, "size": found.status.st_size, "modified_at": modified_at}
+
+
+def find_present(ctx: Context, watch: Watch) -> list[str]:
+    return list(_listing(Folder(ctx.connection), watch))
+
+
+def find_new(ctx: Context, watch: Watch, known: list[str]) -> tuple[list[Item[Created]], list[str]]:
+    folder = Folder(ctx.connection)
+    listing = _listing(folder, watch)
+    present = listing.keys() & known
+    items: list[Item[Created]] = []
+    read_bytes = 0
+    for mark in sorted(
+        listing.keys() - present, key=lambda m: (listing[m].status.st_ctime_ns, listing[m].path)
+    ):
+        found = listing[mark]
+        # No program can set a ctime, and it is by a machine's clock, not the fleet's.
+        if abs(time.time() - found.status.st_ctime) < watch.settle.total_seconds():
+            continue
+        if len(items) >= _MOST_EVENTS or read_bytes >= ctx.connection.max_bytes:
+            break
+        read_bytes += found.status.st_size if watch.read else 0
+        # With the time in the id, a name that is used again is not taken for a duplicate.
+        items.append(Item(_payload(folder, found, watch.read), f"{found.path}@{found.status.st_ctime_ns}"))
+        present.add(mark)
+    return items, sorted(present)
+
+
+def _listing(folder: Folder, watch: Watch) -> dict[str, Found]:
+    try:
+        files = folder.find(watch.folder, watch.pattern, watch.recursive)
+    except ActionError as error:
+        if error.code != "files.not_found":
+            raise
+        files = []  # The subfolder may come with its first file.
+    return {_mark(found, watch.changes): found for found in files}
+
+
+def _mark(found: Found, changes: bool) -> str:
+    version = f"\0{found.status.st_mtime_ns}\0{found.status.st_size}" if changes else ""
+    return hashlib.blake2b((found.path + version).encode(), digest_size=8).hexdigest()
+
+
+def _payload(folder: Folder, found: Found, read: Format | None) -> Created:
+    content, problem = None, None
+    try:
+        content = _content(folder, found.path, read) if read else None
+    except ActionError as error:
+        if error.retryable:
+            raise
+        problem = error.message  # One bad file must not hold back the others.
+    return {**describe(found), "content": content, "error": problem}
+
+
+def _content(folder: Folder, path: str, read: Format) -> Any:
+    content = text.decode(path, folder.read(path), "utf-8")
+    match read:
+        case "json":
+            return text.parse_json(path, content)
+        case "jsonl":
+            return text.parse_json_lines(path, content)
+        case "csv":
+            return cells.typed_rows(path, tables.parse_table(path, content, None, 0, None), {}, None, None)
+    return content

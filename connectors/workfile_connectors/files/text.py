@@ -1,0 +1,100 @@
+"""Bytes as text, and text as JSON."""
+
+import codecs
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from workfile_celery.sdk import ActionError
+
+LINE_END = re.compile(r"\r\n|\r|\n")
+_BOMS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def malformed(path: str, line: int, cause: str) -> ActionError:
+    return ActionError("files.format", f"{path}, line {line}: {cause}", details={"line": line})
+
+
+def encoding_problem(encoding: str) -> str | None:
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        return "The encoding is not known. Some that are: utf-8, utf-16, cp1252, shift_jis."
+    return None
+
+
+def decode(path: str, content: bytes, encoding: str) -> str:
+    """A byte order mark outranks `encoding`."""
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise ActionError(
+            "files.format", f"{path} is a workbook or an archive, not text. Save it as CSV, or unpack it."
+        )
+    encoding = next((name for mark, name in _BOMS if content.startswith(mark)), encoding)
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        advice = "Set `encoding`: Excel on Western Windows saves cp1252."
+        raise malformed(
+            path, content.count(b"\n", 0, error.start) + 1, f"It is not {encoding} text. {advice}"
+        ) from None
+    if "\0" in text:
+        cause = "It holds a NUL, so it is binary, or needs `encoding: utf-16-le` or `utf-16-be`."
+        raise malformed(path, text.count("\n", 0, text.index("\0")) + 1, cause)
+    return text
+
+
+def encode(text: str, encoding: str) -> bytes:
+    try:
+        return text.encode(encoding)
+    except UnicodeEncodeError as error:
+        message = f"{encoding} has no character U+{ord(text[error.start]):04X}. Use utf-8."
+        raise ActionError("files.format", message) from None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError("It holds NaN or infinity")
+    return number
+
+
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("An object has the same key twice")
+    return members
+
+
+def parse_json(path: str, text: str, first_line: int = 1, advice: str = "") -> Any:
+    try:
+        value = json.loads(text, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_members)
+        json.dumps(value, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        cause = f"It is not JSON at column {error.colno} ({error.msg}).{advice}"
+        raise malformed(path, first_line + error.lineno - 1, cause) from None
+    except UnicodeError:
+        raise malformed(path, first_line, "It holds half of a surrogate pair.") from None
+    except RecursionError:
+        raise malformed(path, first_line, "It is nested too deeply.") from None
+    except ValueError as error:
+        raise malformed(path, first_line, f"{str(error).partition(':')[0]}.") from None
+    return value
+
+
+def parse_json_lines(path: str, text: str) -> list[Any]:
+    # Files that were joined keep the byte order mark of each.
+    lines = (line.removeprefix("\ufeff") for line in LINE_END.split(text.removesuffix("\x1a")))
+    advice = " JSON Lines has one whole value on each line."
+    return [parse_json(path, line, number, advice) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def format_json_lines(rows: Iterable[Any]) -> str:
+    text = "".join(json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n" for row in rows)
+    # Some readers end a line at these too.
+    return re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)

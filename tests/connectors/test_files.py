@@ -1,0 +1,252 @@
+import errno
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.connectors.support import Connected, failure, objections
+from tests.support.waiting import wait_until
+from workfile_connectors.files import files, poll, tables
+
+CLEAN = 'id,name,total\n1,"Müller, A",1234.5\n2,Bo,\n'
+TYPES = {"id": "int", "total": "number"}
+ROWS = [{"id": 1, "name": "Müller, A", "total": 1234.5}, {"id": 2, "name": "Bo", "total": None}]
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "inside").mkdir()
+    return tmp_path / "inside"
+
+
+@pytest.fixture
+def disk(root):
+    return Connected(files, folder=str(root))
+
+
+@pytest.fixture
+def read_csv(disk, root):
+    def read_csv(content, **arguments):
+        (root / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return disk.read_csv(path="a.csv", **arguments)["rows"]
+
+    return read_csv
+
+
+def paths(found):
+    return [file["path"] for file in found]
+
+
+def test_text_and_bytes_come_back_as_written(disk):
+    assert disk.write(path="./a/b/c.txt", content="é\r\n") == {"path": "a/b/c.txt", "size": 4}
+    assert disk.read(path="a/b/c.txt") == {"content": "é\r\n", "size": 4}
+    disk.write(path="raw", content="AP8=", base64=True)
+    assert disk.read(path="raw", base64=True) == {"content": "AP8=", "size": 2}
+    assert failure(disk.write, path="raw", content="é", base64=True).code == "files.request"
+
+
+@pytest.mark.parametrize(
+    "path", ["../secret", "a/../../secret", "{outside}/secret", "out/secret", "a\0", "", "a/"]
+)
+@pytest.mark.parametrize("action", ["read", "write", "delete"])
+def test_no_path_leaves_the_folder(disk, root, tmp_path, path, action):
+    (tmp_path / "secret").write_text("kept")
+    (root / "out").symlink_to(tmp_path)
+    content = {"content": "changed"} if action == "write" else {}
+    assert failure(getattr(disk, action), path=path.format(outside=tmp_path), **content).code == "files.path"
+    assert (tmp_path / "secret").read_text() == "kept"
+
+
+def test_a_link_is_followed_only_inside_the_folder_and_is_itself_what_is_deleted(disk, root, tmp_path):
+    (root / "real").write_text("x")
+    (root / "alias").symlink_to("real")
+    (root / "away").symlink_to(tmp_path / "new")
+    assert disk.read(path="alias")["content"] == "x"
+    assert failure(disk.write, path="away", content="x").code == "files.path"
+    for _ in range(2):
+        disk.delete(path="alias")
+    assert sorted(path.name for path in root.iterdir()) == ["away", "real"]
+
+
+def test_each_failure_has_its_code(disk, root):
+    os.mkfifo(root / "pipe")
+    (root / "big").write_text("x" * 11)
+    strict = Connected(files, folder=str(root), read_only=True, max_bytes=10)
+    assert failure(disk.read, path="no/such").code == "files.not_found"
+    assert failure(disk.read, path="pipe").code == "files.path"
+    assert failure(strict.read, path="big").code == "files.too_large"
+    assert failure(strict.write, path="a", content="").code == "files.denied"
+    assert failure(strict.delete, path="big").code == "files.denied"
+    assert failure(disk.write, path="a", content="€", encoding="ascii").code == "files.format"
+    assert failure(Connected(files, folder=str(root / "gone")).list).code == "files.folder"
+    assert objections(files, "read_csv", path="../a", encoding="hex", delimiter=";;").keys() == {
+        "path",
+        "encoding",
+        "delimiter",
+    }
+
+
+def test_a_write_that_fails_leaves_the_old_file_and_no_draft(disk, root, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (root / "a").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    error = failure(disk.write, path="a", content="new")
+    assert (error.code, error.retryable) == ("files.io", True)
+    assert {path.name: path.read_text() for path in root.iterdir()} == {"a": "old"}
+
+
+def test_a_write_replaces_the_file_and_keeps_its_permissions(disk, root):
+    (root / "a").write_text("old")
+    (root / "a").chmod(0o600)
+    with (root / "a").open() as reader:
+        disk.write(path="a", content="new")
+        assert reader.read() == "old"
+    assert (root / "a").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_listing_filters_by_name(disk, root, tmp_path):
+    for path in ("b.csv", "a.csv", "a.txt", ".hidden.csv", "sub/c.csv", ".git/d.csv"):
+        disk.write(path=path, content="x")
+    (root / "up").symlink_to(tmp_path)
+    assert paths(disk.list(pattern="*.csv")["files"]) == ["a.csv", "b.csv"]
+    assert paths(disk.list(pattern="*.csv", recursive=True)["files"]) == ["a.csv", "b.csv", "sub/c.csv"]
+    assert paths(disk.list(folder="sub")["files"]) == ["sub/c.csv"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (CLEAN, {}),
+        (CLEAN.replace("id", "ID"), {}),
+        (CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), {}),
+        (CLEAN.replace("\n", "\r"), {}),
+        (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        ("id;name;total\n1;Müller, A;1.234,50\n;;\n\n2;Bo;\n;;\n", {}),
+        ("id\tname\ttotal\r\n1\tMüller, A\t1\u00a0234,5\r\n2\tBo\t".encode("utf-16"), {}),
+        ("sep=;\nid;name;total\n1;Müller, A;1234.5\n2;Bo;\n", {}),
+        ('\n,id , name,total,,\n,1, "Müller, A","1,234.50",,\n,2,Bo,,,\n', {}),
+        ("Orders,,\n" + CLEAN, {"skip_lines": 1}),
+        (CLEAN.partition("\n")[2], {"columns": ["id", "name", "total"]}),
+    ],
+)
+def test_csv_as_spreadsheets_save_it_reads_like_a_clean_file(read_csv, content, options):
+    assert read_csv(content, types=TYPES, **options) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "types", "line", "cause"),
+    [
+        ("Orders\n" + CLEAN, {}, 1, "skip_lines"),
+        ("Orders,,\n" + CLEAN, {}, 2, "skip_lines"),
+        (CLEAN.encode("cp1252"), {}, 2, "cp1252"),
+        ("a,b\n1,2\n".encode("utf-16-le"), {}, 1, "utf-16-le"),
+        ('a,b\n"x\ny",2\n3\n', {}, 4, "1 of the 2"),
+        ("a,b\n1,2,3\n", {}, 2, "Cell 3"),
+        ('a,b\n1,"2\n3,4\n', {}, 2, "quoted"),
+        ("a,a\n1,2\n", {}, 1, "Two columns"),
+        ("a,b\n1,2\na,b\n", {}, 3, "repeats"),
+        ("a,b;c\n1,2;3\n", {}, 1, "delimiter"),
+        ("a;b\n1.234;x\n", {"a": "number"}, 2, "decimal"),
+        ('a,b\n"1,234",x\n', {"a": "int"}, 2, "decimal"),
+        ("a;b\n1.5;x\n2,5;y\n", {"a": "number"}, 2, "both"),
+        ("a\n1.23457E+15\n", {"a": "int"}, 2, "scientific"),
+        ("a\n1.5\n", {"a": "int"}, 2, "whole"),
+        ("a\nNaN\n", {"a": "number"}, 2, "plain number"),
+        ("a\n01/02/2026\n", {"a": "date"}, 2, "date_format"),
+        ("a\n2026-01-02 03:04\n", {"a": "timestamp"}, 2, "offset"),
+    ],
+)
+def test_csv_that_could_be_misread_is_refused_with_its_line(read_csv, content, types, line, cause):
+    error = failure(read_csv, content=content, types=types)
+    assert (error.code, error.details) == ("files.format", {"line": line})
+    assert cause in error.message
+
+
+def test_options_settle_what_is_ambiguous(read_csv):
+    content = "n;day;ok;at;zip\n1.234;01/02/2026;YES;2026-01-01T01:00:00+01:00;007\n"
+    types = {"n": "int", "day": "date", "ok": "bool", "at": "timestamp"}
+    assert read_csv(content, types=types, decimal=",", date_format="%d/%m/%Y") == [
+        {"n": 1234, "day": "2026-02-01", "ok": True, "at": "2026-01-01T00:00:00Z", "zip": "007"}
+    ]
+    assert read_csv("n\n9007199254740993\n1.234\n", types={"n": "number"}) == [
+        {"n": 9007199254740993},
+        {"n": 1.234},
+    ]
+    assert read_csv("", types=TYPES) == []
+
+
+def test_text_is_not_written_as_a_formula(disk):
+    cells = ["=1+1", " @SUM(A1)", "-1+2", "\t=1", "-5", -5, None, True, [1]]
+    disk.write_csv(path="a.csv", rows=[{"=h": cell, "n": 0} for cell in cells])
+    assert [row["'=h"] for row in disk.read_csv(path="a.csv")["rows"]] == [
+        *("'=1+1", "' @SUM(A1)", "'-1+2", "'\t=1", "-5", "-5", "", "true", "[1]")
+    ]
+
+
+@given(st.lists(st.text(' ,;|\t"\r\n\u2028=aé'), max_size=4), st.sampled_from(",;\t"))
+def test_any_text_survives_csv(texts, delimiter):
+    rows = [{"n": str(n), "text": text} for n, text in enumerate(texts)]
+    table = tables.parse_table("a.csv", tables.format_table(rows, None, delimiter, False), None, 0, None)
+    assert [record.cells[1] for record in table.records] == texts
+
+
+def test_json_lines_come_back_as_written_and_may_be_untidy(disk, root):
+    rows = [{"n": 9007199254740993, "text": "a\u2028\nb"}, None]
+    disk.write_jsonl(path="a", rows=rows)
+    assert len((root / "a").read_text().splitlines()) == 2
+    (root / "a").write_bytes((root / "a").read_text().replace("\n", "\r\n \r\n").encode("utf-8-sig") * 2)
+    assert disk.read_jsonl(path="a") == {"rows": rows * 2}
+
+
+@pytest.mark.parametrize(
+    "line", ['{"a":', "NaN", "1e999", '"\\ud800"', '{"a":1,"a":2}', "[" * 5000, "1" * 5000], ids=range(7)
+)
+def test_a_bad_json_line_is_named(disk, line):
+    disk.write(path="a", content=f"1\n\n{line}\n")
+    assert failure(disk.read_jsonl, path="a").details == {"line": 3}
+
+
+def test_each_new_file_has_one_event_whatever_its_times(disk, root, monkeypatch):
+    monkeypatch.setattr(poll, "_MOST_EVENTS", 2)
+    (root / "before").touch()
+    new = disk.poller("created", settle="0s")
+    assert new() == []
+    for name in "abc":
+        (root / name).touch()
+        os.utime(root / name, (1000, 1000))
+    disk.write(path="before", content="changed")
+    assert [paths(new()) for _ in range(3)] == [["a", "b"], ["c"], []]
+
+
+def test_a_name_that_is_used_again_has_another_id(disk, root):
+    new = disk.poller("created", folder="in", settle="20ms", take_existing=True)
+    ids = set()
+    for _ in range(2):
+        assert new() == []
+        disk.write(path="in/a", content="x")
+        assert paths(wait_until(new)) == ["in/a"]
+        ids.add(new.items[0].id)
+        disk.delete(path="in/a")
+    assert len(ids) == 2
+
+
+def test_a_file_waits_until_it_has_settled(disk):
+    disk.write(path="a", content="x")
+    patient, eager = (disk.poller("created", settle=settle, take_existing=True) for settle in ("1h", "0s"))
+    assert patient() == []
+    eager.cursor = patient.cursor
+    assert paths(eager()) == ["a"]
+
+
+def test_changes_can_fire_and_a_bad_file_holds_back_no_other(disk):
+    new = disk.poller("created", settle="0s", changes=True, read="json", take_existing=True)
+    disk.write(path="a", content="{")
+    disk.write(path="b", content="[1]")
+    bad, good = new()
+    assert (bad["content"], good["content"], good["error"]) == (None, [1], None)
+    assert "a, line 1" in bad["error"]
+    disk.write(path="a", content="{}")
+    assert [file["content"] for file in new()] == [{}]
