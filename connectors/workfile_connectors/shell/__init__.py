@@ -1,0 +1,142 @@
+"""Programs on the worker's machine."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypedDict
+
+from workfile_celery.sdk import ActionError, Connector, Context, UnknownOutcome, project_folder
+from workfile_connectors.shell import process
+
+_INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR")
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# These choose the code that a program runs.
+_STEERING = re.compile(
+    r"PATH|ENV|BASH_ENV|SHELLOPTS|PS4|GCONV_PATH|NODE_OPTIONS|PERL5.*|RUBY(OPT|LIB)|PYTHON(PATH|HOME)|(DY)?LD_.*"
+)
+_DETAILS_CHARACTERS = 16_384
+
+
+@dataclass(frozen=True, repr=False)
+class ShellConnection:
+    """`allow` is no sandbox: a program runs as the worker's user, and may itself run others.
+
+    - `allow`: The programs that may run, as steps write them. `"*"` allows any.
+    - `folder`: The working directory. A relative path starts at the project's folder.
+    - `variables`: Its environment. Of the worker's own, a program gets only `PATH`, `HOME`, `LANG`, `LC_ALL`,
+      `TZ` and `TMPDIR`.
+    - `max_output_bytes`: How much of stdout, and of stderr, is kept.
+    """
+
+    allow: list[str]
+    folder: str = "."
+    variables: dict[str, str] = field(default_factory=dict)
+    max_output_bytes: int = 256 * 1024
+
+    def __post_init__(self) -> None:
+        if not all(_VARIABLE.fullmatch(name) and "\0" not in text for name, text in self.variables.items()):
+            raise ValueError(
+                "a variable's name is letters, digits and underscores, and no value holds a NUL."
+            )
+        if self.max_output_bytes < 1:
+            raise ValueError("max_output_bytes must be positive.")
+
+
+shell = Connector(
+    "shell",
+    version="1.0.0",
+    connection=ShellConnection,
+    description="""Programs on the worker's machine. Nothing runs unless a connection allows it.
+
+    A program runs in a process group of its own. The group is killed when the program ends, when the step
+    times out or is interrupted, and when the worker dies, even by SIGKILL. A daemon that starts a session or
+    group of its own is left running.
+
+    | Code | Cause |
+    |---|---|
+    | `shell.exit` | Its exit code is not in `ok_codes`. `details` is the result, cut to its last 16 KiB. |
+    | `shell.denied` | The program is not in the connection's `allow`. |
+    | `shell.start` | The program or the folder is missing, or it cannot be executed. |
+    | `shell.request` | Faulty arguments. |
+
+    None is retryable. A program that times out, or dies by a signal, is ambiguous.
+    """,
+)
+
+
+class Finished(TypedDict):
+    exit_code: int
+    stdout: str
+    stderr: str
+    truncated: bool
+
+
+def _objections(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if arguments.get("args") == []:
+        yield "args", "`args` starts with the program, so it cannot be empty."
+    if any("\0" in argument for argument in arguments.get("args", ())):
+        yield "args", "An argument cannot hold a NUL."
+    for name, value in (arguments.get("env") or {}).items():
+        if not _VARIABLE.fullmatch(name) or "\0" in value:
+            yield "env", "A variable's name is letters, digits and underscores, and no value holds a NUL."
+        elif _STEERING.fullmatch(name):
+            yield "env", f"{name} decides what code runs, so only the connection's `variables` can set it."
+    if arguments.get("timeout", timedelta.max) <= timedelta(0):
+        yield "timeout", "The timeout must be longer than zero."
+
+
+@shell.action(check=_objections)
+def run(
+    ctx: Context,
+    args: list[str],
+    stdin: str = "",
+    env: dict[str, str] | None = None,
+    ok_codes: tuple[int, ...] = (0,),
+    timeout: timedelta = timedelta(minutes=10),
+) -> Finished:
+    """Run a program to its end. Its output is read as UTF-8.
+
+    - `args`: The program and its arguments. No shell reads them. Put `--` before any data
+      that may start with `-`.
+    - `env`: Further variables. They cannot replace the connection's, or set the likes of `PATH` or
+      `LD_PRELOAD`.
+    - `timeout`: Then the group gets SIGTERM, and SIGKILL within two seconds. It holds on every pool, where
+      the step's own `timeout` stops the program only on prefork.
+    """
+    for _, problem in _objections({"args": args, "env": env, "timeout": timeout}):
+        raise ActionError("shell.request", problem)
+    connection: ShellConnection = ctx.connection
+    if args[0] not in connection.allow and "*" not in connection.allow:
+        advice = " Give each argument as its own item." if " " in args[0] else ""
+        raise ActionError("shell.denied", f"The connection's `allow` does not list {args[0]!r}.{advice}")
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    variables = inherited | (env or {}) | connection.variables
+    folder = project_folder() / connection.folder
+    program = _find(args[0], folder, variables.get("PATH", os.defpath))
+    limits = timeout.total_seconds(), connection.max_output_bytes
+    ended = process.run(process.Command(program, args, stdin.encode(), variables, folder, *limits))
+    if ended.status is None:
+        raise UnknownOutcome(f"{args[0]} was stopped at its timeout of {timeout.total_seconds():g} s.")
+    if ended.status < 0:
+        raise UnknownOutcome(f"{args[0]} was ended by signal {-ended.status}.")
+    stdout, stderr = (output.content.decode(errors="replace") for output in (ended.stdout, ended.stderr))
+    truncated = ended.stdout.truncated or ended.stderr.truncated
+    if ended.status not in ok_codes:
+        truncated |= max(len(stdout), len(stderr)) > _DETAILS_CHARACTERS
+        ends = {"stdout": stdout[-_DETAILS_CHARACTERS:], "stderr": stderr[-_DETAILS_CHARACTERS:]}
+        details = {"exit_code": ended.status, **ends, "truncated": truncated}
+        raise ActionError("shell.exit", f"{args[0]} exited with {ended.status}.", details=details)
+    return {"exit_code": ended.status, "stdout": stdout, "stderr": stderr, "truncated": truncated}
+
+
+def _find(program: str, folder: Path, search_path: str) -> str:
+    if not folder.is_dir():
+        raise ActionError("shell.start", f"The connection's folder {folder} does not exist.")
+    found = str(folder / program) if "/" in program else shutil.which(program, path=search_path)
+    if found is None:
+        raise ActionError("shell.start", f"There is no program {program!r} on the worker's PATH.")
+    return str(Path(found).absolute())
