@@ -1,4 +1,7 @@
+import ssl
+
 import pytest
+import trustme
 
 from tests.connectors.server import Server
 from tests.sdk.support import call, context
@@ -13,6 +16,18 @@ def server():
     # A later server may get the same port.
     wire._transport(None, False).close()
     auth._tokens.clear()
+
+
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    """A server's context for 127.0.0.1, from a new authority that clients trust during the test."""
+    authority, server_context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(server_context)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    wire._transport.cache_clear()
+    yield server_context
+    wire._transport.cache_clear()
 
 
 @pytest.fixture
