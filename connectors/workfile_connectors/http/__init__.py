@@ -11,7 +11,30 @@ from workfile_connectors.http.call import Call, Fields, Reply, objections
 from workfile_connectors.http.connection import HttpConnection
 from workfile_connectors.http.listing import Listing, Position
 
-http = Connector("http", version="1.0.0", connection=HttpConnection)
+http = Connector(
+    "http",
+    version="1.0.0",
+    connection=HttpConnection,
+    description="""HTTP requests, and a trigger that polls an HTTP API.
+
+    In `query` and `form`, a list repeats the name and a null leaves it out. A reply's `body` is JSON as its
+    value, text as a string, and other bytes as `{base64}`; `schema` gives it a type. Its header names are in
+    lower case. Credentials never follow a redirect to another host.
+
+    | Code | Retryable | Cause |
+    |---|---|---|
+    | `http.connect` | yes | The request was not sent. |
+    | `http.network`, `http.timeout` | yes | The reply to a read was lost. |
+    | `http.429`, `http.503` | yes | `Retry-After` is kept. |
+    | `http.404` and so on | no | Another status, with `status`, `headers` and `body` in `details`. |
+    | `http.auth` | as its cause | No OAuth2 token was issued. |
+    | `http.host` | no | The host is not in `allowed_hosts`, or is link-local. |
+    | `http.request`, `http.redirect` | no | Faulty arguments; a redirect that cannot be followed. |
+    | `http.too_large`, `http.listing` | no | A body over `max_reply_bytes`; a listing that cannot be read. |
+
+    A lost reply to a write is ambiguous.
+    """,
+)
 
 # One attempt unless a step asks for more; `retry: {attempts: 5}` is then all that it needs to say.
 _RETRY = Retry(attempts=1, backoff="exponential", initial="1s", max="5m", honor_retry_after=True)
@@ -100,7 +123,17 @@ def poll(
     since_param: str = "since",
     newest_first: bool = False,
 ) -> tuple[list[Item[Annotated[Any, SCHEMA_REGION]]], Position]:
-    """One event for each new item in a JSON listing. `items`, `id`, `next` and `since` are dotted paths."""
+    """One event for each new item in a JSON listing. `items`, `id`, `next` and `since` are dotted paths.
+
+    - `items`: Where the list is. By default it is the whole body.
+    - `id`: What tells items apart. With null, the whole item does.
+    - `next`: Where the next page's URL is, or with `page_param` its token. By default, the `Link` header.
+    - `page_param`: The query parameter for that token, or without `next` for the page's number.
+    - `max_pages`: A longer listing fails the poll.
+    - `since`: A member of each item. The greatest value so far is sent as the parameter `since_param`.
+    - `newest_first`: The listing is in that order, so events go in the reverse.
+    - `schema`: The type of one item.
+    """
     from workfile_connectors.http.poll import read_listing
 
     call = Call("GET", url, query or {}, headers or {})

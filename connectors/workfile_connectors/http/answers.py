@@ -65,12 +65,12 @@ def status_error(
         f"http.{answer.status}",
         f"{urls.origin(answer.url)} answered a {method} with {status}.",
         retryable=retryable,
-        retry_after=_retry_after_s(answer.headers, now) if retryable else None,
+        retry_after=retry_after_s(answer.headers, now) if retryable else None,
         details={"status": answer.status, "headers": headers, "body": body},
     )
 
 
-def _retry_after_s(headers: httpx.Headers, now: Callable[[], datetime]) -> float | None:
+def retry_after_s(headers: httpx.Headers, now: Callable[[], datetime]) -> float | None:
     text = headers.get("retry-after", "")
     with suppress(ValueError):
         return _finite(text)

@@ -38,7 +38,17 @@ class OAuth2:
 
 @dataclass(frozen=True, repr=False)
 class HttpConnection:
-    """With a `base_url`, credentials and `headers` go to its host alone."""
+    """Without `base_url` or `allowed_hosts`, credentials go to whichever URL a step names.
+
+    - `base_url`: Relative URLs go under it. Credentials and `headers` are then sent to its origin alone.
+    - `api_key`: It goes in its `header`, unless `query` names a parameter for it.
+    - `oauth2`: The client credentials grant.
+    - `allowed_hosts`: Such as `api.example.com` or `*.example.com:8443`. It holds for redirects too.
+    - `allow_link_local`: Permit link-local addresses, where cloud metadata services live.
+    - `proxy`: The URL of an HTTP proxy. `HTTPS_PROXY` is not read.
+    - `timeout`: How long the server may be silent.
+    - `max_reply_bytes`: The largest body, after decompression.
+    """
 
     base_url: str | None = None
     bearer: Credential | None = None

@@ -13,10 +13,10 @@ from workfile_connectors.http.connection import HttpConnection
 from workfile_connectors.http.wire import Answer, ReplyLost
 
 _MOST_REDIRECTS = 10
-_DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "workfile-celery"}
+DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "workfile-celery"}
 # Any other header may be a credential, so only these go on to another host.
 _HARMLESS_HEADERS = frozenset(
-    {*_DEFAULT_HEADERS, "accept-language", "content-type", "idempotency-key", "range"}
+    {*DEFAULT_HEADERS, "accept-language", "content-type", "idempotency-key", "range"}
 )
 
 
@@ -116,7 +116,7 @@ class Session:
             url = urls.with_query(url, {connection.api_key.query: connection.api_key.value})
 
         def attempt() -> Answer:
-            headers = _DEFAULT_HEADERS | (self._connection_headers() if at_home else {}) | own
+            headers = DEFAULT_HEADERS | (self._connection_headers() if at_home else {}) | own
             for name, value in headers.items():
                 if problem := header_problem(name, value):
                     raise ActionError("http.request", problem)

@@ -1,0 +1,66 @@
+"""Messages to Microsoft Teams, as Adaptive Cards through a webhook."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from workfile_celery.sdk import SENSITIVE, ActionError, Connector, Context, UnknownOutcome
+from workfile_connectors.service import RETRY, ServiceConnection, failures
+
+_MOST_BYTES = 28_000
+# A Microsoft 365 connector's webhook answers 200, with the real status in its text.
+_HIDDEN_FAILURE = re.compile(r"returned HTTP error (?P<status>\d{3})|delivery failed")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TeamsConnection(ServiceConnection):
+    """- `webhook_url`: That of a Workflows flow, or of an incoming webhook."""
+
+    webhook_url: Annotated[str, SENSITIVE]
+
+    def __post_init__(self) -> None:
+        self.check(webhook_url=self.webhook_url)
+
+
+teams = Connector(
+    "teams",
+    version="1.0.0",
+    connection=TeamsConnection,
+    description="Messages to Microsoft Teams." + failures("teams"),
+)
+
+
+@teams.action(retry=RETRY)
+def send(ctx: Context, text: str, title: str | None = None, markdown: bool = False) -> None:
+    """Post a card of at most 28 KB. It mentions nobody. A flow accepts it first, and posts it afterwards.
+
+    - `markdown`: Let Teams format `text`, links included.
+    """
+    from workfile_connectors.exchange import Post, perform
+
+    blocks = [_plain(title, weight="bolder", size="medium")] if title else []
+    blocks.append({"type": "TextBlock", "text": text, "wrap": True} if markdown else _plain(text))
+    card = {"type": "AdaptiveCard", "version": "1.2", "body": blocks}
+    attachment = {
+        "contentType": "application/vnd.microsoft.card.adaptive",
+        "contentUrl": None,
+        "content": card,
+    }
+    body = {"type": "message", "attachments": [attachment]}
+    if not text.strip() or len(json.dumps(body, ensure_ascii=False).encode()) > _MOST_BYTES:
+        raise ActionError("teams.request", f"`text` is empty, or the card is over {_MOST_BYTES} bytes.")
+    accepted = perform(ctx, Post("teams", ctx.connection.webhook_url, body))
+    if isinstance(accepted.body, str) and _HIDDEN_FAILURE.search(accepted.body):
+        status = max(int(found["status"] or 0) for found in _HIDDEN_FAILURE.finditer(accepted.body))
+        if not 400 <= status < 500 and status != 503:
+            raise UnknownOutcome("Teams reported a failure of its own. The message may have been sent.")
+        message = f"Teams refused the message with {status}."
+        raise ActionError(
+            f"teams.{status}", message, status in (429, 503), accepted.retry_after_s, {"status": status}
+        )
+
+
+def _plain(text: str, **style: str) -> dict[str, Any]:
+    """Unlike a TextBlock, a TextRun is not read as Markdown."""
+    return {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text, **style}]}
