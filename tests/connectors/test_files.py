@@ -165,6 +165,10 @@ def test_csv_that_could_be_misread_is_refused_with_its_line(read_csv, content, t
     assert cause in error.message
 
 
+def test_a_long_header_cannot_multiply_a_small_file(read_csv):
+    assert failure(read_csv, content="x" * 100_000 + "\n1" * 10_000).code == "files.too_large"
+
+
 def test_options_settle_what_is_ambiguous(read_csv):
     content = "n;day;ok;at;zip\n1.234;01/02/2026;YES;2026-01-01T01:00:00+01:00;007\n"
     types = {"n": "int", "day": "date", "ok": "bool", "at": "timestamp"}

@@ -1,6 +1,8 @@
 import random
+import signal
 import sqlite3
 import sys
+import threading
 from contextlib import closing
 
 import psycopg
@@ -8,6 +10,7 @@ import pytest
 
 from tests.connectors.postgres import relay_losing_reply_to, running_postgres, url_of
 from tests.connectors.support import Connected, failure, free_port, objections
+from tests.support.waiting import wait_until
 from workfile_celery.sdk import UnknownOutcome
 from workfile_connectors.sql import poll, sql
 
@@ -229,6 +232,49 @@ def test_a_lost_reply_is_ambiguous_only_for_the_commit(pg, postgres_port):
     with relay_losing_reply_to(b"COMMIT", postgres_port) as port, pytest.raises(UnknownOutcome):
         Connected(sql, url=url_of(port)).execute(sql="insert into orders (id) values (2)")
     assert list(notes(pg)) == [2]
+
+
+@pytest.mark.slow
+def test_a_statement_that_is_run_often_survives_a_change_to_its_table(pg):
+    text = "insert into orders (id) values (:id) returning *"
+    for n in range(8):
+        pg.execute_returning(sql=text, params={"id": n})
+    with psycopg.connect(pg.connection.url) as other:
+        other.execute("alter table orders add paid bool default true")
+    assert pg.execute_returning(sql=text, params={"id": 8})["rows"][0]["paid"] is True
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("action", "text"),
+    [("query", "select pg_sleep(5)::text"), ("execute", "insert into orders (id) select 1 from pg_sleep(5)")],
+)
+def test_an_interruption_passes_through_and_spoils_no_later_step(pg, action, text):
+    class Interrupted(BaseException):
+        pass
+
+    def interrupt(*_):
+        raise Interrupted
+
+    def stop_once_sleeping():
+        with psycopg.connect(pg.connection.url, autocommit=True) as other:
+            sleepers = "select pid from pg_stat_activity where wait_event = 'PgSleep'"
+            (backend,) = wait_until(lambda: other.execute(sleepers).fetchone())
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            interrupted.wait(20)
+            other.execute("select pg_terminate_backend(%s, 5000)", [backend])
+
+    interrupted, previous = threading.Event(), signal.signal(signal.SIGUSR1, interrupt)
+    stopper = threading.Thread(target=stop_once_sleeping)
+    stopper.start()
+    try:
+        with pytest.raises(Interrupted):
+            getattr(pg, action)(sql=text)
+    finally:
+        interrupted.set()
+        stopper.join()
+        signal.signal(signal.SIGUSR1, previous)
+    assert notes(pg) == {}
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from workfile_connectors.files.text import LINE_END, malformed
 
 _DELIMITERS = (",", ";", "\t", "|")
 _RECORDS_SAMPLED = 50
+# Every row repeats the names, so a small file with a long header could fill the memory as JSON.
+_MOST_NAME_CHARACTERS = 256 * 1024 * 1024
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]+([.,][0-9]+)?")
@@ -52,15 +55,19 @@ def parse_table(
     names = [name.strip() for name in header.cells]
     named = [index for index, name in enumerate(names) if name]
     if len({names[index] for index in named}) < len(named):
-        twice = next(name for name in names if name and names.count(name) > 1)
+        twice = next(name for name, count in Counter(names).items() if name and count > 1)
         raise malformed(path, header.line, f"Two columns are named {twice}.")
+    if sum(map(len, names)) * len(records) > _MOST_NAME_CHARACTERS:
+        raise ActionError("files.too_large", f"{path} has too many rows for the length of its header.")
+    del names[named[-1] + 1 :]
     for record in records:
-        _check_width(path, record, names, named[-1] + 1, header.line)
+        _check_width(path, record, names, header.line)
     kept = [Record(record.line, [record.cells[index] for index in named]) for record in records]
     return Table(delimiter, [names[index] for index in named], kept)
 
 
-def _check_width(path: str, record: Record, names: list[str], width: int, header_line: int) -> None:
+def _check_width(path: str, record: Record, names: list[str], header_line: int) -> None:
+    width = len(names)
     if len(record.cells) < width:
         cause = (
             f"It has {len(record.cells)} of the {width} cells that the header on line {header_line} names."
@@ -72,7 +79,7 @@ def _check_width(path: str, record: Record, names: list[str], width: int, header
             raise malformed(
                 path, record.line, f"{cause} Quote a value that holds the delimiter. {_TITLE_ADVICE}"
             )
-    if width > 1 and [cell.strip() for cell in record.cells] == names:
+    if width > 1 and [cell.strip() for cell in record.cells[:width]] == names:
         raise malformed(path, record.line, "It repeats the header, as where two files were joined.")
 
 

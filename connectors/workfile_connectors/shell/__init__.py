@@ -58,7 +58,7 @@ shell = Connector(
 
     | Code | Cause |
     |---|---|
-    | `shell.exit` | Its exit code is not in `ok_codes`. `details` is the result, cut to its last 16 KiB. |
+    | `shell.exit` | Its exit code is not in `ok_codes`. `details` is the result, with its outputs cut. |
     | `shell.denied` | The program is not in the connection's `allow`. |
     | `shell.start` | The program or the folder is missing, or it cannot be executed. |
     | `shell.request` | Faulty arguments. |

@@ -24,7 +24,7 @@ sql = Connector(
     in `params`. A list fills `IN :name` or `ANY(:name)`. Any other list or map is sent as JSON text.
 
     In a row, a decimal is a number where that is exact, and text otherwise. A timestamp without a zone, a
-    date and a time are ISO 8601 text. Bytes are `{base64}`.
+    date and a time are ISO 8601 text. Bytes are `{base64}`. SQLite gives a bool as 0 or 1.
 
     | Code | Retryable | Cause |
     |---|---|---|

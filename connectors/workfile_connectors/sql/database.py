@@ -49,10 +49,13 @@ def _url(text: str) -> sa.URL:
 def _new_engine(url: sa.URL, timeout_s: float) -> sa.Engine:
     if url.get_backend_name() == "sqlite":
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": timeout_s})
-    options = {}
+    options: dict[str, int | None] = {}
     if url.drivername == "postgresql+psycopg":
         extras.require("sql", "psycopg", "postgres")
-        options = {} if "connect_timeout" in url.query else {"connect_timeout": math.ceil(timeout_s)}
+        # Keepalives notice a server that has vanished. A prepared statement breaks when its table changes.
+        usual = {"connect_timeout": math.ceil(timeout_s), "keepalives_idle": 30, "keepalives_interval": 10}
+        options = {name: value for name, value in usual.items() if name not in url.query}
+        options["prepare_threshold"] = None
     # The worker's own concurrency bounds the pool. The ping keeps a stale connection from failing a step.
     return sa.create_engine(url, pool_pre_ping=True, max_overflow=-1, connect_args=options)
 
@@ -85,6 +88,7 @@ def _begin(database: sa.Connection, timeout_s: float, writes: bool) -> None:
         run("PRAGMA foreign_keys = ON" if writes else "PRAGMA query_only = ON")
         # The driver would begin only at some statements. A lock taken late fails without waiting.
         run("BEGIN IMMEDIATE" if writes else "BEGIN")
+        # An interruption that is raised inside the handler also aborts the statement, as a timeout.
         database.connection.set_progress_handler(
             lambda: time.monotonic() > deadline_s, _SQLITE_STEPS_BETWEEN_CHECKS
         )
