@@ -5,12 +5,17 @@ from typing import Annotated, Any, TypedDict
 
 from workfile_celery.sdk import SCHEMA_REGION, ActionError, Connector, Context
 
-event = Connector("event", version="1.0.0")
+event = Connector("event", version="1.0.0", description=__doc__)
 
 _EMPTY_NAME = "An event's name cannot be empty."
 
 
 class Received(TypedDict):
+    """Fires on each event with that name, from `event.emit`, `workfile emit` or the client.
+
+    - `schema`: The type of the payload.
+    """
+
     name: str
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from workfile_celery.sdk import Connector, Context
 
-log = Connector("log", version="1.0.0")
+log = Connector("log", version="1.0.0", description=__doc__)
 
 _CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 

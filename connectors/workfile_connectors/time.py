@@ -4,7 +4,7 @@ from datetime import datetime
 
 from workfile_celery.sdk import Connector, Context
 
-time = Connector("time", version="1.0.0")
+time = Connector("time", version="1.0.0", description=__doc__)
 
 
 @time.action(effect="read")

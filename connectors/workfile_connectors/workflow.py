@@ -5,13 +5,16 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from workfile_celery.sdk import Connector
 
-workflow = Connector("workflow", version="1.0.0")
+workflow = Connector("workflow", version="1.0.0", description=__doc__)
 
 Status = Literal["queued", "running", "waiting", "held", "succeeded", "failed", "cancelled"]
 
 
 class Filter(TypedDict):
-    """Without `workflows`, the runs of every workflow count."""
+    """Fires when a run takes one of these statuses. The runs that it starts do not fire it.
+
+    - `workflows`: Without it, the runs of every workflow count.
+    """
 
     status: list[Status]
     workflows: NotRequired[list[str]]

@@ -1,0 +1,40 @@
+"""Writes docs/connectors.md from the built-in connectors. With --check, only says whether it is current."""
+
+import sys
+import tomllib
+from pathlib import Path
+from pkgutil import resolve_name
+
+from workfile_celery.project.describe import as_markdown, describe, overview_markdown
+from workfile_celery.sdk.connector import declarations_of
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGE = ROOT / "docs" / "connectors.md"
+INTRODUCTION = """\
+<!-- Generated from manifests and docstrings. To update it: python scripts/connector_reference.py -->
+
+# Built-in connectors
+
+A connection's fields go in [workfile.toml](configuration.md#connections). A connector with required fields
+needs a connection before a workflow can use it. To add your own, see
+[Writing connectors](writing-connectors.md).
+
+An error code means that the action failed, and a workflow can `catch` it. An **ambiguous** attempt may have
+had its effect: it is reissued if the action reads or is idempotent, and otherwise the run is held by default.
+"""
+
+
+def page() -> str:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    targets = project["entry-points"]["workfile.connectors"]
+    connectors = [describe(declarations_of(resolve_name(targets[name]))) for name in sorted(targets)]
+    return "\n".join(
+        [INTRODUCTION, overview_markdown(connectors, linked=True), *map(as_markdown, connectors)]
+    )
+
+
+if __name__ == "__main__":
+    if "--check" not in sys.argv:
+        PAGE.write_text(page(), encoding="utf-8")
+    elif PAGE.read_text(encoding="utf-8") != page():
+        sys.exit("docs/connectors.md is stale. Run: python scripts/connector_reference.py")
