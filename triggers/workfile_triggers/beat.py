@@ -6,6 +6,7 @@ import time
 from typing import Final
 
 from workfile_celery.store.store import Store, StoreUnavailable
+from workfile_triggers.schedule.firing import Schedules
 
 # Nothing announces a new timer, so this bounds how late one can fire.
 _LONGEST_NAP_S: Final = 0.04
@@ -23,6 +24,7 @@ class Beat:
         self._last_contact = 0.0
         self._last_contact_ms = 0
         self._next_sweep = 0.0
+        self._schedules = Schedules(store, grace_ms=lease_ms)
 
     def run(self, stop: threading.Event) -> None:
         away = False
@@ -47,9 +49,10 @@ class Beat:
         if self._last_contact >= self._next_sweep:
             self._next_sweep = self._last_contact + min(self._lease_s / 2, 1.0)
             self._store.script("resend_lost", grace_ms=int(self._lease_s * 1000), budget=_BUDGET)
+        waits_ms = [self._schedules.fire_due(), None if next_due_ms < 0 else next_due_ms - now_ms]
         if busy:
             return 0.0
-        return _LONGEST_NAP_S if next_due_ms < 0 else min(_LONGEST_NAP_S, float(next_due_ms - now_ms) / 1000)
+        return min([_LONGEST_NAP_S, *(wait_ms / 1000 for wait_ms in waits_ms if wait_ms is not None)])
 
     def _note_contact(self, now_ms: int) -> None:
         arrived = time.monotonic()

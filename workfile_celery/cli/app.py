@@ -8,14 +8,38 @@ from typing import NoReturn
 
 import typer
 
-from workfile_celery.cli import authoring, fleet, inspecting, operating, running
+from workfile_celery.cli import (
+    admissions,
+    authoring,
+    deploying,
+    fleet,
+    inspecting,
+    operating,
+    running,
+    triggering,
+)
 from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_json, print_refusal, use_utf8
 from workfile_celery.errors import WorkfileError
 
 _PANELS: dict[str, list[Callable[..., object]]] = {
-    "Author": [authoring.validate, authoring.plan],
-    "Run": [running.run, operating.emit],
-    "Inspect": [inspecting.runs, inspecting.show, inspecting.history, inspecting.replay],
+    "Author": [authoring.validate, authoring.plan, triggering.schedule],
+    "Run": [running.run, operating.emit, triggering.trigger, triggering.backfill],
+    "Deploy": [
+        deploying.deploy,
+        deploying.workflows,
+        deploying.pause,
+        deploying.resume,
+        deploying.rollback,
+        deploying.archive,
+    ],
+    "Inspect": [
+        inspecting.runs,
+        inspecting.show,
+        inspecting.history,
+        inspecting.replay,
+        admissions.events,
+        admissions.queues,
+    ],
     "Repair": [operating.cancel, operating.resolve],
     "Fleet": [fleet.worker, fleet.beat],
 }

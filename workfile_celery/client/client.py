@@ -1,12 +1,12 @@
 """The Python API."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from workfile_celery.client import events, runs
+from workfile_celery.client import deployments, events, runs, triggers
 from workfile_celery.client.handle import Run
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
@@ -15,6 +15,16 @@ from workfile_celery.project.settings import Settings
 from workfile_celery.runtime import views
 from workfile_celery.runtime.starting import Request
 from workfile_celery.sdk.plain import NotJson, to_plain
+from workfile_triggers.admission import Incoming
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What became of an event. `run` is None unless the event already has one."""
+
+    disposition: str
+    run: Run | None
+    reason: str | None
 
 
 class Client:
@@ -64,8 +74,37 @@ class Client:
         events.emit(self._session, event, _plain(payload, "payload", "event.invalid"), id=id, run=run)
         self._session.need_fleet()
 
+    def trigger(
+        self, workflow: str, payload: Any, *, id: str | None = None, entry: str | None = None
+    ) -> Delivery:
+        """Deliver an event to a deployed workflow, through its guard, batch and queue.
+
+        An `id` seen before is a `duplicate`, so a call that failed can safely be made again. An event that
+        is rejected, for its payload or a full backlog, raises.
+        """
+        event = Incoming(_plain(payload, "payload", "invocation.trigger"), _event_id(id))
+        [receipt] = triggers.deliver(self._session, workflow, entry, [event])
+        if receipt.disposition == "rejected":
+            raise WorkfileError(receipt.code or "invocation.trigger", receipt.reason or "")
+        self._session.need_fleet()
+        run = Run(self._session, receipt.run) if receipt.run else None
+        return Delivery(receipt.disposition, run, receipt.reason)
+
+    def deploy(self, *paths: str | PathLike[str]) -> dict[str, int]:
+        """Activate these files, or folders of them: all or none. Returns each workflow's active version."""
+        plans = deployments.plans_to_deploy(self._session, [Path(path) for path in paths])
+        outcomes = deployments.deploy(self._session, plans)
+        self._session.need_fleet()
+        return {outcome.workflow: outcome.version for outcome in outcomes if outcome.version}
+
     def close(self) -> None:
         self._session.close()
+
+
+def _event_id(id: object) -> str | None:
+    if id is None or (isinstance(id, str) and id):
+        return id
+    raise WorkfileError("invocation.trigger", "An event's id must be a string that is not empty.")
 
 
 def _plain(value: Any, subject: str, code: str) -> Value:

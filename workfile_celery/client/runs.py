@@ -13,11 +13,12 @@ from workfile_celery.engine.state import ROOT, Step
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import nodes
 from workfile_celery.plan.types import JSON, Type
-from workfile_celery.plan.values import Value
+from workfile_celery.plan.values import Value, reveal
 from workfile_celery.runtime import decider, invocation, starting
 from workfile_celery.runtime.progress import Progress
 from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RUN_PATH
+from workfile_celery.store import deployments
 
 
 def start_file(session: Session, path: Path, request: Request) -> str:
@@ -27,7 +28,11 @@ def start_file(session: Session, path: Path, request: Request) -> str:
 
 
 def start_deployed(session: Session, name: str, request: Request) -> str:
-    raise WorkfileError("workflow.not_found", f"No workflow named {name} is deployed.")
+    """Start a run of the active version. The caller's inputs override the deployment's."""
+    record = deployments.load(session.store, name).active.record
+    if isinstance(request.inputs, dict):
+        request = replace(request, inputs=reveal(record.inputs) | request.inputs)
+    return start_plan(session, record.digest, request)
 
 
 def start_plan(session: Session, digest: str, request: Request) -> str:

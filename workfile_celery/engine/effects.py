@@ -74,6 +74,7 @@ class Release:
 @dataclass(frozen=True, slots=True)
 class StartChild:
     created: RunCreated
+    concurrency: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,12 +128,14 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
         case decisions.Listening(path=path):
             wait = steps[path].wait
             assert wait is not None
-            if decision.declined is not None:
+            if decision.declined:
                 yield Release(decision.declined)
             filters = tuple(wait.filters.values())
             yield Listen(path, run.state.serial + 1, filters, decision.until_ms, decision.declined)
         case decisions.ChildStarted():
-            yield StartChild(_child(run, steps[decision.path], decision.run))
+            child = _child(run, steps[decision.path], decision.run)
+            assert child.callee is not None
+            yield StartChild(child, run.program.plan.callees[child.callee].concurrency)
         case decisions.RunEnded():
             for root in steps.values():
                 yield from _stop_work(run, root)
@@ -170,7 +173,8 @@ def _stop_work(run: Run, step: Step) -> Iterator[Effect]:
 
 
 def _release_event(step: Step) -> Iterator[Effect]:
-    if step.wait and step.wait.received:
+    # A reused event has no number, and is not the store's to hand out again.
+    if step.wait and step.wait.received and step.wait.received.number:
         yield Release(step.wait.received.number)
 
 
@@ -187,6 +191,7 @@ def _clear_deadline(step: Step) -> Iterator[Effect]:
 def _child(run: Run, step: Step, child: str) -> RunCreated:
     node, parent = run.node(step), run.created
     assert isinstance(node, nodes.Call)
+    earlier = run.state.earlier.get(step.path)
     return RunCreated(
         child,
         run.program.plan.callees[node.callee].name,
@@ -198,4 +203,6 @@ def _child(run: Run, step: Step, child: str) -> RunCreated:
         parent=parent.run,
         parent_step=step.path,
         depth=parent.depth + 1,
+        retry_of=earlier.child if earlier else None,
+        recalled=earlier.inside if earlier else None,
     )

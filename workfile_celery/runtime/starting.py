@@ -19,6 +19,7 @@ from workfile_celery.runtime import invocation
 from workfile_celery.runtime.commits import make_commit
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store.codec import missing_key
+from workfile_celery.store.gates import Gates, workflow_id
 from workfile_celery.store.operations import new_run
 from workfile_celery.store.plans import save_plan
 
@@ -103,21 +104,24 @@ def start(runtime: Runtime, digest: str, request: Request, limits: Limits) -> st
         own_limits,
         by=request.by,
     )
-    while (run := _create(runtime, created, request)) is None:
+    while (run := _create(runtime, created, request, program.workflow.concurrency)) is None:
         save_plan(runtime.store, program.plan)
     return run
 
 
-def _create(runtime: Runtime, created: RunCreated, request: Request) -> str | None:
+def _create(runtime: Runtime, created: RunCreated, request: Request, concurrency: int | None) -> str | None:
     store = runtime.store
+    may_wait = concurrency is not None and not created.dry_run
+    backlog = (created.limits or Limits()).backlog
     with runtime.cache.checkout(created.run) as loaded:
         # The first decisions travel with the run, which saves a trip through the control queue.
         loaded.waiting += (created, RunStarted())
         loaded.head = 2
-        commit = make_commit(runtime, loaded, created.run, hand_over=True)
+        commit = None if may_wait else make_commit(runtime, loaded, created.run, hand_over=True)
         verdict, *rest = store.script(
             "start",
-            run=new_run(created, store.codec),
+            run=new_run(created, store.codec, Gates(workflow_id(created.workflow), concurrency)),
+            backlog=backlog if may_wait else None,
             commit=commit,
             idempotency=_idempotency(runtime, created, request),
         )
@@ -125,6 +129,9 @@ def _create(runtime: Runtime, created: RunCreated, request: Request) -> str | No
     if verdict == b"conflict":
         message = f"The idempotency key already started run {rest[0].decode()}, with other inputs."
         raise WorkfileError("invocation.conflict", message)
+    if verdict == b"full":
+        message = f"{created.workflow} already has {backlog} queued runs (limits.backlog). Try again later."
+        raise WorkfileError("trigger.backlog", message)
     if verdict == b"no_plan":
         return None
     return created.run if verdict == b"started" else str(rest[0].decode())

@@ -60,6 +60,7 @@ def publish(
             name=event.name,
             event=store.codec.pack(Event(event.name, payload)),
             id=_id_key(event.name, run, event_id),
+            shown_id=id and id[:200],
             token=token,
             fingerprints=[event_fingerprint(event.name, payload, shape, step) for shape in shapes],
             every=EVERY_EVENT,
@@ -71,6 +72,9 @@ def publish(
             raise WorkfileError("run.not_found", f"There is no run {run}.")
         if verdict == b"ended":
             raise WorkfileError("run.ended", f"Run {run} has ended, and takes no events.")
+        if verdict == b"full":
+            message = f"The event would trigger {woken[0].decode()}, whose backlog is full (limits.backlog)."
+            raise WorkfileError("trigger.backlog", f"{message} It was not published.")
         if verdict != b"new_shapes":
             return Published(event_id, verdict == b"duplicate", woken[0] if woken else 0)
 

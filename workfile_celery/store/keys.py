@@ -39,6 +39,8 @@ LAYOUT: Final = {
     "queue": "celery:{}",
     "sent": "sent:{}",
     "queues": "queues",
+    # Written only so that WAIT has something to wait for.
+    "replication_probe": "replication-probe",
     # A broadcast event by number; the last number given; a seen event id.
     "event": "event:{}",
     "event_counter": "event-counter",
@@ -49,6 +51,43 @@ LAYOUT: Final = {
     # For an event name, the set of ways that plans match it; and those whose older events are indexed too.
     "event_shapes": "event-shapes:{}",
     "indexed_shapes": "indexed-shapes",
+    # The last number given to a run, a receipt or a group.
+    "sequence": "sequence",
+    # The set of deployed names. Below, a key's first argument is a workflow's id; see `gates.workflow_id`.
+    "deployments": "deployments",
+    # A hash: format, name, state, generation, active version, limits, wiring. Its versions, each a hash.
+    "deployment": "workflow:{}",
+    "versions": "workflow:{}:versions",
+    "version": "workflow:{}:version:{}",
+    # A list of events that wait to be admitted; a sorted set of receipt numbers; a seen event id.
+    "intake": "workflow:{}:intake",
+    "receipts": "workflow:{}:receipts",
+    "seen": "workflow:{}:seen:{}",
+    # A hash that counts running runs, queued runs and groups.
+    "load": "workflow:{}:load",
+    # Sorted sets: the keys in use; a key's holder and those who wait for it; those who wait for a slot.
+    "held_keys": "workflow:{}:keys",
+    "key_line": "workflow:{}:key:{}",
+    "slot_line": "workflow:{}:slots",
+    # For each shape, a sorted set of slots, scored by their group's number. A list of closed groups.
+    "open_groups": "workflow:{}:open:{}",
+    "closed_groups": "workflow:{}:closed",
+    # The set of throttle lanes in which runs wait. By lane, sorted sets of those runs and of recent starts.
+    "throttle_lanes": "workflow:{}:throttles",
+    "throttle_line": "throttle:{}:line",
+    "throttle_window": "throttle:{}:window",
+    # By number: what became of an event, as a hash that expires; a batch or burst, and its list of events.
+    "receipt": "receipt:{}",
+    "group": "group:{}",
+    "group_events": "group:{}:events",
+    # The answer to a recent admission, for a sender that asks again.
+    "admitted": "admitted:{}",
+    # For `event:<name>` or `status:<status>[:<workflow>]`, the set of `workflow id|entry` that it triggers.
+    "listeners": "listeners:{}",
+    # A schedule or poll, as a hash with its cursor; schedules by time due; since when beats have watched.
+    "source": "source:{}",
+    "schedules": "schedules",
+    "schedule_watch": "schedule-watch",
 }
 
 

@@ -13,6 +13,8 @@ from workfile_celery.plan.record import Record
 
 ATTEMPT_TASK: Final = "workfile.attempt"
 DECIDE_TASK: Final = "workfile.decide"
+ADMIT_TASK: Final = "workfile.admit"
+POLL_TASK: Final = "workfile.poll"
 DEFAULT_QUEUE: Final = "default"
 # Deciding has a queue of its own, so that a backlog of actions does not delay it.
 CONTROL_QUEUE: Final = "control"
@@ -53,6 +55,18 @@ def decide_template() -> bytes:
     return envelope(
         DECIDE_TASK, "@RUN@-decide-@NOW@", CONTROL_QUEUE, {"run": "@RUN@"}, "run='@RUN@'", "@RUN@"
     )
+
+
+def admit_template(w: str, workflow: str) -> str:
+    """Lua fills in `@NOW@`."""
+    shown = f"workflow={workflow!r}"
+    return envelope(ADMIT_TASK, f"{w}-admit-@NOW@", CONTROL_QUEUE, {"workflow_id": w}, shown).decode()
+
+
+def poll_template(source: str, workflow: str) -> str:
+    """Lua fills in `@NOW@`."""
+    shown = f"workflow={workflow!r}"
+    return envelope(POLL_TASK, f"{source}-poll-@NOW@", CONTROL_QUEUE, {"source": source}, shown).decode()
 
 
 def envelope(

@@ -8,11 +8,15 @@ from workfile_celery.plan.values import Value
 from workfile_celery.store import messages
 from workfile_celery.store.codec import Codec, Packed
 from workfile_celery.store.fingerprints import filter_fingerprints
+from workfile_celery.store.gates import Gates, workflow_id
 
 
-def new_run(created: RunCreated, codec: Codec) -> dict[str, Value]:
-    """The parameter of `create_run` in include/runs.lua."""
-    run = {"id": created.run, "workflow": created.workflow, "digest": created.digest}
+def new_run(created: RunCreated, codec: Codec, gates: Gates, *, quiet: bool = False) -> dict[str, Value]:
+    """The parameter of `create_run` in include/runs.lua. A `quiet` run does not fire `workflow.changed`."""
+    run: dict[str, Value] = {"id": created.run, "workflow": created.workflow, "digest": created.digest}
+    run["quiet"] = quiet or created.dry_run
+    if not created.dry_run:
+        run["gates"] = msgspec.json.encode(gates).decode()
     return run | {"created": codec.pack(created)} | ({"parent": created.parent} if created.parent else {})
 
 
@@ -35,7 +39,8 @@ def operation(effect: effects.Effect, created: RunCreated, codec: Codec) -> dict
         case effects.Release():
             return {"op": "release", "number": effect.number}
         case effects.StartChild():
-            return {"op": "start_child", "run": new_run(effect.created, codec)}
+            gates = Gates(workflow_id(effect.created.workflow), effect.concurrency)
+            return {"op": "start_child", "run": new_run(effect.created, codec, gates)}
         case effects.Send():
             return {"op": "send", "run": effect.run, "input": codec.pack(effect.input)}
 

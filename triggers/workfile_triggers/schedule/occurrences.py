@@ -1,6 +1,6 @@
 """When a schedule fires. Pure: times are milliseconds since the Unix epoch, and no clock is read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Protocol
@@ -11,6 +11,7 @@ from workfile_triggers.schedule.clock import WallClock, find_zone
 from workfile_triggers.schedule.cron import CronExpression, parse_cron
 
 _LONGEST_INTERVAL = timedelta(days=36_500)
+_LAST_MS = times.epoch_ms(times.parse_timestamp("9800-01-01T00:00:00Z"))
 
 
 class Schedule(Protocol):
@@ -35,6 +36,12 @@ def schedule_for(trigger_name: str, config: Mapping[str, Value]) -> Schedule:
         clock = WallClock(find_zone(_text(config, "timezone", "UTC")))
         return _Paced(expression, clock) if expression.every_hour else _Fixed(expression, clock)
     raise ValueError(f"{trigger_name} is not a schedule; the schedules are schedule.cron and schedule.every.")
+
+
+def times_after(schedule: Schedule, at_ms: int) -> Iterator[int]:
+    """Its occurrences, for as long as a timestamp can be written."""
+    while at_ms < _LAST_MS and (at_ms := schedule.next_after(at_ms)) < _LAST_MS:
+        yield at_ms
 
 
 def _text(config: Mapping[str, Value], name: str, default: str | None = None) -> str:

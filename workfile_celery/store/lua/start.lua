@@ -1,7 +1,7 @@
 #!lua
 -- Creates and starts a run, with its first decisions if the caller has made them. Refused when Redis is full.
--- p: run, commit?, idempotency? {key, request, ttl_ms}
--- Returns {'started', what store_commit returns}, {'exists', run id}, {'conflict', run id} or {'no_plan'}.
+-- p: run, commit? or backlog? (for a run that may have to wait), idempotency? {key, request, ttl_ms}
+-- Returns {'started', what store_commit returns}, {'exists', run id}, {'conflict', run id}, {'no_plan'} or {'full'}.
 --#include commit
 
 if redis.call('EXISTS', keys.run(p.run.id)) == 1 then return { 'exists', p.run.id } end
@@ -10,13 +10,18 @@ if p.idempotency then
   if run then return { request == p.idempotency.request and 'exists' or 'conflict', run } end
 end
 if redis.call('EXISTS', keys.plan(p.run.digest)) == 0 then return { 'no_plan' } end
+if p.backlog then
+  local gates = cjson.decode(p.run.gates)
+  local queued = tonumber(redis.call('HGET', keys.load(gates.w), 'queued')) or 0
+  if queued >= p.backlog and must_wait(gates) then return { 'full' } end
+end
 
 if p.idempotency then
   redis.call('SET', keys.idempotency(p.idempotency.key), p.idempotency.request .. '|' .. p.run.id,
     'PX', math.max(p.idempotency.ttl_ms, 1))
 end
 create_run(p.run)
-start_run(p.run.id)
+if not enter_gates(p.run) then return { 'started' } end
 if p.commit then return { 'started', store_commit(p.run.id, p.commit) } end
 wake(p.run.id)
 return { 'started' }

@@ -2,12 +2,14 @@
 -- Does a bounded amount of what is due. Any number of beats may call it.
 -- p: budget; reap_until_ms? (until then the caller vouches that silence means a lost worker, not an outage)
 -- Returns {now, when the next thing is due or -1, whether the budget ran out}.
+--#include admission_due
 --#include attempts
 --#include runs
 --#include waits
 
 local reap = now <= (p.reap_until_ms or 0)
 local kinds = {}
+add_admission_kinds(kinds, reap)
 
 function kinds.timer(run, input) deliver(run, input) end
 function kinds.wait(run, path) settle_and_wake(run, path) end

@@ -1,6 +1,9 @@
 -- Publishes an event, to the log or to one run, and settles the waits that may want it.
--- p: name, event, id, token, fingerprints, every, shapes (how many the caller indexed for), run?, retention_ms
--- Returns {'published', waits woken}, {'duplicate'}, {'new_shapes'}, {'missing'} or {'ended'}.
+-- p: name, event, id, token, fingerprints, every, shapes (how many the caller indexed for), run?, retention_ms,
+--    shown_id? (for receipts)
+-- Returns {'published', waits woken}, {'duplicate'}, {'new_shapes'}, {'missing'}, {'ended'} or
+-- {'full', workflow}.
+--#include intake
 --#include waits
 
 local function next_event_number()
@@ -26,6 +29,7 @@ local function broadcast(number)
   for _, fingerprint in ipairs(p.fingerprints) do
     redis.call('ZADD', keys.event_index, 0, index_member(fingerprint, number))
   end
+  hand_to_triggers(p.name, data(p.event), sealed(p.event), p.shown_id)
   local woken = 0
   for _, fingerprint in ipairs(p.fingerprints) do woken = woken + spread(fingerprint, '') end
   return woken
@@ -41,6 +45,9 @@ local function emit()
     local status = redis.call('HGET', keys.run(p.run), 'status')
     if not status then return { 'missing' } end
     if ENDED[status] then return { 'ended' } end
+  else
+    local workflow = full_listener(p.name)
+    if workflow then return { 'full', workflow } end
   end
   redis.call('SET', keys.event_id(p.id), p.token, 'PX', math.max(p.retention_ms, 1))
   local number = next_event_number()

@@ -1,25 +1,32 @@
 -- A run's life: created, started, changes of status, ended, removed.
 --#include deciders
+--#include intake
 --#include plans
 
 -- `run` is what operations.new_run makes. The run is `queued` until `start_run`.
 local function create_run(run)
+  local created_us = next_number()
   redis.call('HSET', keys.run(run.id), 'format', FORMAT, 'workflow', run.workflow, 'digest', run.digest,
-    'status', 'queued', 'created_us', now_us)
+    'status', 'queued', 'created_us', created_us)
   if run.parent then redis.call('HSET', keys.run(run.id), 'parent', run.parent) end
-  redis.call('ZADD', keys.runs, now_us, run.id)
-  redis.call('ZADD', keys.runs_of_workflow(run.workflow), now_us, run.id)
-  redis.call('ZADD', keys.runs_with_status('queued'), now_us, run.id)
+  redis.call('ZADD', keys.runs, created_us, run.id)
+  redis.call('ZADD', keys.runs_of_workflow(run.workflow), created_us, run.id)
+  redis.call('ZADD', keys.runs_with_status('queued'), created_us, run.id)
+  if run.quiet or (run.parent and redis.call('HEXISTS', keys.run(run.parent), 'quiet') == 1) then
+    redis.call('HSET', keys.run(run.id), 'quiet', 1)
+  end
   hold_plan(run.digest)
   append_input(run.id, data(run.created), sealed(run.created))
 end
 
-local function set_status(run, status)
-  local fields = redis.call('HMGET', keys.run(run), 'status', 'created_us')
+-- `error` is JSON for `workflow.changed`.
+local function set_status(run, status, error)
+  local fields = redis.call('HMGET', keys.run(run), 'status', 'created_us', 'workflow')
   if fields[1] == status then return end
   redis.call('HSET', keys.run(run), 'status', status)
   redis.call('ZREM', keys.runs_with_status(fields[1]), run)
   redis.call('ZADD', keys.runs_with_status(status), fields[2], run)
+  announce(run, fields[3], status, error)
   -- Only a hint to those who wait for the result, so a user without channels must not fail here.
   if ENDED[status] or status == 'held' then redis.pcall('PUBLISH', keys.run(run), status) end
 end
@@ -31,12 +38,15 @@ local function start_run(run)
   set_status(run, 'running')
 end
 
+--#include gates
+
 local function end_run(run, retention_ms)
   redis.call('HSET', keys.run(run), 'ended_ms', now)
   redis.call('UNLINK', keys.secrets(run), keys.snapshot(run), keys.inbox(run), keys.inbox_index(run),
     keys.taken(run), keys.skips(run))
   redis.call('ZREM', keys.sent(CONTROL_QUEUE), run .. '|')
   set_due(now + retention_ms, 'remove_run', run)
+  leave_gates(run)
 end
 
 local function remove_run(run)

@@ -1,0 +1,188 @@
+"""Admission: the one way from an event to a run, for every kind of trigger.
+
+Python works out a step for each event, and one script carries the steps out if the deployment is still the
+one that Python saw. What cannot be done at once waits in Redis, in order: events in the workflow's intake,
+and closed groups. Any process may work those off, and a worker is always asked to.
+"""
+
+import logging
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+from msgspec.structs import replace
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.values import Value
+from workfile_celery.runtime.programs import Programs
+from workfile_celery.store import admission, deployments, receipts
+from workfile_celery.store.admission import Advance, ClosedGroup, KeptEvents, Step
+from workfile_celery.store.codec import missing_key
+from workfile_celery.store.deployments import Deployment, Version
+from workfile_celery.store.receipts import Receipt
+from workfile_celery.store.store import Store, StoreUnavailable
+from workfile_triggers.policy import Policy, clipped, digest_of, rejection
+
+# How long a sender works off earlier events before it leaves its own behind them, for a worker.
+_HELP_S: Final = 0.25
+_WORKER_TURN_S: Final = 1.0
+_LONGEST_ID_SHOWN: Final = 200
+_log: Final = logging.getLogger("workfile.admission")
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """`problem` says why an event that could not even be read is to be rejected."""
+
+    payload: Value = field(repr=False)
+    id: str | None = None
+    problem: str | None = None
+
+
+class Admission:
+    def __init__(self, store: Store, programs: Programs) -> None:
+        self._store = store
+        self._programs = programs
+
+    def deliver(self, name: str, entry: str | None, events: Sequence[Incoming]) -> list[Receipt]:
+        """Admit the events in one script, and say what became of each. Nothing is stored if this raises a
+        refusal other than `StoreUnavailable`."""
+        while True:
+            deployment = deployments.load(self._store, name)
+            found = self._admit(deployment, entry, events, None, _HELP_S)
+            if found is not None:
+                return found
+
+    def advance(
+        self, deployment: Deployment | None, events: Sequence[Incoming], source: Advance, *, help_s: float
+    ) -> None:
+        """Admit a source's events together with its cursor, unless the source has moved on."""
+        while deployment and deployment.state != "archived":
+            entry = deployment.entry_of_source(source.id)
+            if entry is None or self._admit(deployment, entry, events, source, help_s) is not None:
+                return
+            deployment = deployments.find(self._store, deployment.id)
+
+    def work(self, w: str) -> None:
+        """A worker's turn at what waits. What it cannot do stays, and is offered again."""
+        try:
+            if not self.work_off(w, _WORKER_TURN_S):
+                self._store.script("read_waiting", w=w, hand_over=True)
+        except StoreUnavailable:
+            raise
+        except WorkfileError as refusal:
+            self._store.script("read_waiting", w=w, problem=f"A worker could not admit it: {refusal.message}")
+            _log.warning("Events are left for another worker. %s", refusal.message)
+
+    def work_off(self, w: str, for_s: float) -> bool:
+        """True if nothing is left."""
+        stop_at = time.monotonic() + for_s
+        while waiting := admission.read_waiting(self._store, w):
+            generation = waiting.deployment.generation
+            if isinstance(waiting, ClosedGroup):
+                steps, place = [self._group_step(waiting)], {"group": waiting.number}
+            else:
+                steps, place = self._kept_steps(waiting), {"first": waiting.events[0].number}
+            self._store.script("admit_waiting", w=w, generation=generation, steps=steps, **place)
+            if time.monotonic() >= stop_at:
+                return False
+        return True
+
+    def _admit(
+        self,
+        deployment: Deployment,
+        entry: str | None,
+        events: Sequence[Incoming],
+        source: Advance | None,
+        help_s: float,
+    ) -> list[Receipt] | None:
+        """None if the deployment has changed."""
+        policy = self._policy(deployment, deployment.active, entry)
+        keep, helped = deployment.state == "paused", help_s <= 0
+        while True:
+            verdict, *rest = self._store.script(
+                "admit",
+                w=deployment.id,
+                generation=deployment.generation,
+                steps=[self._new_step(deployment, policy, event, source, keep) for event in events],
+                source=source,
+                token=None if source else uuid.uuid4().hex,
+            )
+            if verdict != b"behind":
+                break
+            if helped:
+                keep = True
+            else:
+                self.work_off(deployment.id, help_s)
+                helped = True
+        if verdict == b"full":
+            message = f"The backlog of {deployment.limits.backlog} is full (limits.backlog)."
+            raise WorkfileError("trigger.backlog", message)
+        if verdict != b"admitted":
+            return None if verdict == b"stale" else []
+        found = receipts.as_receipts(rest[0])
+        return self._with_closed_batches(deployment, found, help_s) if rest[1] and not keep else found
+
+    def _with_closed_batches(
+        self, deployment: Deployment, found: list[Receipt], for_s: float
+    ) -> list[Receipt]:
+        """A batch that these events closed starts now if it can. They are accepted either way."""
+        if for_s <= 0:
+            return found
+        try:
+            self.work_off(deployment.id, for_s)
+            numbers = [receipt.number for receipt in found if receipt.pending]
+            runs = {later.number: later for later in receipts.read(self._store, numbers) if later.run}
+        except WorkfileError:
+            return found
+        return [runs.get(receipt.number, receipt) for receipt in found]
+
+    def _new_step(
+        self, deployment: Deployment, policy: Policy, event: Incoming, source: Advance | None, keep: bool
+    ) -> Step:
+        entry = policy.entry
+        if event.problem is not None:
+            return rejection(entry.name, event.problem)
+        step = policy.on_receipt(event.payload, keep=keep)
+        if event.id is None:
+            return step
+        # A poll's ids come out of its payloads, and mean something only within their source.
+        polled = source.id if source and entry.trigger.kind == "poll" else None
+        hidden = polled and self._programs.declares_sensitive(deployment.active.record.digest)
+        return replace(
+            step,
+            id=None if hidden else clipped(event.id, _LONGEST_ID_SHOWN),
+            seen=None if step.verdict == "rejected" else digest_of([polled or entry.name, event.id]),
+        )
+
+    def _kept_steps(self, kept: KeptEvents) -> list[Step]:
+        deployment, steps = kept.deployment, list[Step]()
+        version = deployment.active
+        policies = {name: self._policy(deployment, version, name) for name in version.record.entries}
+        for event in kept.events:
+            if event.entry in policies:
+                steps.append(policies[event.entry].on_receipt(event.payload))
+            else:
+                steps.append(rejection(event.entry, f"Version {version.number} has no entry {event.entry}."))
+        return steps
+
+    def _group_step(self, group: ClosedGroup) -> Step:
+        """The active version takes over a group of its own shape. Any other keeps its first version."""
+        deployment, version = group.deployment, group.accepted_by
+        if deployment.state != "archived":
+            bound = deployment.active.record.entries.get(group.entry)
+            if bound and bound.shape == group.shape:
+                policy = self._policy(deployment, deployment.active, group.entry)
+                return (
+                    policy.to_run(group.payloads) if group.is_batch else policy.after_burst(*group.payloads)
+                )
+        # No event could join it now, so the last of a burst is a batch by itself.
+        policy = self._policy(deployment, version, group.entry)
+        return policy.to_run(group.payloads if policy.entry.batch else group.payloads[0])
+
+    def _policy(self, deployment: Deployment, version: Version, entry: str | None) -> Policy:
+        if not self._store.codec.has_key and self._programs.declares_sensitive(version.record.digest):
+            raise missing_key()
+        return Policy(self._store.codec, self._programs, deployment, version, entry)

@@ -1,0 +1,146 @@
+"""Deploying, pausing, resuming, rolling back and archiving. Each is one compare-and-set script."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import json
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import canonical
+from workfile_celery.plan.values import equal, reveal
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.project import Project
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.runtime.starting import register
+from workfile_celery.store import deployments, messages
+from workfile_celery.store.deployments import Change, Deployment, NewVersion, State, VersionRecord, Wiring
+from workfile_celery.store.gates import workflow_id
+from workfile_triggers.binding import bind, check_support, wiring_of
+
+
+@dataclass(frozen=True)
+class Changed:
+    """A deployment after an operation. `changed` is false if it was already so."""
+
+    workflow: str
+    state: State
+    version: int | None
+    digest: str | None
+    changed: bool
+
+
+def deploy(runtime: Runtime, project: Project, plans: Sequence[Plan], by: str | None) -> list[Changed]:
+    """All of the plans, or none. A paused workflow stays paused."""
+    records = [bind(project, plan, canonical.digest(plan)) for plan in plans]
+    while True:
+        for plan in plans:
+            register(runtime, plan)
+        changes = [_deploying(runtime, project, *pair, by) for pair in zip(plans, records, strict=True)]
+        if deployments.change(runtime.store, changes):
+            return [_outcome(runtime, change.name, changed=change.add is not None) for change in changes]
+
+
+def set_state(runtime: Runtime, name: str, state: State) -> Changed:
+    while True:
+        deployment = deployments.load(runtime.store, name, with_secrets=False)
+        if deployment.state == state:
+            return _outcome(runtime, name, changed=False)
+        _ = deployment.active
+        wiring = deployments.as_text(Wiring()) if state == "archived" else None
+        change = Change(deployment.id, name, deployment.generation, state, wiring=wiring)
+        if deployments.change(runtime.store, [change]):
+            return _outcome(runtime, name, changed=True)
+
+
+def roll_back(runtime: Runtime, project: Project, name: str, to: int | None) -> Changed:
+    """Make an earlier version active, with the inputs that it had: `to`, or the one before the active one."""
+    store = runtime.store
+    while True:
+        deployment = deployments.load(store, name, with_secrets=False)
+        number = _target(deployment, deployments.version_numbers(store, deployment.id), to)
+        if number == deployment.active.number:
+            return _outcome(runtime, name, changed=False)
+        earlier = deployments.find(store, deployment.id, version=number)
+        if earlier is None or earlier.version is None:
+            continue
+        record = earlier.version.record
+        plan = runtime.programs.plan(record.digest)
+        for entry in plan.workflow.triggers:
+            check_support(project, name, entry, record.entries[entry.name].config)
+        wiring = wiring_of(plan, record)
+        change = Change(
+            deployment.id,
+            name,
+            deployment.generation,
+            deployment.state,
+            version=number,
+            wiring=deployments.as_text(wiring),
+            messages=_poll_messages(name, wiring),
+            settings={"concurrency": plan.workflow.concurrency or 0},
+        )
+        if deployments.change(store, [change]):
+            return _outcome(runtime, name, changed=True)
+
+
+def _target(deployment: Deployment, kept: list[int], to: int | None) -> int:
+    active = deployment.active.number
+    number = max((n for n in kept if n < active), default=None) if to is None else to
+    if number is None or number not in kept:
+        wanted = f"version before {active}" if to is None else f"version {to}"
+        message = f"{deployment.name} has no {wanted}. Its versions are: {', '.join(map(str, kept))}."
+        raise WorkfileError("workflow.no_version", message)
+    return number
+
+
+def _deploying(
+    runtime: Runtime, project: Project, plan: Plan, record: VersionRecord, by: str | None
+) -> Change:
+    name = plan.workflow.name
+    w = workflow_id(name)
+    current = deployments.find(runtime.store, w, with_secrets=False)
+    generation = current.generation if current else 0
+    settings: dict[str, str | int] = {
+        "limits": json.encode(project.limits).decode(),
+        "backlog": project.limits.backlog,
+        "retention_ms": project.retention.events_ms,
+        "concurrency": plan.workflow.concurrency or 0,
+        "message": messages.admit_template(w, name),
+    }
+    if current and current.state != "archived" and _is_active(runtime, current, record):
+        return Change(w, name, generation, current.state, settings=settings)
+    wiring = wiring_of(plan, record)
+    return Change(
+        w,
+        name,
+        generation,
+        "paused" if current and current.state == "paused" else "active",
+        add=NewVersion(record.digest, runtime.store.codec.pack(record), by),
+        wiring=deployments.as_text(wiring),
+        messages=_poll_messages(name, wiring),
+        settings=settings,
+    )
+
+
+def _is_active(runtime: Runtime, current: Deployment, record: VersionRecord) -> bool:
+    if current.active.record.digest != record.digest:
+        return False
+    try:
+        opened = deployments.load(runtime.store, current.name).active.record
+    except WorkfileError as refusal:
+        if refusal.code != "deployment.secret_key":
+            raise
+        # Sealed under another key, which is a reason to deploy it again.
+        return False
+    return equal(reveal(opened.inputs), reveal(record.inputs))
+
+
+def _poll_messages(name: str, wiring: Wiring) -> dict[str, str]:
+    return {id: messages.poll_template(id, name) for id, kind in wiring.sources.items() if kind == "poll"}
+
+
+def _outcome(runtime: Runtime, name: str, *, changed: bool) -> Changed:
+    deployment = deployments.load(runtime.store, name, with_secrets=False)
+    if deployment.state == "archived":
+        return Changed(name, "archived", None, None, changed)
+    version = deployment.active
+    return Changed(name, deployment.state, version.number, version.record.digest, changed)

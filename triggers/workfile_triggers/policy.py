@@ -1,0 +1,159 @@
+"""What one trigger entry makes of an event. This evaluates, and the admission scripts carry out."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Mapping
+from typing import Final
+
+from workfile_celery.engine.inputs import Event, RunCreated
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.conform import with_absent_as_null
+from workfile_celery.plan.expressions import Expr
+from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.values import Fault, Value, conceal, identity, reveal
+from workfile_celery.runtime import invocation
+from workfile_celery.runtime.programs import Programs
+from workfile_celery.store.admission import Gather, Step
+from workfile_celery.store.codec import Codec, Packed
+from workfile_celery.store.deployments import Deployment, Version
+from workfile_celery.store.gates import Gates, ThrottleGate
+from workfile_celery.store.operations import new_run
+
+_LONGEST_LABEL: Final = 200
+_LONGEST_REASON: Final = 1_000
+
+
+class _Faulty(Exception):
+    """An expression of the entry could not be evaluated."""
+
+
+def digest_of(value: Value) -> str:
+    """Equal for equal values: `1` and `1.0`, but not `1` and `"1"`."""
+    return hashlib.sha256(identity(reveal(value)).encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def rejection(entry: str, reason: str, code: str = "invocation.trigger") -> Step:
+    return Step(entry, verdict="rejected", code=code, reason=clipped(reason, _LONGEST_REASON))
+
+
+def clipped(text: str, longest: int) -> str:
+    text = text.encode(errors="replace").decode()
+    return text if len(text) <= longest else text[:longest] + "..."
+
+
+class Policy:
+    """Raises `WorkfileError` if the version has no such entry. Without a name, it takes the only one."""
+
+    def __init__(
+        self, codec: Codec, programs: Programs, deployment: Deployment, version: Version, entry: str | None
+    ) -> None:
+        self._codec = codec
+        self._deployment = deployment
+        self._version = version
+        self._own_limits = None if deployment.limits == Limits() else deployment.limits
+        self._program = programs.program(version.record.digest, self._own_limits, None)
+        self._inputs = with_absent_as_null(self._program.workflow.inputs, version.record.inputs)
+        self.entry = invocation.select_entry(self._program.workflow, entry)
+
+    def on_receipt(self, given: Value, *, keep: bool = False) -> Step:
+        """With `keep`, the payload is only checked, and the rest is left for later."""
+        entry = self.entry
+        try:
+            payload = invocation.checked_payload(self._program, entry, given, self._deployment.limits)
+        except WorkfileError as refusal:
+            return rejection(entry.name, refusal.message)
+        if keep:
+            return Step(entry.name, keep=self._pack(payload))
+        try:
+            if entry.when and reveal(self._evaluate("when", entry.when, payload)) is not True:
+                return Step(entry.name, verdict="suppressed", reason="The guard (when) was false.")
+            if burst := entry.debounce:
+                by = self._evaluate("x-debounce.by", burst.by, payload)
+                return self._gather(payload, by, max_wait_ms=burst.max_wait_ms, quiet_ms=burst.quiet_ms)
+        except _Faulty as fault:
+            return self._faulty(fault)
+        return self.after_burst(payload)
+
+    def after_burst(self, payload: Value) -> Step:
+        batch = self.entry.batch
+        if batch is None:
+            return self.to_run(payload)
+        try:
+            by = self._evaluate("batch.partition_by", batch.partition_by, payload)
+        except _Faulty as fault:
+            return self._faulty(fault)
+        return self._gather(payload, by, size=batch.size, max_wait_ms=batch.max_wait_ms)
+
+    def to_run(self, payload: Value) -> Step:
+        """Under `batch`, the payload is the list."""
+        entry, workflow = self.entry, self._program.workflow
+        try:
+            gates = self._gates(payload)
+        except _Faulty as fault:
+            return self._faulty(fault)
+        created = RunCreated(
+            str(uuid.uuid4()),
+            workflow.name,
+            self._version.record.digest,
+            self._inputs,
+            entry.name,
+            payload,
+            limits=self._own_limits,
+        )
+        run = new_run(created, self._codec, gates, quiet=entry.trigger.kind == "lifecycle")
+        return Step(entry.name, run=run, skip_overlap=entry.skip_overlap)
+
+    def _gates(self, payload: Value) -> Gates:
+        entry, w = self.entry, self._deployment.id
+        key = label = throttle = None
+        if entry.queue_by:
+            value = self._evaluate("queue_by", entry.queue_by, payload)
+            key, label = digest_of(value), _label(value)
+        if entry.throttle:
+            by = self._evaluate("x-throttle.by", entry.throttle.by, payload)
+            lane = digest_of([w, entry.name, by])
+            throttle = ThrottleGate(lane, entry.throttle.limit, entry.throttle.per_ms, _label(by))
+        return Gates(w, self._program.workflow.concurrency, True, key, label, throttle)
+
+    def _gather(self, payload: Value, by: Value, **closing: int | None) -> Step:
+        shape = self._version.record.entries[self.entry.name].shape
+        assert shape is not None
+        event = self._pack(payload)
+        gather = Gather(
+            shape,
+            digest_of(["quiet_ms" in closing, by]),
+            _label(by),
+            self._version.number,
+            event,
+            len(event.data) + len(event.sealed),
+            self._deployment.limits.value_bytes,
+            **closing,
+        )
+        return Step(self.entry.name, gather=gather)
+
+    def _evaluate(self, what: str, expr: Expr | None, payload: Value) -> Value:
+        if expr is None:
+            return None
+        scope: Mapping[str, Value] = {"inputs": self._inputs, self.entry.name: payload}
+        try:
+            return self._program.expression(expr)(scope)
+        except Fault as fault:
+            raise _Faulty(fault.code, f"{what}: {fault.message}") from None
+
+    def _faulty(self, fault: _Faulty) -> Step:
+        code, reason = fault.args
+        return Step(
+            self.entry.name, verdict="guard_error", code=code, reason=clipped(reason, _LONGEST_REASON)
+        )
+
+    def _pack(self, payload: Value) -> Packed:
+        return self._codec.pack(Event("", payload))
+
+
+def _label(value: Value) -> str:
+    shown = conceal(value)
+    text = json.dumps(shown)
+    if len(text) <= _LONGEST_LABEL:
+        return text
+    return json.dumps(clipped(shown if isinstance(shown, str) else text, _LONGEST_LABEL))

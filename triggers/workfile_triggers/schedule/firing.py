@@ -1,0 +1,126 @@
+"""Turning the occurrences of due schedules into events.
+
+An occurrence is *missed* if no beat was watching when it came, or admission could not take it. Only then
+does `catch_up` apply: one that a busy beat reaches late is just late.
+"""
+
+import logging
+import time
+from dataclasses import dataclass
+from typing import Final
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import times
+from workfile_celery.plan.values import reveal
+from workfile_celery.runtime.programs import Programs
+from workfile_celery.store import deployments
+from workfile_celery.store.admission import EVENTS_AT_ONCE, Advance
+from workfile_celery.store.codec import Packed
+from workfile_celery.store.store import Store, StoreUnavailable
+from workfile_triggers.admission import Admission, Incoming
+from workfile_triggers.schedule.occurrences import Schedule, schedule_for
+
+_OUTAGE_MS: Final = 1_000
+_RETRY_MS: Final = 1_000
+_SCHEDULES_AT_ONCE: Final = 20
+# Timers wait while schedules are fired, so this bounds how late a crowd of schedules makes them.
+_TURN_S: Final = 0.02
+_log: Final = logging.getLogger("workfile.beat")
+
+
+def tick_at(at_ms: int) -> Incoming:
+    """Its id is its time, so that neither a backfill nor a redeploy runs an occurrence again."""
+    scheduled_at = times.timestamp_at(at_ms)
+    return Incoming({"scheduled_at": scheduled_at}, id=scheduled_at)
+
+
+def occurrences_to_fire(
+    schedule: Schedule,
+    catch_up: str,
+    *,
+    after_ms: int,
+    watched_ms: int,
+    now_ms: int,
+    grace_ms: int,
+    most: int,
+) -> tuple[list[int], int]:
+    """Those in (`after_ms`, `now_ms`], and the new cursor. Any before `watched_ms` were missed."""
+    first = schedule.next_after(after_ms)
+    # A hiccup of the beat must not cost a nightly job its night.
+    only_just = first >= now_ms - grace_ms and schedule.next_after(first) > now_ms
+    if first < watched_ms and catch_up != "all" and not only_just:
+        last_missed = schedule.last_until(min(watched_ms - 1, now_ms)) or first
+        first = last_missed if catch_up == "latest" else schedule.next_after(last_missed)
+    due: list[int] = []
+    while first <= now_ms:
+        if len(due) == most:
+            return due, due[-1]
+        due.append(first)
+        first = schedule.next_after(first)
+    return due, max(now_ms, after_ms)
+
+
+@dataclass(frozen=True)
+class _Due:
+    id: str
+    w: str
+    turn: str
+    cursor_ms: int
+    watched_ms: int
+
+
+class Schedules:
+    def __init__(self, store: Store, grace_ms: int) -> None:
+        self._store = store
+        self._grace_ms = grace_ms
+        self._programs = Programs(store)
+        self._admission = Admission(store, self._programs)
+
+    def fire_due(self) -> int | None:
+        """Fire some of those that are due. Returns how many milliseconds there are until the next, if any."""
+        now_ms, next_ms, rows = self._store.script(
+            "due_schedules", count=_SCHEDULES_AT_ONCE, gap_ms=_OUTAGE_MS
+        )
+        stop_at = time.monotonic() + _TURN_S
+        for id, w, turn, cursor, watched_ms in rows:
+            due = _Due(id.decode(), w.decode(), turn.decode(), int(cursor), watched_ms)
+            try:
+                self._fire(due, now_ms)
+            except StoreUnavailable:
+                raise
+            except WorkfileError as refusal:
+                self._defer(due, refusal.message)
+            except Exception as error:
+                # One schedule must not stop the beat for all.
+                _log.exception("A schedule could not be fired.")
+                self._defer(due, f"It could not be fired: {type(error).__name__}.")
+            if time.monotonic() > stop_at:
+                break
+        return None if next_ms < 0 else max(int(next_ms - now_ms), 0)
+
+    def _fire(self, due: _Due, now_ms: int) -> None:
+        deployment = deployments.find(self._store, due.w)
+        name = deployment.entry_of_source(due.id) if deployment and deployment.state == "active" else None
+        if deployment is None or name is None:
+            return
+        record = deployment.active.record
+        triggers = self._programs.plan(record.digest).workflow.triggers
+        config = reveal(record.entries[name].config)
+        schedule = schedule_for(next(entry.trigger.name for entry in triggers if entry.name == name), config)
+        fired, cursor_ms = occurrences_to_fire(
+            schedule,
+            config.get("catch_up", "latest"),
+            after_ms=due.cursor_ms,
+            watched_ms=due.watched_ms,
+            now_ms=now_ms,
+            grace_ms=self._grace_ms,
+            most=min(EVENTS_AT_ONCE, deployment.limits.backlog),
+        )
+        advance = Advance(due.id, due.turn, Packed(b"%d" % cursor_ms), schedule.next_after(cursor_ms))
+        self._admission.advance(deployment, [tick_at(at_ms) for at_ms in fired], advance, help_s=0)
+        if (first := schedule.next_after(due.cursor_ms)) <= now_ms and first not in fired[:1]:
+            since = times.timestamp_at(first)
+            _log.warning("%r missed occurrences from %s on; catch_up decided.", deployment.name, since)
+
+    def _defer(self, due: _Due, problem: str) -> None:
+        self._store.script("defer_source", id=due.id, turn=due.turn, problem=problem, pause_ms=_RETRY_MS)

@@ -1,0 +1,125 @@
+"""Deploying workflows, and looking at what is deployed."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from workfile_celery.client.session import Session, operator
+from workfile_celery.client.sources import InvalidWorkflow, check_file
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import times
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.store import deployments
+from workfile_celery.store.deployments import Deployment, State, read_hashes
+from workfile_triggers import lifecycle
+from workfile_triggers.lifecycle import Changed
+
+_SUFFIXES: Final = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True)
+class EntryView:
+    """`next_at` is when a schedule or a poll is next due; `problem` is why the last one failed."""
+
+    entry: str
+    trigger: str
+    next_at: str | None
+    failures: int
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class VersionView:
+    version: int
+    digest: str
+    deployed_at: str
+    by: str | None
+
+
+@dataclass(frozen=True)
+class WorkflowView:
+    name: str
+    state: State
+    version: int | None
+    digest: str | None
+    triggers: list[EntryView]
+    versions: list[VersionView]
+    kept_events: int
+    problem: str | None
+
+
+def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Plan]:
+    """Every fault of every file is reported at once. This needs no Redis."""
+    files = {os.path.realpath(file): file for path in paths for file in _files(path)}.values()
+    reports = [check_file(session.project, file) for file in files]
+    if faulty := [report for report in reports if report.plan is None]:
+        raise InvalidWorkflow(faulty)
+    plans = [report.plan for report in reports if report.plan]
+    first_files: dict[str, Path] = {}
+    for file, plan in zip(files, plans, strict=True):
+        if (first := first_files.setdefault(plan.workflow.name, file)) != file:
+            message = f"Both {first} and {file} are the workflow {plan.workflow.name}. Give one another name."
+            raise WorkfileError("deployment.conflict", message)
+    return plans
+
+
+def deploy(session: Session, plans: Sequence[Plan]) -> list[Changed]:
+    return lifecycle.deploy(session.runtime, session.project, plans, operator())
+
+
+def _files(path: Path) -> list[Path]:
+    if not os.path.isdir(path):  # noqa: PTH112 (Path's can raise.)
+        return [path]
+    found = []
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        found += [Path(folder, n) for n in names if not n.startswith(".") and n.lower().endswith(_SUFFIXES)]
+    if not found:
+        raise WorkfileError("usage", f"The folder {path} holds no .yaml, .yml or .json file.")
+    return sorted(found)
+
+
+def list_workflows(session: Session) -> Iterator[WorkflowView]:
+    return (describe(session, name) for name in deployments.names(session.store))
+
+
+def describe(session: Session, name: str) -> WorkflowView:
+    store = session.store
+    deployment = deployments.load(store, name, with_secrets=False)
+    w, numbers = deployment.id, deployments.version_numbers(store, deployment.id)
+    own, *rows = read_hashes(
+        store, [store.keys("deployment", w), *(store.keys("version", w, n) for n in numbers)]
+    )
+    active = None if deployment.state == "archived" else deployment.active
+    return WorkflowView(
+        name,
+        deployment.state,
+        active.number if active else None,
+        active.record.digest if active else None,
+        list(_entries(session, deployment)) if active else [],
+        [_version(number, row) for number, row in zip(numbers, rows, strict=True) if row],
+        store.command("LLEN", store.keys("intake", w)) // 4,
+        own.get("problem", b"").decode() or None,
+    )
+
+
+def _version(number: int, fields: dict[str, bytes]) -> VersionView:
+    deployed_at = times.timestamp_at(int(fields["deployed_ms"]))
+    return VersionView(number, fields["digest"].decode(), deployed_at, fields["by"].decode() or None)
+
+
+def _entries(session: Session, deployment: Deployment) -> Iterator[EntryView]:
+    store, record = session.store, deployment.active.record
+    for entry in session.runtime.programs.plan(record.digest).workflow.triggers:
+        source = record.entries[entry.name].source
+        [fields] = read_hashes(store, [store.keys("source", source)]) if source else [{}]
+        is_going = "next_ms" in fields and deployment.state == "active"
+        yield EntryView(
+            entry.name,
+            entry.trigger.name,
+            times.timestamp_at(int(fields["next_ms"])) if is_going else None,
+            int(fields.get("failures", 0)),
+            fields.get("problem", b"").decode() or None,
+        )

@@ -1,0 +1,112 @@
+"""Delivering events by hand, and following them to their runs."""
+
+import itertools
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Final
+
+from workfile_celery.client.session import Session
+from workfile_celery.client.waiting import check_fleet
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.values import Fault, check_size, reveal
+from workfile_celery.plan.workflow import Plan, TriggerEntry
+from workfile_celery.runtime import invocation
+from workfile_celery.store import deployments, receipts
+from workfile_celery.store.admission import BYTES_AT_ONCE, EVENTS_AT_ONCE
+from workfile_celery.store.receipts import Receipt
+from workfile_celery.store.store import StoreUnavailable
+from workfile_triggers.admission import Admission, Incoming
+
+_LOOK_AGAIN_S: Final = 0.1
+
+
+def deliver(session: Session, name: str, entry: str | None, events: Iterable[Incoming]) -> Iterator[Receipt]:
+    """Admit the events in order, a chunk at a time. Each receipt is yielded once its event is stored."""
+    admission = Admission(session.store, session.runtime.programs)
+    for chunk in _chunks(events):
+        yield from admission.deliver(name, entry, chunk)
+
+
+def _chunks(events: Iterable[Incoming]) -> Iterator[list[Incoming]]:
+    """At least one, so that a wrong name is refused even without events."""
+    chunk: list[Incoming] = []
+    for event in events:
+        if len(chunk) == EVENTS_AT_ONCE or (chunk and _is_bulky(chunk[-1])):
+            yield chunk
+            chunk = []
+        chunk.append(event)
+    yield chunk
+
+
+def _is_bulky(event: Incoming) -> bool:
+    try:
+        check_size(event.payload, BYTES_AT_ONCE // 10)
+    except Fault:
+        return True
+    return False
+
+
+def settled(session: Session, received: Sequence[Receipt]) -> list[Receipt]:
+    """The receipts once none of their events waits in a pause, a batch or a burst any longer."""
+    latest = {receipt.number: receipt for receipt in received}
+    session.need_fleet()
+    while numbers := [number for number, receipt in latest.items() if receipt.pending]:
+        try:
+            found = {receipt.number: receipt for receipt in receipts.read(session.store, numbers)}
+        except StoreUnavailable:
+            found = latest
+        for number in numbers:
+            latest[number] = found.get(number) or replace(latest[number], pending=False)
+        if any(latest[number].pending for number in numbers):
+            check_fleet(session)
+            time.sleep(_LOOK_AGAIN_S)
+    return list(latest.values())
+
+
+def schedule_entries(plan: Plan, name: str | None) -> list[TriggerEntry]:
+    """The entry called `name`, or else every schedule of the workflow."""
+    workflow = plan.workflow
+    chosen = workflow.triggers if name is None else [invocation.select_entry(workflow, name)]
+    if found := [entry for entry in chosen if entry.trigger.kind == "schedule"]:
+        return found
+    problem = f"{workflow.name} has no schedule" if name is None else f"The entry {name} is not a schedule"
+    raise WorkfileError("invocation.trigger", f"{problem}.")
+
+
+def occurrences(session: Session, plan: Plan, entry: str | None, after_ms: int, count: int) -> list[int]:
+    """The coming times of one entry, or of all its schedules together. This needs no Redis."""
+    import heapq
+
+    from workfile_triggers.binding import configurations
+    from workfile_triggers.schedule.occurrences import schedule_for, times_after
+
+    entries = schedule_entries(plan, entry)
+    configs = configurations(session.project, plan, entries)
+    streams = [times_after(schedule_for(e.trigger.name, reveal(configs[e.name])), after_ms) for e in entries]
+    return list(itertools.islice(heapq.merge(*streams), count))
+
+
+def backfill(
+    session: Session, name: str, entry: str | None, from_ms: int, to_ms: int, *, again: bool
+) -> tuple[str, list[Incoming]]:
+    """The entry, and its occurrences from one time to another, both included, that are already past."""
+    from workfile_triggers.schedule.firing import tick_at
+    from workfile_triggers.schedule.occurrences import schedule_for, times_after
+
+    if to_ms < from_ms:
+        raise WorkfileError("usage", "--to is before --from.")
+    deployment = deployments.load(session.store, name)
+    record, most = deployment.active.record, deployment.limits.backlog
+    chosen, *others = schedule_entries(session.runtime.programs.plan(record.digest), entry)
+    if others:
+        names = ", ".join(each.name for each in (chosen, *others))
+        raise WorkfileError("invocation.trigger", f"{name} has several schedules. Choose one of: {names}.")
+    schedule = schedule_for(chosen.trigger.name, reveal(record.entries[chosen.name].config))
+    last_ms = min(to_ms, session.store.now_ms())
+    past = itertools.takewhile(lambda at_ms: at_ms <= last_ms, times_after(schedule, from_ms - 1))
+    ticks = [tick_at(at_ms) for at_ms in itertools.islice(past, most + 1)]
+    if len(ticks) > most:
+        message = f"That period has more than {most} occurrences (limits.backlog). Backfill it in parts."
+        raise WorkfileError("trigger.backlog", message)
+    return chosen.name, [replace(tick, id=None) for tick in ticks] if again else ticks

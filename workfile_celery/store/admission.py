@@ -1,0 +1,106 @@
+"""What Python asks of the admission scripts, and the work that they leave for it."""
+
+from dataclasses import dataclass
+from typing import Final, Literal
+
+from workfile_celery.engine.inputs import Event
+from workfile_celery.plan.record import Record
+from workfile_celery.plan.values import Value
+from workfile_celery.store.codec import Packed
+from workfile_celery.store.deployments import Deployment, Version, as_deployment, as_version
+from workfile_celery.store.store import Store
+
+# These keep a script short.
+EVENTS_AT_ONCE: Final = 100
+BYTES_AT_ONCE: Final = 1024 * 1024
+
+
+class Gather(Record, frozen=True):
+    """Adds an event to the open group at `slot`: a burst if there is `quiet_ms`, else a batch."""
+
+    shape: str
+    slot: str
+    label: str
+    version: int
+    event: Packed
+    bytes: int
+    most_bytes: int
+    size: int | None = None
+    max_wait_ms: int | None = None
+    quiet_ms: int | None = None
+
+
+class Step(Record, frozen=True):
+    """What to do with one event or closed group. Exactly one of `verdict`, `keep`, `gather` and `run` is set.
+
+    `seen` is the digest by which a duplicate is known, and `id` what its receipt shows.
+    """
+
+    entry: str
+    seen: str | None = None
+    id: str | None = None
+    verdict: Literal["rejected", "suppressed", "guard_error"] | None = None
+    code: str | None = None
+    reason: str | None = None
+    keep: Packed | None = None
+    gather: Gather | None = None
+    run: dict[str, Value] | None = None
+    skip_overlap: bool = False
+
+
+class Advance(Record, frozen=True):
+    """Moves a source's cursor, if `turn` is still the source's."""
+
+    id: str
+    turn: str
+    cursor: Packed
+    next_ms: int
+
+
+@dataclass(frozen=True)
+class ClosedGroup:
+    """`accepted_by` is the version under which it opened."""
+
+    deployment: Deployment
+    number: int
+    entry: str
+    shape: str
+    is_batch: bool
+    accepted_by: Version
+    payloads: list[Value]
+
+
+@dataclass(frozen=True)
+class KeptEvent:
+    number: int
+    entry: str
+    payload: Value
+
+
+@dataclass(frozen=True)
+class KeptEvents:
+    deployment: Deployment
+    events: list[KeptEvent]
+
+
+def read_waiting(store: Store, w: str) -> ClosedGroup | KeptEvents | None:
+    codec = store.codec
+    kind, *rest = store.script("read_waiting", w=w, count=EVENTS_AT_ONCE, bytes=BYTES_AT_ONCE)
+    if kind == b"none":
+        return None
+    deployment = as_deployment(codec, rest[0])
+    if kind == b"events":
+        events = [
+            KeptEvent(int(number), entry.decode(), codec.unpack(data, Event, sealed).payload)
+            for number, entry, data, sealed in rest[1]
+        ]
+        return KeptEvents(deployment, events)
+    number, entry, shape, group_kind, version, flat = rest[1:]
+    payloads = [
+        codec.unpack(data, Event, sealed).payload for data, sealed in zip(flat[1::3], flat[2::3], strict=True)
+    ]
+    is_batch = group_kind == b"batch"
+    accepted_by = as_version(codec, version)
+    return ClosedGroup(
+        deployment, int(number), entry.decode(), shape.decode(), is_batch, accepted_by, payloads
+    )

@@ -1,0 +1,152 @@
+"""Deployments: a workflow's immutable versions, which of them is active, and what its triggers listen to."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.record import Record
+from workfile_celery.plan.values import Value
+from workfile_celery.store.codec import Codec, Packed
+from workfile_celery.store.gates import workflow_id
+from workfile_celery.store.keys import STORE_FORMAT
+from workfile_celery.store.store import Store
+
+State: TypeAlias = Literal["active", "paused", "archived"]
+
+
+class BoundEntry(Record, frozen=True):
+    """A trigger entry with its configuration evaluated.
+
+    `source` names its schedule or poll, and `shape` its open groups. Each stays the same from version to
+    version for as long as the cursor, or the groups, can be carried over.
+    """
+
+    config: dict[str, Value]
+    source: str | None = None
+    shape: str | None = None
+
+
+class VersionRecord(Record, frozen=True):
+    digest: str
+    inputs: dict[str, Value] = {}
+    entries: dict[str, BoundEntry] = {}
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    record: VersionRecord
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """`generation` counts its changes. An archived one may have no version left."""
+
+    name: str
+    state: State
+    generation: int
+    limits: Limits
+    version: Version | None
+
+    @property
+    def id(self) -> str:
+        return workflow_id(self.name)
+
+    @property
+    def active(self) -> Version:
+        if self.version is None or self.state == "archived":
+            message = f"{self.name} is archived. Deploy it again to use it."
+            raise WorkfileError("workflow.archived", message)
+        return self.version
+
+    def entry_of_source(self, source: str) -> str | None:
+        entries = self.version.record.entries if self.version else {}
+        return next((name for name, entry in entries.items() if entry.source == source), None)
+
+
+class Wiring(Record, frozen=True, omit_defaults=False):
+    """`topics` pairs what is listened for with an entry; `sources` gives each source's kind."""
+
+    topics: list[tuple[str, str]] = []
+    sources: dict[str, str] = {}
+    shapes: dict[str, bool] = {}
+
+
+class NewVersion(Record, frozen=True):
+    digest: str
+    record: Packed
+    by: str | None = None
+
+
+class Change(Record, frozen=True):
+    """For change_deployments.lua. `generation` is the one that the caller saw, 0 for none."""
+
+    w: str
+    name: str
+    generation: int
+    state: State
+    add: NewVersion | None = None
+    version: int | None = None
+    wiring: str | None = None
+    messages: dict[str, str] = {}
+    settings: dict[str, str | int] = {}
+
+
+def change(store: Store, changes: Sequence[Change]) -> bool:
+    """False, with nothing changed, if a deployment has moved on or a plan has gone."""
+    return bool(store.script("change_deployments", token=uuid.uuid4().hex, changes=changes) == b"changed")
+
+
+def find(store: Store, w: str, *, version: int | None = None, with_secrets: bool = True) -> Deployment | None:
+    reply = store.script("read_deployment", w=w, version=version)
+    return as_deployment(store.codec, reply, with_secrets=with_secrets) if reply else None
+
+
+def load(store: Store, name: str, *, with_secrets: bool = True) -> Deployment:
+    if deployment := find(store, workflow_id(name), with_secrets=with_secrets):
+        return deployment
+    from workfile_celery.project.toml import did_you_mean
+
+    message = f"No workflow named {name} is deployed.{did_you_mean(name, names(store))}"
+    raise WorkfileError("workflow.not_found", message)
+
+
+def names(store: Store) -> list[str]:
+    return sorted(name.decode() for name in store.command("SMEMBERS", store.keys("deployments")))
+
+
+def version_numbers(store: Store, w: str) -> list[int]:
+    return [int(number) for number in store.command("ZRANGE", store.keys("versions", w), 0, -1)]
+
+
+def as_deployment(codec: Codec, reply: Sequence[Any], *, with_secrets: bool = True) -> Deployment:
+    stored_format, name, state, generation, limits, version = reply
+    if int(stored_format) > STORE_FORMAT:
+        message = f"{name.decode()} was deployed by a later release, in format {int(stored_format)}."
+        raise WorkfileError("unsupported.format", message)
+    return Deployment(
+        name.decode(),
+        state.decode(),
+        int(generation),
+        codec.unpack(limits, Limits),
+        as_version(codec, version, with_secrets=with_secrets) if version[1] else None,
+    )
+
+
+def as_version(codec: Codec, reply: Sequence[Any], *, with_secrets: bool = True) -> Version:
+    number, record, sealed = reply
+    return Version(number, codec.unpack(record, VersionRecord, sealed if with_secrets else None))
+
+
+def read_hashes(store: Store, keys: Sequence[str]) -> list[dict[str, bytes]]:
+    rows = store.script("read_hashes", keys=keys) if keys else []
+    return [{name.decode(): value for name, value in zip(row[::2], row[1::2], strict=True)} for row in rows]
+
+
+def as_text(record: Record) -> str:
+    return msgspec.json.encode(record).decode()

@@ -1,0 +1,65 @@
+#!lua
+-- Admits new events of one entry, in order, and moves their source's cursor. Refused when Redis is full.
+-- p: w, generation, steps; token, or source {id, turn, cursor, next_ms}
+-- Returns {'admitted', receipts, whether work is left}; or with nothing stored {'stale'} (the deployment
+-- has changed), {'moved'} (the source has), {'behind'} (earlier events must go first) or {'full'}.
+--#include admission
+--#include receipts
+
+local REPLY_KEPT_MS = 600000
+local w, source = p.w, p.source
+
+local earlier = p.token and redis.call('GET', keys.admitted(p.token))
+if earlier then return { 'admitted', read_receipts(cjson.decode(earlier)), has_admission_work(w) and 1 or 0 } end
+if source and redis.call('HGET', keys.source(source.id), 'turn') ~= source.turn then return { 'moved' } end
+if not is_current(w, p.generation) then return { 'stale' } end
+for _, step in ipairs(p.steps) do
+  if not step.keep and step.verdict ~= 'rejected' and (redis.call('EXISTS', keys.intake(w)) == 1
+    or (step.run and redis.call('EXISTS', keys.closed_groups(w)) == 1)) then
+    return { 'behind' }
+  end
+end
+-- A source's events are stored all together or not at all, since one cursor stands for them.
+if source and p.steps[1] and backlog_is_full(w) then return { 'full' } end
+
+local function admit(step)
+  local shown = step.id and { 'id', step.id } or {}
+  local first = step.seen and redis.call('GET', keys.seen(w, step.seen))
+  if first then
+    return open_receipt(w, step.entry, 'disposition', 'duplicate', 'first', first,
+      'reason', 'An event with this id was received before.', unpack(shown))
+  elseif not source and adds_to_full_backlog(w, step) then
+    return open_receipt(w, step.entry, 'disposition', 'rejected', 'code', 'trigger.backlog', 'reason',
+      'The backlog of ' .. redis.call('HGET', keys.deployment(w), 'backlog') ..
+      ' is full (limits.backlog). Send the event again later.', unpack(shown))
+  end
+  local number
+  if step.keep then
+    number = select(2, keep(w, step.entry, data(step.keep), sealed(step.keep), unpack(shown)))
+  else
+    number = open_receipt(w, step.entry, unpack(shown))
+    local disposition, fields = carry_out(w, number, step)
+    update_receipt(number, 'disposition', disposition, unpack(fields))
+  end
+  if step.seen then
+    redis.call('SET', keys.seen(w, step.seen), number, 'PX', redis.call('HGET', keys.deployment(w), 'retention_ms'))
+  end
+  return number
+end
+
+local numbers = {}
+for position, step in ipairs(p.steps) do numbers[position] = admit(step) end
+if p.token then redis.call('SET', keys.admitted(p.token), cjson.encode(numbers), 'PX', REPLY_KEPT_MS) end
+if source then
+  local key = keys.source(source.id)
+  redis.call('HSET', key, 'turn', next_number(), 'cursor', data(source.cursor), 'sealed', sealed(source.cursor),
+    'next_ms', source.next_ms)
+  redis.call('HDEL', key, 'leased_ms', 'failures', 'problem')
+  if redis.call('HGET', key, 'kind') == 'poll' then
+    set_due(source.next_ms, 'poll', source.id)
+  else
+    redis.call('ZADD', keys.schedules, source.next_ms, source.id)
+  end
+end
+wake_admission(w)
+return { 'admitted', read_receipts(numbers), has_admission_work(w) and 1 or 0 }

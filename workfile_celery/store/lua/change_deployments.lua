@@ -1,0 +1,83 @@
+#!lua flags=allow-oom
+-- Deploys, rolls back, pauses, resumes or archives workflows: all of them, or none.
+-- An operator can do this when Redis is full; a new version's plan is refused before it gets here.
+-- p: token, changes (each a store.deployments.Change)
+-- Returns 'changed', 'stale' or 'no_plan'.
+--#include groups
+
+for _, change in ipairs(p.changes) do
+  local fields = redis.call('HMGET', keys.deployment(change.w), 'token', 'generation')
+  if fields[1] == p.token then return 'changed' end
+  if (tonumber(fields[2]) or 0) ~= change.generation then return 'stale' end
+  if change.add and redis.call('EXISTS', keys.plan(change.add.digest)) == 0 then return 'no_plan' end
+end
+
+local function add_version(w, add)
+  local version = redis.call('HINCRBY', keys.deployment(w), 'last_version', 1)
+  redis.call('HSET', keys.version(w, version), 'format', FORMAT, 'digest', add.digest, 'record', data(add.record),
+    'sealed', sealed(add.record), 'deployed_ms', now, 'by', add.by or '', 'groups', 0)
+  redis.call('ZADD', keys.versions(w), version, version)
+  hold_plan(add.digest)
+  return version
+end
+
+local function wiring_of(w)
+  return cjson.decode(redis.call('HGET', keys.deployment(w), 'wiring') or '{"topics":[],"sources":{},"shapes":{}}')
+end
+
+local function rewire(w, text, messages)
+  local old, new = wiring_of(w), cjson.decode(text)
+  redis.call('HSET', keys.deployment(w), 'wiring', text)
+  for _, pair in ipairs(old.topics) do redis.call('SREM', keys.listeners(pair[1]), w .. '|' .. pair[2]) end
+  for _, pair in ipairs(new.topics) do redis.call('SADD', keys.listeners(pair[1]), w .. '|' .. pair[2]) end
+  for id in pairs(old.sources) do
+    if not new.sources[id] then
+      redis.call('DEL', keys.source(id))
+      redis.call('ZREM', keys.schedules, id)
+      clear_due('poll', id)
+    end
+  end
+  for id, kind in pairs(new.sources) do
+    if not old.sources[id] then
+      redis.call('HSET', keys.source(id), 'format', FORMAT, 'w', w, 'kind', kind, 'turn', next_number(),
+        'message', messages[id] or '')
+      if kind == 'schedule' then redis.call('HSET', keys.source(id), 'cursor', now) end
+    end
+  end
+  for shape in pairs(new.shapes) do clear_due('shape', w, shape) end
+  for shape in pairs(old.shapes) do
+    if not new.shapes[shape] then close_groups_of_shape(w, shape) end
+  end
+end
+
+local function set_sources_going(w, state, was)
+  for id, kind in pairs(wiring_of(w).sources) do
+    if state ~= 'active' then
+      redis.call('ZREM', keys.schedules, id)
+    elseif kind == 'poll' then
+      redis.call('HSET', keys.source(id), 'next_ms', now)
+      set_due(now, 'poll', id)
+    else
+      -- What fell due during a pause is skipped.
+      if was == 'paused' then redis.call('HSET', keys.source(id), 'cursor', now, 'turn', next_number()) end
+      redis.call('ZADD', keys.schedules, now, id)
+    end
+  end
+end
+
+for _, change in ipairs(p.changes) do
+  local w, key = change.w, keys.deployment(change.w)
+  local was = redis.call('HGET', key, 'state')
+  redis.call('SADD', keys.deployments, change.name)
+  redis.call('HSET', key, 'format', FORMAT, 'name', change.name, 'state', change.state, 'token', p.token,
+    'generation', change.generation + 1)
+  for name, value in pairs(change.settings or {}) do redis.call('HSET', key, name, value) end
+  local version = change.add and add_version(w, change.add) or change.version
+  if version then redis.call('HSET', key, 'version', version) end
+  if change.wiring then rewire(w, change.wiring, change.messages or {}) end
+  if change.wiring or was ~= change.state then set_sources_going(w, change.state, was) end
+  for _, kept in ipairs(redis.call('ZRANGE', keys.versions(w), 0, -1)) do drop_version_if_unused(w, kept) end
+  fill_slots(w)
+  hint_admission(w)
+end
+return 'changed'

@@ -1,0 +1,81 @@
+-- Events that wait together: a batch, or the last event of a burst under `x-debounce`.
+-- An event takes three elements of its group's list: number, data, sealed.
+-- A closed group stands in line until Python has worked out what it starts.
+--#include runs
+--#include versions
+
+local GROUPS_AT_ONCE = 100
+
+local function update_receipt(number, ...)
+  if redis.call('EXISTS', keys.receipt(number)) == 1 then redis.call('HSET', keys.receipt(number), ...) end
+end
+
+local function close_group(w, group)
+  local fields = redis.call('HMGET', keys.group(group), 'shape', 'slot')
+  redis.call('ZREM', keys.open_groups(w, fields[1]), fields[2])
+  redis.call('RPUSH', keys.closed_groups(w), group)
+  clear_due('group', w, group)
+end
+
+-- `into` is a store.admission.Gather.
+local function open_group_for(w, into)
+  local group = redis.call('ZSCORE', keys.open_groups(w, into.shape), into.slot)
+  return group and int(tonumber(group))
+end
+
+-- An event that comes after the group's time belongs to the next, even if no beat has closed this one yet.
+local function can_join(group, into)
+  local fields = redis.call('HMGET', keys.group(group), 'closes_ms', 'bytes')
+  return now < (tonumber(fields[1]) or math.huge) and (into.quiet_ms or fields[2] + into.bytes <= into.most_bytes)
+end
+
+local function gather(w, number, entry, into)
+  local group = open_group_for(w, into)
+  if group and not can_join(group, into) then
+    close_group(w, group)
+    group = nil
+  end
+  if not group then
+    group = int(next_number())
+    redis.call('HSET', keys.group(group), 'format', FORMAT, 'entry', entry, 'shape', into.shape, 'slot', into.slot,
+      'kind', into.quiet_ms and 'debounce' or 'batch', 'label', into.label, 'version', into.version, 'opened_ms', now)
+    redis.call('ZADD', keys.open_groups(w, into.shape), group, into.slot)
+    redis.call('HINCRBY', keys.version(w, int(into.version)), 'groups', 1)
+    count_load(w, 'groups', 1)
+  elseif into.quiet_ms then
+    local replaced = redis.call('LINDEX', keys.group_events(group), 0)
+    update_receipt(replaced, 'pending', 0, 'reason', 'A later event of the same burst replaced it.')
+    redis.call('DEL', keys.group_events(group))
+  end
+  local size = redis.call('RPUSH', keys.group_events(group), number, data(into.event), sealed(into.event)) / 3
+  redis.call('HINCRBY', keys.group(group), 'bytes', into.bytes)
+  local closes_ms = math.min(redis.call('HGET', keys.group(group), 'opened_ms') + (into.max_wait_ms or math.huge),
+    now + (into.quiet_ms or math.huge))
+  if closes_ms <= now or size >= (into.size or math.huge) then
+    close_group(w, group)
+  elseif closes_ms < math.huge then
+    redis.call('HSET', keys.group(group), 'closes_ms', closes_ms)
+    set_due(closes_ms, 'group', w, group)
+  end
+end
+
+-- Returns the numbers of its events.
+local function remove_closed_group(w, group)
+  local numbers, events = {}, redis.call('LRANGE', keys.group_events(group), 0, -1)
+  for position = 1, #events, 3 do numbers[#numbers + 1] = events[position] end
+  local version = redis.call('HGET', keys.group(group), 'version')
+  redis.call('LPOP', keys.closed_groups(w))
+  redis.call('UNLINK', keys.group(group), keys.group_events(group))
+  redis.call('HINCRBY', keys.version(w, version), 'groups', -1)
+  count_load(w, 'groups', -1)
+  return numbers, version
+end
+
+-- Closes the groups that no entry of the active version could add to. What is left becomes due for the beat.
+local function close_groups_of_shape(w, shape)
+  local open = redis.call('ZRANGE', keys.open_groups(w, shape), 0, GROUPS_AT_ONCE - 1, 'WITHSCORES')
+  for position = 2, #open, 2 do close_group(w, int(tonumber(open[position]))) end
+  if #open == 2 * GROUPS_AT_ONCE then set_due(now, 'shape', w, shape) end
+  wake_admission(w)
+  return #open / 2
+end

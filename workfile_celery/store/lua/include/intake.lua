@@ -1,0 +1,106 @@
+-- A workflow's receipts, and its intake: the events that are accepted and wait for Python to admit them.
+-- `w` is a workflow's id. An event takes four elements of the intake: number, entry, data, sealed.
+--#include due
+--#include sequence
+
+local HINT_AGAIN_MS = 3000
+
+local function open_receipt(w, entry, ...)
+  local number = next_number()
+  local key, index = keys.receipt(int(number)), keys.receipts(w)
+  local retention_ms = redis.call('HGET', keys.deployment(w), 'retention_ms')
+  redis.call('HSET', key, 'format', FORMAT, 'entry', entry, ...)
+  redis.call('PEXPIRE', key, retention_ms)
+  redis.call('ZADD', index, number, number)
+  redis.call('PEXPIRE', index, retention_ms)
+  local oldest = redis.call('ZRANGEBYSCORE', index, '-inf', now_us - retention_ms * 1000, 'LIMIT', 0, 10)
+  if oldest[1] then redis.call('ZREM', index, unpack(oldest)) end
+  return int(number)
+end
+
+-- Pushes the message that the hash holds, unless the last one may still be waiting in the queue.
+local function hint(key)
+  local fields = redis.call('HMGET', key, 'hinted_ms', 'message')
+  local oldest = fields[1] and redis.call('LINDEX', keys.queue(CONTROL_QUEUE), -1)
+  if oldest and (tonumber(string.match(oldest, '^{"sent":(%d+)')) or 0) <= tonumber(fields[1]) then return end
+  local message = string.gsub(fields[2], '@NOW@', int(now_us))
+  redis.call('LPUSH', keys.queue(CONTROL_QUEUE), '{"sent":' .. int(now) .. ',' .. string.sub(message, 2))
+  redis.call('HSET', key, 'hinted_ms', now)
+end
+
+local function has_admission_work(w)
+  local state = redis.call('HGET', keys.deployment(w), 'state')
+  return (state ~= 'paused' and redis.call('EXISTS', keys.closed_groups(w)) == 1)
+    or (state == 'active' and redis.call('EXISTS', keys.intake(w)) == 1)
+end
+
+local function stop_hinting(w)
+  if redis.call('HDEL', keys.deployment(w), 'hinted_ms', 'problem') > 0 then clear_due('admission', w) end
+end
+
+local function hint_admission(w)
+  if not has_admission_work(w) then return stop_hinting(w) end
+  hint(keys.deployment(w))
+  set_due(now + HINT_AGAIN_MS, 'admission', w)
+end
+
+-- A worker that has been asked goes on until nothing is left, so it is asked once.
+local function wake_admission(w)
+  if redis.call('HEXISTS', keys.deployment(w), 'hinted_ms') == 0 then hint_admission(w) end
+end
+
+-- What an open or closed group holds counts as one.
+local function backlog_is_full(w, without_groups)
+  local load = redis.call('HMGET', keys.load(w), 'queued', 'groups')
+  local waiting = (load[1] or 0) + (not without_groups and load[2] or 0) + redis.call('LLEN', keys.intake(w)) / 4
+  return waiting >= tonumber(redis.call('HGET', keys.deployment(w), 'backlog'))
+end
+
+-- Returns the disposition and the receipt's number.
+local function keep(w, entry, event, secrets, ...)
+  local disposition = redis.call('HGET', keys.deployment(w), 'state') == 'paused' and 'paused' or 'queued'
+  local number = open_receipt(w, entry, 'disposition', disposition, 'pending', 1, ...)
+  redis.call('RPUSH', keys.intake(w), number, entry, event, secrets)
+  return disposition, number
+end
+
+-- A listener is `workflow id|entry`.
+local function listener_parts(listener) return string.match(listener, '^([^|]*)|(.*)$') end
+
+-- The name of a workflow that listens for the event and has no room for it.
+local function full_listener(name)
+  for _, listener in ipairs(redis.call('SMEMBERS', keys.listeners('event:' .. name))) do
+    local w = listener_parts(listener)
+    if backlog_is_full(w) then return redis.call('HGET', keys.deployment(w), 'name') end
+  end
+end
+
+local function hand_to_triggers(name, event, secrets, id)
+  local listeners = redis.call('SMEMBERS', keys.listeners('event:' .. name))
+  table.sort(listeners)
+  for _, listener in ipairs(listeners) do
+    local w, entry = listener_parts(listener)
+    keep(w, entry, event, secrets, unpack(id and { 'id', id } or {}))
+    wake_admission(w)
+  end
+end
+
+-- Fires `workflow.changed`. A run cannot be refused its status, so a full backlog rejects the event instead.
+local function announce(run, workflow, status, error)
+  local topic = 'status:' .. status
+  local listeners = redis.call('SUNION', keys.listeners(topic), keys.listeners(topic .. ':' .. workflow))
+  if not listeners[1] or redis.call('HEXISTS', keys.run(run), 'quiet') == 1 then return end
+  local event = '{"name":"workflow.changed","payload":{"run":"' .. run .. '","workflow":' .. cjson.encode(workflow)
+    .. ',"status":"' .. status .. '","error":' .. (error or 'null') .. '}}'
+  table.sort(listeners)
+  for _, listener in ipairs(listeners) do
+    local w, entry = listener_parts(listener)
+    if backlog_is_full(w) then
+      open_receipt(w, entry, 'disposition', 'rejected', 'code', 'trigger.backlog',
+        'reason', 'Run ' .. run .. ' became ' .. status .. ' while the backlog was full (limits.backlog).')
+    else
+      keep(w, entry, event, '')
+      wake_admission(w)
+    end
+  end
+end

@@ -1,0 +1,26 @@
+-- A version is kept while it is recent, active, or needed by a group of events that it accepted.
+--#include plans
+
+local VERSIONS_KEPT = 20
+
+local function drop_version_if_unused(w, version)
+  local deployment = redis.call('HMGET', keys.deployment(w), 'state', 'version', 'last_version')
+  local fields = redis.call('HMGET', keys.version(w, version), 'digest', 'groups')
+  local wanted = version == deployment[2] or tonumber(version) > deployment[3] - VERSIONS_KEPT
+  if not fields[1] or fields[2] ~= '0' or (wanted and deployment[1] ~= 'archived') then return end
+  redis.call('DEL', keys.version(w, version))
+  redis.call('ZREM', keys.versions(w), version)
+  release_plan(fields[1])
+end
+
+local function read_version(w, version)
+  return { tonumber(version), unpack(redis.call('HMGET', keys.version(w, version), 'record', 'sealed')) }
+end
+
+-- What store.deployments.as_deployment reads.
+local function read_deployment(w)
+  local fields = redis.call('HMGET', keys.deployment(w), 'format', 'name', 'state', 'generation', 'limits', 'version')
+  if not fields[1] then return false end
+  fields[6] = read_version(w, fields[6])
+  return fields
+end

@@ -1,0 +1,34 @@
+#!lua flags=allow-oom
+-- What a workflow's admission has to do next. When that is nothing, the next event will ask for a worker.
+-- p: w, count, bytes; hand_over? (ask another worker instead); problem? (why the caller cannot do it)
+-- Returns {'group', deployment, number, entry, shape, kind, version, events}, {'events', deployment, events}
+-- or {'none'}.
+--#include intake
+--#include versions
+
+local w = p.w
+if not has_admission_work(w) then
+  stop_hinting(w)
+  return { 'none' }
+elseif p.problem then
+  redis.call('HSET', keys.deployment(w), 'problem', p.problem)
+  return { 'none' }
+elseif p.hand_over then
+  redis.call('HDEL', keys.deployment(w), 'hinted_ms', 'problem')
+  hint_admission(w)
+  return { 'none' }
+end
+
+local group = redis.call('LINDEX', keys.closed_groups(w), 0)
+if group then
+  local fields = redis.call('HMGET', keys.group(group), 'entry', 'shape', 'kind', 'version')
+  return { 'group', read_deployment(w), group, fields[1], fields[2], fields[3], read_version(w, fields[4]),
+    redis.call('LRANGE', keys.group_events(group), 0, -1) }
+end
+local events, bytes = {}, 0
+while #events < p.count and bytes < p.bytes do
+  local event = redis.call('LRANGE', keys.intake(w), 4 * #events, 4 * #events + 3)
+  if not event[1] then break end
+  events[#events + 1], bytes = event, bytes + #event[3] + #event[4]
+end
+return { 'events', read_deployment(w), events }

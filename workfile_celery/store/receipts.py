@@ -1,0 +1,70 @@
+"""Receipts: what became of each event that a workflow's triggers received. They hold no payload."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Final, Literal, TypeAlias
+
+from workfile_celery.plan import times
+from workfile_celery.store.store import Store
+
+Disposition: TypeAlias = Literal[
+    "started",
+    "queued",
+    "paused",
+    "batched",
+    "debounced",
+    "suppressed",
+    "guard_error",
+    "skipped",
+    "duplicate",
+    "rejected",
+]
+_PAGE: Final = 200
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """`pending` is true while the event waits in a pause, a batch or a burst, and may still lead to a run."""
+
+    disposition: Disposition
+    run: str | None
+    reason: str | None
+    code: str | None
+    entry: str
+    id: str | None
+    pending: bool
+    received_at: str
+    number: str
+
+
+def as_receipts(rows: Sequence[Any]) -> list[Receipt]:
+    """Without those that have expired."""
+    return [_receipt(number.decode(), flat) for number, flat in rows if flat]
+
+
+def read(store: Store, numbers: Sequence[str]) -> list[Receipt]:
+    pages = (numbers[at : at + _PAGE] for at in range(0, len(numbers), _PAGE))
+    return [found for page in pages for found in as_receipts(store.script("read_receipts", numbers=page))]
+
+
+def newest_first(store: Store, w: str) -> Iterator[Receipt]:
+    index, newest = store.keys("receipts", w), "+inf"
+    while page := store.script("page", index=index, newest=newest, skip=0, count=_PAGE):
+        numbers = [number.decode() for number in page[::2]]
+        yield from read(store, numbers)
+        newest = f"({numbers[-1]}"
+
+
+def _receipt(number: str, flat: Sequence[bytes]) -> Receipt:
+    fields: dict[str, Any] = {n.decode(): v.decode() for n, v in zip(flat[::2], flat[1::2], strict=True)}
+    return Receipt(
+        fields["disposition"],
+        fields.get("run"),
+        fields.get("reason"),
+        fields.get("code") or None,
+        fields["entry"],
+        fields.get("id"),
+        fields.get("pending") == "1",
+        times.timestamp_at(int(number) // 1000),
+        number,
+    )
