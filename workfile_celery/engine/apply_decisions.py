@@ -7,7 +7,7 @@ from typing import Any
 from workfile_celery.engine import decisions
 from workfile_celery.engine.apply_inputs import lift_hold, take_outcome
 from workfile_celery.engine.bindings import binding_of
-from workfile_celery.engine.inputs import AttemptUnknown
+from workfile_celery.engine.inputs import AttemptSucceeded, AttemptUnknown, ChildEnded, EventReceived
 from workfile_celery.engine.interruption import interrupt_inside, interrupt_scope, interrupt_step
 from workfile_celery.engine.state import (
     ROOT,
@@ -276,6 +276,26 @@ def _listening(state: State, decision: decisions.Listening) -> None:
 
 def _child_started(state: State, decision: decisions.ChildStarted) -> None:
     _step(state, decision.path).child = Child(decision.run)
+    # This child may undo what it was told to reuse, so a later one must not be told the same.
+    state.earlier.pop(decision.path, None)
+
+
+def _reused(state: State, decision: decisions.Reused) -> None:
+    step = _step(state, decision.path)
+    del state.earlier[decision.slot]
+    if decision.error:
+        step.failure = decision.error
+    elif step.attempts:
+        step.attempts.outcome = AttemptSucceeded(step.path, 0, decision.value)
+    elif decision.child:
+        step.child = Child(decision.child, ChildEnded(step.path, decision.child, "succeeded", decision.value))
+    elif decision.pause_ms is not None:
+        step.pause_ms, step.rested = state.now_ms, True
+    elif step.wait:
+        received = EventReceived(step.path, 0, 0, decision.event) if decision.event else None
+        step.wait = EventWait(step.wait.filters, received=received, expired=received is None)
+    for path in step.open:
+        state.touch(state.scopes[path])
 
 
 def _race_won(state: State, decision: decisions.RaceWon) -> None:
@@ -324,6 +344,7 @@ _APPLY: dict[type, Callable[[State, Any], None]] = {
     decisions.Subscribed: _subscribed,
     decisions.Listening: _listening,
     decisions.ChildStarted: _child_started,
+    decisions.Reused: _reused,
     decisions.RaceWon: _race_won,
     decisions.Compensating: _compensating,
     decisions.Stopped: _stopped,

@@ -14,6 +14,10 @@ def apply_input(state: State, entry: inputs.Input) -> None:
     match entry:
         case inputs.RunCreated():
             state.created = state.created or entry
+            if entry.recalled:
+                _recall(state, entry.recalled)
+        case inputs.Recalled():
+            _recall(state, entry)
         case inputs.RunStarted():
             if state.started_ms is None and not state.cancelled:
                 state.started_ms = state.now_ms
@@ -25,6 +29,14 @@ def apply_input(state: State, entry: inputs.Input) -> None:
             if (step := state.steps.get(entry.path)) is not None:
                 _apply_to_step(state, step, entry)
                 state.touch(step)
+
+
+def _recall(state: State, recalled: inputs.Recalled) -> None:
+    if state.started_ms is None:
+        state.earlier |= {earlier.slot: earlier for earlier in recalled.steps}
+        state.origins += [origin for origin in recalled.origins if origin not in state.origins]
+        state.taken_earlier.update(recalled.taken)
+        state.looks_back_to_ms = state.looks_back_to_ms or recalled.looks_back_to_ms
 
 
 def _apply_to_step(state: State, step: Step, entry: inputs.Input) -> None:

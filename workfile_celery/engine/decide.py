@@ -17,6 +17,7 @@ from workfile_celery.engine.failure import handle_failure
 from workfile_celery.engine.inputs import Failure
 from workfile_celery.engine.nodes.action import conclude_reconcile
 from workfile_celery.engine.nodes.base import plain_binding, tolerates_failures
+from workfile_celery.engine.reuse import decline_if_taken, reconsider
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.starting import BEHAVIOURS, start_step
 from workfile_celery.engine.state import ROOT, Scope, Step, join_path
@@ -31,6 +32,8 @@ def decide(run: Run) -> Decision | None:
         return RunEnded("cancelled")
     while (frame := state.first_due()) is not None:
         decision = _decide_step(run, frame) if isinstance(frame, Step) else _decide_scope(run, frame)
+        if state.origins:
+            decision = decline_if_taken(state, frame) or (decision and reconsider(run, decision))
         if decision is not None:
             return decision
         state.dismiss(frame)

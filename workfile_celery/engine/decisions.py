@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from workfile_celery.engine.inputs import Ending, Entry, Failure
+from workfile_celery.engine.inputs import Ending, Entry, Event, Failure
 from workfile_celery.plan.record import Record
 from workfile_celery.plan.values import Fault, Value
 
@@ -13,7 +13,7 @@ Role: TypeAlias = Literal["body", "catch", "on_fail", "reconcile", "undo"]
 AttemptReason: TypeAlias = Literal[
     "first", "retry", "lost", "withdrawn", "reconciled", "accepted", "operator"
 ]
-HoldReason: TypeAlias = Literal["unknown", "failed"]
+HoldReason: TypeAlias = Literal["unknown", "failed", "changed"]
 # Where a step's binding comes from. All but `value` are already in the journal, and are not written twice.
 Binding: TypeAlias = Literal[
     "value", "nothing", "result", "conclusion", "scope", "iterations", "passes", "branches", "event"
@@ -140,6 +140,18 @@ class ChildStarted(Entry, frozen=True, tag="child_started"):
     run: str
 
 
+class Reused(Entry, frozen=True, tag="reused"):
+    """An earlier run's result takes the place of an attempt, a child run, a pause or an event wait."""
+
+    path: str
+    slot: str
+    value: Value = None
+    error: Failure | None = None
+    child: str | None = None
+    pause_ms: int | None = None
+    event: Event | None = None
+
+
 class RaceWon(Entry, frozen=True, tag="race_won"):
     path: str
 
@@ -180,6 +192,7 @@ Decision: TypeAlias = (
     | Subscribed
     | Listening
     | ChildStarted
+    | Reused
     | RaceWon
     | Compensating
     | Stopped

@@ -7,6 +7,9 @@ from workfile_celery.plan.record import Record
 from workfile_celery.plan.values import Value
 
 Ending: TypeAlias = Literal["succeeded", "failed", "cancelled"]
+RepeatCause: TypeAlias = Literal[
+    "undone", "undo_failed", "unknown", "depends", "from", "withheld", "changed", "unreached", "child_gone"
+]
 
 
 class Failure(Record, frozen=True):
@@ -40,6 +43,9 @@ class RunCreated(Entry, frozen=True, tag="run_created"):
     parent: str | None = None
     parent_step: str | None = None
     depth: int = 0
+    retry_of: str | None = None
+    # For the child of a retry. The retry itself is told in pieces, before it starts.
+    recalled: "Recalled | None" = None
     by: str | None = None
 
 
@@ -146,9 +152,39 @@ class ChildEnded(Entry, frozen=True, tag="child_ended"):
     error: Failure | None = None
 
 
+class Earlier(Record, frozen=True):
+    """What an earlier run did at a step. Without a `result` the step runs again; see `reuse`."""
+
+    slot: str
+    fingerprint: str = ""
+    result: Literal["value", "failure", "wait", "race", "timeout"] | None = None
+    value: Value = None
+    error: Failure | None = None
+    event: Event | None = None
+    # The write is in effect; and no operator has agreed to its being made again in another way.
+    stands: bool = False
+    guarded: bool = False
+    # Why an operator had to agree to it.
+    repeats: RepeatCause | None = None
+    key: str | None = None
+    renews_key: bool = False
+    child: str | None = None
+    inside: "Recalled | None" = None
+
+
+class Recalled(Entry, frozen=True, tag="recalled"):
+    """Tells a retry of the runs before it: their steps, `run` bindings, and the events that they took."""
+
+    steps: tuple[Earlier, ...] = ()
+    origins: tuple[dict[str, Value], ...] = ()
+    taken: tuple[int, ...] = ()
+    looks_back_to_ms: int | None = None
+
+
 AttemptOutcome: TypeAlias = AttemptSucceeded | AttemptFailed | AttemptUnknown | AttemptWithdrawn
 Input: TypeAlias = (
     RunCreated
+    | Recalled
     | RunStarted
     | CancelRequested
     | Resolved

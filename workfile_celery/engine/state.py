@@ -10,6 +10,7 @@ from workfile_celery.engine.decisions import Filter, HoldReason, Role, RunEnded,
 from workfile_celery.engine.inputs import (
     AttemptOutcome,
     ChildEnded,
+    Earlier,
     Ending,
     EventReceived,
     Failure,
@@ -174,6 +175,11 @@ class State(Mutable):
     held: set[str] = set()
     # Requests for an event that were given up unanswered. An answer to any other closed one is a duplicate.
     forsaken: set[int] = set()
+    # In a retry, what `Recalled` said. An entry of `earlier` goes once it is reused.
+    earlier: dict[str, Earlier] = {}
+    origins: list[dict[str, Value]] = []
+    taken_earlier: set[int] = set()
+    looks_back_to_ms: int | None = None
     cancelled: bool = False
     # An operator has cancelled the run or one of its callers.
     abandoning: bool = False
