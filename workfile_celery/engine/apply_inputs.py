@@ -20,7 +20,7 @@ def apply_input(state: State, entry: inputs.Input) -> None:
             _recall(state, entry)
         case inputs.RunStarted():
             if state.started_ms is None and not state.cancelled:
-                state.started_ms = state.now_ms
+                state.started_ms = entry.at_ms or state.now_ms
                 state.steps[ROOT] = Step(ROOT, state.next_serial())
                 state.touch(state.steps[ROOT])
         case inputs.CancelRequested():

@@ -50,7 +50,9 @@ class RunCreated(Entry, frozen=True, tag="run_created"):
 
 
 class RunStarted(Entry, frozen=True, tag="run_started"):
-    pass
+    """`at_ms` is when the store started the run, if that was before its first decisions were made."""
+
+    at_ms: int | None = None
 
 
 class CancelRequested(Entry, frozen=True, tag="cancel_requested"):

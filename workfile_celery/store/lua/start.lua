@@ -21,7 +21,7 @@ if p.idempotency then
     'PX', math.max(p.idempotency.ttl_ms, 1))
 end
 create_run(p.run)
-if not enter_gates(p.run) then return { 'started' } end
+if not enter_gates(p.run, p.commit ~= nil) then return { 'started' } end
 if p.commit then return { 'started', store_commit(p.run.id, p.commit) } end
 wake(p.run.id)
 return { 'started' }

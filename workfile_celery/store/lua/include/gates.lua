@@ -41,13 +41,13 @@ local function stand_in(line, run, gate)
   if gate then redis.call('HSET', keys.run(run), 'gate', gate) end
 end
 
-local function start_counted(run, gates)
+local function start_counted(run, gates, decided)
   count_load(gates.w, 'running', 1)
   if gates.throttle then
     redis.call('ZADD', keys.throttle_window(gates.throttle.lane), now + gates.throttle.per_ms, run)
     watch_throttle(gates.w, gates.throttle.lane)
   end
-  start_run(run)
+  start_run(run, decided)
 end
 
 local function fill_slots(w)
@@ -88,10 +88,10 @@ end
 
 -- `run` is what `create_run` was given. True if it starts now, and then the caller wakes it or commits its
 -- first decisions. A run without gates is a dry run.
-local function enter_gates(run)
+local function enter_gates(run, decided)
   local gates = run.gates and cjson.decode(run.gates)
   if not gates then
-    start_run(run.id)
+    start_run(run.id, decided)
     return true
   end
   local waits = must_wait(gates)
@@ -101,7 +101,7 @@ local function enter_gates(run)
     redis.call('ZADD', keys.held_keys(gates.w), 'NX', now, gates.key)
   end
   if not waits then
-    start_counted(run.id, gates)
+    start_counted(run.id, gates, decided)
     return true
   end
   count_load(gates.w, 'queued', 1)
@@ -132,11 +132,13 @@ local function leave_gates(run)
   redis.call('HDEL', keys.run(run), 'gate')
   count_load(gates.w, gate and 'queued' or 'running', -1)
   if gate == 'slot' then redis.call('ZREM', keys.slot_line(gates.w), run) end
-  if gate and gates.throttle then
-    redis.call('ZREM', keys.throttle_line(gates.throttle.lane), run)
-    redis.call('ZREM', keys.throttle_window(gates.throttle.lane), run)
-    open_throttle(gates.w, gates.throttle.lane)
+  local lane = gate and gates.throttle and gates.throttle.lane
+  if lane then
+    redis.call('ZREM', keys.throttle_line(lane), run)
+    redis.call('ZREM', keys.throttle_window(lane), run)
   end
+  -- The key first, since its next run may be older than any other that waits for the throttle or a slot.
   if gates.key then hand_on_key(run, gates, gate ~= 'key') end
+  if lane then open_throttle(gates.w, lane) end
   fill_slots(gates.w)
 end

@@ -32,8 +32,9 @@ local function set_status(run, status, error)
 end
 
 -- The caller wakes the run, or commits its first decisions.
-local function start_run(run)
-  append_input(run, '{"type":"run_started"}')
+-- Those were `decided` on an input without a time, and the journal must hold the same.
+local function start_run(run, decided)
+  append_input(run, '{"type":"run_started"' .. (decided and '' or ',"at_ms":' .. int(now)) .. '}')
   redis.call('HSET', keys.run(run), 'started_ms', now)
   set_status(run, 'running')
 end
