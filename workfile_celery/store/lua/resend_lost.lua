@@ -7,8 +7,9 @@
 
 local LONGEST_BACKOFF = 16
 
-local count = 0
-for _, queue in ipairs(redis.call('SMEMBERS', keys.queues)) do
+local count, queues = 0, redis.call('SMEMBERS', keys.queues)
+table.sort(queues)
+for _, queue in ipairs(queues) do
   local before = now - p.grace_ms
   local oldest = redis.call('LINDEX', keys.queue(queue), -1)
   if oldest then before = math.min(before, (tonumber(string.match(oldest, '^{"sent":(%d+)')) or 0) - 1) end

@@ -91,8 +91,10 @@ local function settle_and_wake(run, path)
 end
 
 local function settle_waits_of(run)
-  local woken = 0
-  for _, path in ipairs(redis.call('HKEYS', keys.waits(run))) do woken = woken + settle_and_wake(run, path) end
+  local woken, paths = 0, redis.call('HKEYS', keys.waits(run))
+  -- The order of a hash differs from server to server, and which wait gets an event must not.
+  table.sort(paths)
+  for _, path in ipairs(paths) do woken = woken + settle_and_wake(run, path) end
   return woken
 end
 
