@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -33,9 +34,10 @@ class RedisServer:
     The port and the data survive `stop`, `kill` and `restart`; `close` removes the data.
     """
 
-    def __init__(self, *arguments, aof=False):
+    def __init__(self, *arguments, aof=False, config_file=None):
         durability = ["--appendonly", "yes", "--appendfsync", "always"] if aof else []
-        self._command = [find_server(), "--bind", "127.0.0.1", "--save", "", *durability, *arguments]
+        self._command = [find_server(), *([config_file] if config_file else ["--save", ""])]
+        self._command += ["--bind", "127.0.0.1", *durability, *arguments]
         self._process = None
         self._clients = []
         self.port = free_port()
@@ -119,7 +121,10 @@ class RedisServer:
             )
         # The log tells, where a PING could be answered by another test's server or need a password.
         wait_until(
-            lambda: process.poll() is not None or "ready to accept connections" in self.log().lower(),
+            lambda: (
+                process.poll() is not None
+                or re.search("(?i)ready to accept connections|sentinel id is", self.log())
+            ),
             what="Redis to start",
         )
         return process.poll() is None

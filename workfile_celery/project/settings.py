@@ -10,6 +10,9 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 
 _NAMESPACE = re.compile(r"[A-Za-z0-9_.-]+")
+_SENTINEL_URL = re.compile(
+    r"rediss?\+sentinel://(?:[^/?#]*[@,])?(?P<last_host>[^/?#]*)/?(?P<service>[^/?#@]*)"
+)
 _SHORTEST_LEASE_MS = 100
 _SHORTEST_KEY = 32
 
@@ -22,6 +25,8 @@ class Settings:
     namespace: str = "workfile"
     lease_ms: int = 15_000
     secret_key: str | None = field(default=None, repr=False)
+    # How many replicas must have the claim on an unsafe write before the write is made.
+    replicas: int = 0
 
     def __post_init__(self) -> None:
         if self.redis_url is not None and (problem := _url_problem(self.redis_url)):
@@ -42,11 +47,15 @@ class Settings:
             lease_ms = times.to_ms(times.parse_duration(lease)) if lease else cls.lease_ms
         except ValueError as error:
             raise _refusal(f"WORKFILE_LEASE is {lease!r}, but {error}.") from None
+        replicas = environment.get("WORKFILE_REPLICAS", "").strip() or "0"
+        if not re.fullmatch(r"[0-9]{1,4}", replicas):
+            raise _refusal(f"WORKFILE_REPLICAS must be a whole number, and is {replicas!r}.")
         return cls(
             redis_url=environment.get("WORKFILE_REDIS_URL", "").strip() or None,
             namespace=environment.get("WORKFILE_NAMESPACE") or cls.namespace,
             lease_ms=lease_ms,
             secret_key=environment.get("WORKFILE_SECRET_KEY") or None,
+            replicas=int(replicas),
         )
 
 
@@ -56,6 +65,10 @@ def _refusal(message: str) -> WorkfileError:
 
 def _url_problem(url: str) -> str | None:
     """No part of the URL is quoted: in a malformed one, any part may be the password."""
+    if sentinel := _SENTINEL_URL.match(url):
+        if not sentinel["service"]:
+            return "names no service, as redis+sentinel://host1:26379,host2:26379/mymaster does"
+        url = f"redis://{sentinel['last_host']}{url[sentinel.end() :]}"
     if not url.startswith(("redis://", "rediss://", "unix://")):
         return "must start with redis://, rediss:// or unix://, as in redis://localhost:6379/0"
     advice = "; percent-encode any of / ? # @ [ ] in its password"

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from workfile_celery.engine.inputs import AttemptClaimed, AttemptOutcome, RunCreated
+from workfile_celery.engine.inputs import AttemptClaimed, AttemptOutcome, AttemptWithdrawn, RunCreated
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import Conformer
@@ -17,6 +17,9 @@ from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import journal
 from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.store import StoreUnavailable
+
+# Within the connection's read timeout.
+_REPLICA_WAIT_MS = 2_000
 
 
 @dataclass(eq=False)
@@ -55,14 +58,20 @@ def take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
             input=store.codec.pack(AttemptClaimed(ref.step, ref.attempt, worker)),
             lease_ms=runtime.lease_ms,
             after=loaded.head,
+            seen=loaded.seen,
         )
-        if verdict == b"gone":
+        if verdict == b"stale":
+            # The reply to this claim was lost for longer than a lease.
+            claim.stale = True
+            finish(runtime, claim, AttemptWithdrawn(ref.step, ref.attempt))
+        if verdict in (b"gone", b"stale"):
             return None
         try:
             if verdict == b"newer_format":
                 journal.check_format(rest[0])
             claim.leased_at, claim.claimed_at = sent_at, runtime.clock.monotonic()
             runtime.catch_up(loaded, journal.as_tail(rest[0]))
+            runtime.clock.doubt_if_slow(sent_at)
             return _work(runtime, loaded, ref)
         except StoreUnavailable:
             raise
@@ -93,6 +102,19 @@ def renew(runtime: Runtime, claims: Sequence[Claim]) -> None:
             claim.leased_at = sent_at
         else:
             claim.stale = True
+
+
+def replicate(runtime: Runtime, claim: Claim, replicas: int) -> bool:
+    """Wait until a failover could not forget the claim. If that takes too long, the attempt is given back."""
+    if not replicas:
+        return True
+    if runtime.store.replicas_with_all_so_far(replicas, min(runtime.lease_ms, _REPLICA_WAIT_MS)) >= replicas:
+        # The answer may be from a new primary that never had the claim.
+        renew(runtime, [claim])
+        return True
+    refusal = WorkfileError("redis.replicas", f"Fewer than {replicas} replicas answer (WORKFILE_REPLICAS).")
+    decider.decline(runtime, claim.ref.run, refusal, claim.ref.key, nonce=claim.nonce)
+    return False
 
 
 def still_holds(runtime: Runtime, claim: Claim) -> bool:
@@ -131,7 +153,7 @@ def _finish_in_one_call(runtime: Runtime, loaded: LoadedRun, outcome: AttemptOut
         loaded.forget()
         return False
     reply = runtime.store.script(
-        "commit", run=loaded.id, commit=commit, previous=loaded.last_commit, result=result
+        "commit", run=loaded.id, commit=commit, previous=loaded.last_commit, seen=loaded.seen, result=result
     )
     verdict = take_reply(runtime, loaded, reply)
     if verdict == b"again":

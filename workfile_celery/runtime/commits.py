@@ -8,10 +8,11 @@ from workfile_celery.engine.effects import Effect
 from workfile_celery.engine.inputs import RunCreated
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.turns import begin_turn, play_turn
-from workfile_celery.plan.values import Fault, Value, check_size
+from workfile_celery.plan.values import Fault, Value, check_size, conceal
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import journal
+from workfile_celery.store.codec import Packed
 from workfile_celery.store.operations import operation
 from workfile_celery.store.records import Commit, StoredTurn
 
@@ -42,6 +43,8 @@ def make_commit(
         "token": token,
         "lease_ms": runtime.lease_ms,
     }
+    if commit["status"] in ("failed", "held"):
+        commit["error"] = _announced_error(runtime, turns)
     if state.ended:
         kept = runtime.retention
         commit["retention_ms"] = kept.succeeded_ms if state.status == "succeeded" else kept.ended_ms
@@ -50,16 +53,23 @@ def make_commit(
     return commit
 
 
+def _announced_error(runtime: Runtime, turns: Sequence[StoredTurn]) -> Packed:
+    """What `workflow.changed` says went wrong."""
+    made = (decision for turn in turns for decision in turn.decisions)
+    errors = [d.error for d in made if isinstance(d, decisions.StepHeld | decisions.RunEnded)]
+    return runtime.store.codec.pack(conceal(errors[-1].as_value()) if errors and errors[-1] else None)
+
+
 def take_reply(runtime: Runtime, loaded: LoadedRun, reply: Sequence[Any]) -> bytes:
     """Bring `loaded` in line with what `store_commit` answered, and return its verdict."""
     verdict: bytes = reply[0]
     if verdict == b"conflict":
         loaded.forget()
-    elif len(reply) > 2:
-        runtime.catch_up(loaded, journal.as_tail(reply[2]))
+    elif len(reply) > 3:
+        runtime.catch_up(loaded, journal.as_tail(reply[3]))
     else:
         loaded.head = loaded.last_commit = reply[1]
-        loaded.ahead = False
+        loaded.seen, loaded.ahead = (reply[1], reply[2]), False
     return verdict
 
 

@@ -39,7 +39,13 @@ def acquire_and_decide(
 ) -> bytes:
     token = token or uuid.uuid4().hex
     reply = runtime.store.script(
-        "acquire", run=loaded.id, token=token, lease_ms=runtime.lease_ms, after=loaded.head, **brought
+        "acquire",
+        run=loaded.id,
+        token=token,
+        lease_ms=runtime.lease_ms,
+        after=loaded.head,
+        seen=loaded.seen,
+        **brought,
     )
     verdict: bytes = reply[0]
     if verdict == b"yours":
@@ -58,7 +64,9 @@ def decide_while_locked(
             runtime.catch_up(loaded, journal.as_tail(tail))
         while (loaded.waiting or loaded.more) and not loaded.state.ended:
             commit = make_commit(runtime, loaded, token, hand_over=clock.monotonic() > hand_over_at)
-            reply = store.script("commit", run=loaded.id, commit=commit, previous=loaded.last_commit)
+            reply = store.script(
+                "commit", run=loaded.id, commit=commit, previous=loaded.last_commit, seen=loaded.seen
+            )
             verdict = take_reply(runtime, loaded, reply)
             if verdict == b"conflict":
                 # This commit may itself have been stored, with only its reply lost.

@@ -49,6 +49,8 @@ class LoadedRun:
         # Inputs that are stored, and that no commit has taken yet.
         self.waiting: deque[Input] = deque()
         self.head = 0
+        # The number and time of the last record read, by which a script can tell that it is still there.
+        self.seen: tuple[int, int] | None = None
         self.last_commit = 0
         self.more = False
         # The state already holds the next commit in the journal, having been decided here.
@@ -70,7 +72,8 @@ class LoadedRun:
                     raise WorkfileError("run.withheld", message) from None
             if self.head >= head:
                 return
-            tail = journal.read_tail(store, self.id, self.head, use_snapshot=True)
+            tail = journal.read_tail(store, self.id, self.head, use_snapshot=True, seen=self.seen)
+            head = min(head, tail.head)
 
     def _apply(self, store: Store, tail: Tail) -> None:
         seals = records.seals_in(tail.records) if self._with_secrets else []
@@ -79,6 +82,8 @@ class LoadedRun:
         sealed = journal.read_sealed(store, self.id, seals)
         if len(sealed) < len(set(seals)):
             raise _SecretsGone
+        if tail.after < self.head:
+            self.forget()
         if tail.snapshot:
             snapshot = store.codec.unpack(tail.snapshot, Snapshot, sealed.get(snapshot_seal or ""))
             self.forget()
@@ -86,6 +91,7 @@ class LoadedRun:
             self.more, self.ahead, self.snapshot_bytes = snapshot.more, True, len(tail.snapshot)
         for raw in tail.records:
             self.head = records.number_of(raw)
+            self.seen = self.head, int(raw[1][3])
             if raw[1][0] == b"c":
                 self.last_commit = self.head
                 if self.ahead:

@@ -16,6 +16,7 @@ class Tail(NamedTuple):
     now_ms: int
     head: int
     snapshot: bytes | None
+    after: int
     records: Sequence[RawRecord]
 
 
@@ -37,8 +38,10 @@ def no_such_run(run: str) -> WorkfileError:
     )
 
 
-def read_tail(store: Store, run: str, after: int, *, use_snapshot: bool) -> Tail:
-    reply = store.script("read", run=run, after=after, use_snapshot=use_snapshot)
+def read_tail(
+    store: Store, run: str, after: int, *, use_snapshot: bool, seen: tuple[int, int] | None = None
+) -> Tail:
+    reply = store.script("read", run=run, after=after, use_snapshot=use_snapshot, seen=seen)
     if reply is None:
         raise no_such_run(run)
     return as_tail(reply)

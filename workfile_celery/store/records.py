@@ -2,7 +2,7 @@
 
 A record is an input, stored by whoever brought it, or a commit, stored by the run's one decider. A commit's
 turns take the waiting inputs in order. Fields: `i` an input, `k` a claim (an input that needs no decision),
-`t` when either was accepted, `p` the event of an `event_received`, `c` a commit.
+or `c` a commit; then `t`, when it was stored; then `p`, the event of an `event_received`.
 """
 
 from collections import deque

@@ -5,14 +5,12 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, Final, TypeVar
-from urllib.parse import urlsplit
 
-from redis import Redis, exceptions
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from redis import exceptions
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.store.codec import Codec
+from workfile_celery.store.connection import Location
 from workfile_celery.store.keys import Keys
 from workfile_celery.store.scripts import Scripts
 
@@ -39,16 +37,9 @@ class Store:
         patience_s: float = 1.0,
         overrides: Mapping[str, str] | None = None,
     ) -> None:
-        self.address = address_of(url)
-        try:
-            # redis-py's own retries would hide an outage, which the beat must notice.
-            self.redis: Any = Redis.from_url(
-                url, socket_connect_timeout=3, socket_timeout=5, retry=Retry(NoBackoff(), 0), protocol=2
-            )
-        except (ValueError, TypeError):
-            raise WorkfileError(
-                "project.settings", "WORKFILE_REDIS_URL has an option that is not valid."
-            ) from None
+        location = Location(url)
+        self.address = location.address
+        self.redis: Any = location.connect()
         self.keys = Keys(namespace)
         self.codec = Codec(secret_key)
         self.scripts = Scripts(self.redis, self.keys, overrides)
@@ -74,6 +65,18 @@ class Store:
             time.sleep(pause_s)
             pause_s = min(pause_s * 2, 0.25)
 
+    def replicas_with_all_so_far(self, wanted: int, timeout_ms: int) -> int:
+        """How many replicas have every write up to now, after waiting for `wanted` of them."""
+
+        def ask() -> int:
+            # WAIT covers only what its own connection wrote, and with that all that came before.
+            pipeline = self.redis.pipeline(transaction=False)
+            pipeline.set(self.keys("replication_probe"), 1, px=60_000)
+            pipeline.execute_command("WAIT", wanted, timeout_ms)
+            return int(pipeline.execute()[-1])
+
+        return self.send(ask)
+
     def now_ms(self) -> int:
         return int(self.script("now"))
 
@@ -98,9 +101,3 @@ class Store:
         if "near '#'" in str(error):
             return WorkfileError("redis.unsupported", f"{where} is too old; version 7.0 or later is needed.")
         return WorkfileError("redis.error", f"{where} answered with an error: {error}")
-
-
-def address_of(url: str) -> str:
-    """Where the server is, without the credentials or options of its URL."""
-    parts = urlsplit(url)
-    return parts.path if parts.scheme == "unix" else parts.netloc.rpartition("@")[2] + parts.path.rstrip("/")

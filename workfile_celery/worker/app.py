@@ -1,10 +1,8 @@
 """The Celery app: stock workers, set up so that leases, not the broker, do all redelivery."""
 
 import os
-import ssl
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 from celery import Celery, signals
@@ -13,9 +11,11 @@ from workfile_celery.project import Project
 from workfile_celery.project.settings import Settings
 from workfile_celery.runtime import decider
 from workfile_celery.store import messages
+from workfile_celery.store.connection import Location
 from workfile_celery.store.keys import Keys
-from workfile_celery.worker import attempts, interrupts, logs
+from workfile_celery.worker import attempts, interrupts, logs, polls
 from workfile_celery.worker.process import WorkerProcess
+from workfile_triggers.admission import Admission
 
 
 def create_app(project: Project, settings: Settings) -> Celery:
@@ -38,6 +38,15 @@ def create_app(project: Project, settings: Settings) -> Celery:
     def decide(run: str, **_later_fields: Any) -> None:
         decider.decide(this_process().runtime, run)
 
+    @app.task(name=messages.ADMIT_TASK, shared=False)  # type: ignore[untyped-decorator]
+    def admit(workflow_id: str, **_later_fields: Any) -> None:
+        runtime = this_process().runtime
+        Admission(runtime.store, runtime.programs).work(workflow_id)
+
+    @app.task(name=messages.POLL_TASK, shared=False)  # type: ignore[untyped-decorator]
+    def poll(source: str, **_later_fields: Any) -> None:
+        polls.perform(this_process(), source)
+
     main_pid = os.getpid()
     signals.worker_process_init.connect(
         lambda **_: interrupts.enable(own_process=os.getpid() != main_pid), weak=False
@@ -48,18 +57,19 @@ def create_app(project: Project, settings: Settings) -> Celery:
 
 def _configuration(redis_url: str, namespace: str, action_queues: Iterable[str]) -> dict[str, Any]:
     queues = dict.fromkeys([messages.CONTROL_QUEUE, messages.DEFAULT_QUEUE, *sorted(action_queues)])
-    broker_url = _broker_url(redis_url)
+    broker = Location(redis_url).broker()
     return {
         # Unlike `broker_url`, these two are not overridden by another app's CELERY_BROKER_URL.
-        "broker_read_url": broker_url,
-        "broker_write_url": broker_url,
-        "broker_url": broker_url,
-        "broker_use_ssl": _tls_options(redis_url),
+        "broker_read_url": broker.url,
+        "broker_write_url": broker.url,
+        "broker_url": broker.url,
+        "broker_use_ssl": broker.tls,
         "broker_transport_options": {
             "global_keyprefix": Keys(namespace)("queue", ""),
             "ack_emulation": False,
             "priority_steps": [0],
             "socket_keepalive": True,
+            **broker.transport_options,
         },
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
@@ -74,31 +84,3 @@ def _configuration(redis_url: str, namespace: str, action_queues: Iterable[str])
         "worker_detect_quorum_queues": False,
         "accept_content": ["json"],
     }
-
-
-def _broker_url(redis_url: str) -> str:
-    parts = urlsplit(redis_url)
-    options = {name: values[-1] for name, values in parse_qs(parts.query).items()}
-    if parts.scheme == "unix":
-        return f"redis+socket://{parts.netloc}{parts.path}?virtual_host={options.get('db', 0)}"
-    return f"{parts.scheme}://{parts.netloc}/{options.get('db') or parts.path.strip('/') or 0}"
-
-
-def _tls_options(redis_url: str) -> dict[str, Any] | None:
-    """As redis-py reads the URL. Left to itself, kombu would not check the server's certificate."""
-    parts = urlsplit(redis_url)
-    if parts.scheme != "rediss":
-        return None
-    given: dict[str, Any] = {
-        name: v[-1] for name, v in parse_qs(parts.query).items() if name.startswith("ssl_")
-    }
-    demands = {"none": ssl.CERT_NONE, "optional": ssl.CERT_OPTIONAL}
-    given["ssl_cert_reqs"] = demands.get(given.get("ssl_cert_reqs", ""), ssl.CERT_REQUIRED)
-    given["ssl_check_hostname"] = given.get("ssl_check_hostname", "").lower() not in (
-        "0",
-        "f",
-        "false",
-        "n",
-        "no",
-    )
-    return given

@@ -35,7 +35,8 @@ def perform(process: WorkerProcess, ref: AttemptRef) -> None:
         return
     claim = Claim(ref)
     with process.leases.keeping(claim):
-        if work := claims.take(runtime, claim, process.name):
+        work = claims.take(runtime, claim, process.name)
+        if work and (action.manifest.safe_to_repeat or claims.replicate(runtime, claim, process.replicas)):
             claims.finish(runtime, claim, _call(process, claim, work, action, connection))
 
 
@@ -117,9 +118,14 @@ def _context(
         # The id leaves the attempt out, so that a step publishes once however often it is attempted.
         event_id = f"{ref.run} {ref.step} {next(emitted[name])}"
         event = Event(name, scrubber.data(payload))
-        events.publish(
-            runtime.store, event, id=event_id, retention_ms=runtime.retention.events_ms, from_run=True
-        )
+        try:
+            events.publish(
+                runtime.store, event, id=event_id, retention_ms=runtime.retention.events_ms, from_run=True
+            )
+        except WorkfileError as refusal:
+            if refusal.code != "trigger.backlog":
+                raise
+            raise ActionError(refusal.code, refusal.message, retryable=True) from None
 
     def now() -> datetime:
         return times.EPOCH + timedelta(milliseconds=runtime.store.now_ms())

@@ -17,5 +17,6 @@ class WorkerProcess:
         store = Store(settings.redis_url, settings.namespace, settings.secret_key, patience_s=FOREVER)
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.project = project
+        self.replicas = settings.replicas
         self.runtime = Runtime(store, settings.lease_ms, project.retention)
         self.leases = LeaseKeeper(self.runtime)

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Stores an input unconditionally, if one is given, and makes the caller the run's decider if it has none.
--- p: run, token, lease_ms, after; result? {attempt, nonce, input}; input?; revive? (an operator's request)
+-- p: run, token, lease_ms, after, seen?; result? {attempt, nonce, input}; input?; revive? (an operator's request)
 -- Returns {'yours', tail}, {'busy'}, {'stuck'}, {'ended'} or {'missing'}.
 --#include attempts
 

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Takes an attempt for one delivery. The same nonce may claim again; any other is a duplicate message.
--- p: run, attempt, nonce, input (the journal's record of the claim), lease_ms, after
--- Returns {'claimed', tail}, {'gone'} or {'newer_format', format}.
+-- p: run, attempt, nonce, input (the journal's record of the claim), lease_ms, after, seen?
+-- Returns {'claimed', tail}, {'gone'}, {'stale'} or {'newer_format', format}.
 --#include attempts
 
 local format = tonumber(redis.call('HGET', keys.run(p.run), 'format')) or 0
@@ -16,10 +16,8 @@ if open then
   append(p.run, 'k', data(p.input), 't', now)
   if open.timeout_ms then set_due(now + open.timeout_ms, 'timeout', p.run, p.attempt) end
 elseif field == 'stale|' .. p.nonce then
-  -- The reply to this claim was lost for longer than a lease. The action was never called.
-  redis.call('HDEL', keys.work(p.run), p.attempt)
-  deliver(p.run, attempt_input('attempt_withdrawn', p.attempt))
-  return { 'gone' }
+  -- This may be a stray copy of a claim that was acted on, so only the worker can withdraw the attempt.
+  return { 'stale' }
 elseif field ~= 'claimed|' .. p.nonce then
   return { 'gone' }
 end

@@ -25,8 +25,7 @@ end
 function operations.start_child(_, op)
   if redis.call('EXISTS', keys.run(op.run.id)) == 0 then
     create_run(op.run)
-    start_run(op.run.id)
-    wake(op.run.id)
+    if enter_gates(op.run) then wake(op.run.id) end
   end
 end
 
@@ -39,11 +38,11 @@ local function needs_decider(run, after, head)
 end
 
 -- `commit.head` is the last record that the decider has seen.
--- Returns 'done', or 'again' if the caller holds the lock and has more to decide; the commit's number; and
--- the tail, if there is more in it than this commit.
+-- Returns 'done', or 'again' if the caller holds the lock and has more to decide; the commit's number and
+-- time; and the tail, if there is more in it than this commit.
 local function store_commit(run, commit)
   keep_sealed(run, data(commit.record), sealed(commit.record))
-  local number = append(run, 'c', data(commit.record))
+  local number = append(run, 'c', data(commit.record), 't', now)
   redis.call('HSET', keys.run(run), 'commit', number)
   redis.call('HDEL', keys.run(run), 'crashes', 'resends', 'note')
   for _, op in ipairs(commit.operations) do operations[op.op](run, op) end
@@ -56,20 +55,20 @@ local function store_commit(run, commit)
   end
   if ENDED[commit.status] then
     unlock(run)
-    set_status(run, commit.status)
+    set_status(run, commit.status, commit.error and data(commit.error))
     end_run(run, commit.retention_ms)
-    return { 'done', number }
+    return { 'done', number, now }
   end
   -- A queued run may have been started since the decider looked.
-  if commit.status ~= 'queued' then set_status(run, commit.status) end
+  if commit.status ~= 'queued' then set_status(run, commit.status, commit.error and data(commit.error)) end
   local head = redis.call('XLEN', keys.journal(run))
   local unseen = head > commit.head + 1
   local again = commit.more or (unseen and needs_decider(run, commit.head, head))
   if again and not commit.hand_over then
     lock(run, commit.token, commit.lease_ms)
-    return { 'again', number, read_tail(run, commit.head) }
+    return { 'again', number, now, read_tail(run, commit.head) }
   end
   unlock(run)
   if again then wake(run) end
-  return { 'done', number, unseen and read_tail(run, commit.head) or nil }
+  return { 'done', number, now, unseen and read_tail(run, commit.head) or nil }
 end

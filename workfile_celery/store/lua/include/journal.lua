@@ -27,13 +27,24 @@ local function records_after(run, after)
   return redis.call('XRANGE', keys.journal(run), '0-' .. int(after + 1), '+', 'COUNT', TAIL_RECORDS)
 end
 
+-- `seen` is {number, time} of the last record that a process has read. A failover can lose the end of a
+-- journal, whose numbers are then used again, and what the process remembers is no longer true.
+local function still_there(run, seen)
+  if not seen then return true end
+  local id = '0-' .. int(seen[1])
+  local record = redis.call('XRANGE', keys.journal(run), id, id)[1]
+  return record ~= nil and tonumber(record[2][4]) == seen[2]
+end
+
 -- A reader that is far behind gets the snapshot instead of the records that it covers.
 local function read_tail(run, after, use_snapshot)
+  if not still_there(run, p.seen) then after = 0 end
   local fields = redis.call('HMGET', keys.run(run), 'format', 'snapshot')
   local covered, snapshot = tonumber(fields[2]) or 0, false
   if use_snapshot and covered > after and (after == 0 or covered - after > 5 * TAIL_RECORDS) then
     snapshot = redis.call('GET', keys.snapshot(run))
     if snapshot then after = covered end
   end
-  return { tonumber(fields[1]), now, redis.call('XLEN', keys.journal(run)), snapshot, records_after(run, after) }
+  return { tonumber(fields[1]), now, redis.call('XLEN', keys.journal(run)), snapshot, after,
+    records_after(run, after) }
 end

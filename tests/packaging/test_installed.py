@@ -1,0 +1,79 @@
+"""The product as a user installs it, and its embedded stack."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.fleet import Fleet, live_processes
+from tests.support.waiting import wait_until
+
+CHECKOUT = Path(__file__).parents[2]
+HELLO = """
+inputs: {who: {type: string, required: true}, pin: {type: string, default: "1234", sensitive: true}}
+steps:
+  - now: {time.now: null}
+  - pause: {wf.wait: {for: 10ms}}
+  - said: {log.info: {message: "Hello {{ inputs.who }}"}}
+outputs: {greeting: "Hello {{ inputs.who }}"}
+"""
+
+
+def processes_in(folder):
+    def works_there(pid):
+        try:
+            return Path(f"/proc/{pid}/cwd").resolve().is_relative_to(folder)
+        except OSError:
+            return False
+
+    return [pid for pid in live_processes() if works_there(pid)]
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    with Fleet(tmp_path, None, None, env={"WORKFILE_SECRET_KEY": None}) as fleet:
+        yield fleet
+    assert processes_in(tmp_path) == []
+
+
+def test_two_commands_share_the_embedded_stack_and_their_runs_outlive_it(embedded):
+    (embedded.root / "hello.yaml").write_text(HELLO)
+    commands = [embedded.start("run", "hello.yaml", "-i", f"who={who}") for who in ("Ada", "Bo")]
+    assert [command.wait(60) for command in commands] == [0, 0]
+    assert sorted(run["outputs"]["greeting"] for run in embedded.json("runs")) == ["Hello Ada", "Hello Bo"]
+
+
+def test_ctrl_c_stops_the_embedded_stack_and_a_later_command_finishes_the_run(embedded):
+    text = "steps: [{w: {wf.wait_for: {event.received: {name: go}}}}, {now: {time.now: null}}]"
+    (embedded.root / "wait.yaml").write_text(text)
+    command = embedded.start("run", "wait.yaml")
+    run = wait_until(lambda: command.log().startswith("Run ") and command.log().split()[1])
+    wait_until(lambda: (embedded.root / ".workfile" / "worker.log").exists())
+    command.signal(signal.SIGINT, group=True)
+    assert (command.wait(), processes_in(embedded.root)) == (130, [])
+    assert embedded.cli("emit", "go", "--run", run).returncode == 0
+    assert embedded.json("show", run)["status"] == "succeeded"
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_a_built_wheel_in_a_new_environment_runs_a_workflow_in_an_empty_folder(tmp_path):
+    def call(*command, cwd=tmp_path):
+        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, CHECKOUT)
+    call(sys.executable, "-m", "venv", "env")
+    call(
+        "env/bin/pip", "install", "--no-compile", "-c", CHECKOUT / "constraints.txt", *tmp_path.glob("*.whl")
+    )
+    folder = tmp_path / "empty földer"
+    folder.mkdir()
+    (folder / "hello.yaml").write_text(HELLO)
+    printed = call(tmp_path / "env/bin/workfile", "run", "hello.yaml", "-i", "who=Ada", cwd=folder)
+    assert json.loads(printed) == {"greeting": "Hello Ada"}
+    assert processes_in(folder) == []

@@ -1,0 +1,60 @@
+import fakeredis
+import pytest
+
+from workfile_celery import WorkfileError
+from workfile_celery.project.settings import Settings
+from workfile_celery.store import journal
+from workfile_celery.store.connection import Location
+from workfile_celery.store.scripts import LUA
+from workfile_celery.store.store import Store
+
+
+@pytest.mark.parametrize("script", sorted(path.stem for path in LUA.glob("*.lua")))
+def test_every_script_compiles_and_says_how_it_meets_a_full_redis(redis_server, script):
+    store = Store(redis_server.url, "any")
+    source = store.scripts.source(script)
+    assert source.startswith("#!lua")
+    assert store.redis.script_load(source)
+
+
+def test_sealed_values_are_read_from_the_runs_own_hash():
+    store = Store("redis://127.0.0.1:1", "one")
+    store.redis = fakeredis.FakeRedis()
+    store.redis.hset("one:run:r:secrets", mapping={"a": b"1", "b": b"2"})
+    store.redis.hset("two:run:r:secrets", mapping={"c": b"3"})
+    assert journal.read_sealed(store, "r", ["a", "c"]) == {"a": b"1"}
+
+
+@pytest.mark.parametrize(
+    ("url", "address", "broker_url"),
+    [
+        ("redis://localhost", "localhost", "redis://localhost/0"),
+        ("redis://me:a%40b@[::1]:7/2", "[::1]:7/2", "redis://me:a%40b@[::1]:7/2"),
+        ("redis://h:7?db=3&password=pw", "h:7", "redis://:pw@h:7/3"),
+        ("unix://:pw@/run/r.sock?db=1", "/run/r.sock", "redis+socket://:pw@/run/r.sock?virtual_host=1"),
+        (
+            "redis+sentinel://:pw@a:1,b/main/4",
+            "a:1,b/main/4",
+            "sentinel://:pw@a:1/4;sentinel://:pw@b:26379/4",
+        ),
+    ],
+)
+def test_the_broker_is_the_stores_redis_and_the_address_has_no_password(url, address, broker_url):
+    location = Location(Settings(url).redis_url)
+    assert (location.address, location.broker().url) == (address, broker_url)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:pw@h?colour=red",
+        "redis://:pw@h?db=x",
+        "redis+sentinel://:pw@h:1",
+        "redis+sentinel://a:x,b/m",
+    ],
+)
+def test_a_malformed_url_is_refused_without_being_shown(url):
+    with pytest.raises(WorkfileError) as refusal:
+        Store(Settings(url).redis_url, "any")
+    assert refusal.value.code == "project.settings"
+    assert "pw" not in refusal.value.message
