@@ -7,6 +7,7 @@ from typing import Final
 from workfile_celery.store.store import Store
 
 _FRESH_S: Final = 30.0
+_SLOW_REPLY_S: Final = 0.25
 
 
 class Clock:
@@ -20,9 +21,14 @@ class Clock:
     def observe(self, now_ms: int) -> None:
         self._reading = now_ms, self.monotonic()
 
+    def doubt_if_slow(self, asked_at: float) -> None:
+        """A time that was long on its way is behind by as much, and would cut the next wait short."""
+        if self.monotonic() - asked_at > _SLOW_REPLY_S:
+            self._reading = None
+
     def now_ms(self) -> int:
-        if self._reading is None or self.monotonic() - self._reading[1] > _FRESH_S:
-            self.observe(self._store.now_ms())
-        assert self._reading is not None
-        read_ms, read_at = self._reading
+        reading = self._reading
+        if reading is None or self.monotonic() - reading[1] > _FRESH_S:
+            reading = self._reading = self._store.now_ms(), self.monotonic()
+        read_ms, read_at = reading
         return read_ms + int((self.monotonic() - read_at) * 1000)
