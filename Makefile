@@ -2,7 +2,7 @@
 READY := .venv/.ready
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: help setup demo test test-slow test-all lint constraints
+.PHONY: help setup demo test test-slow test-all simulate lint constraints
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -26,6 +26,10 @@ test-slow: setup ## Run the slow tests
 	$(IN_VENV) pytest -n 2 -m slow $(ARGS)
 
 test-all: test test-slow ## Run every test
+
+simulate: setup ## Simulate faults: SEEDS=1000 from FIRST=0 in JOBS processes, or trace one SEED
+	$(IN_VENV) python -m tests.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST)) \
+		$(if $(JOBS),--jobs $(JOBS)) $(if $(SEED),--seed $(SEED))
 
 lint: $(READY) ## Check style, formatting, types and layers
 	$(IN_VENV) ruff check .

@@ -1,0 +1,87 @@
+"""The workflows of a seed. Neighbouring seeds share them, since compiling costs more than running."""
+
+import functools
+import json
+import random
+from dataclasses import dataclass, field
+
+from tests.engine.workflows import Writer
+from tests.support.world import compile_plan
+from workfile_celery.plan.workflow import Plan
+
+SEEDS_TO_A_FAMILY = 10
+INTERVAL_MS = 7_000
+THROTTLE_MS = 5_000
+# The writer stops nesting at 40 steps, so a later start gives a smaller workflow.
+_LARGE, _SMALL = 28, 37
+_ORDER = {
+    "type": "object",
+    "required": ["tag", "customer"],
+    "properties": {"tag": {"type": "integer"}, "customer": {"type": "string"}, "skip": {"type": "boolean"}},
+}
+
+
+@dataclass(frozen=True)
+class Family:
+    """`versions` are of the workflow `orders`, and all have the trigger entry `entry`."""
+
+    direct: Plan | None = None
+    versions: tuple[Plan, ...] = ()
+    entry: dict = field(default_factory=dict)
+    concurrency: int | None = None
+
+    @property
+    def takes_orders(self):
+        return "event.received" in self.entry
+
+
+@functools.lru_cache(2)
+def family(number, catalog):
+    rng = random.Random(f"family {number}")
+    concurrency = rng.choice([None, None, 1, 2])
+    top = {"x-concurrency": concurrency} if concurrency else {}
+    if number % 2:
+        return Family(_plan(rng, catalog, _LARGE, top | {"name": "direct"}), concurrency=concurrency)
+    entry = _schedule(rng) if number % 10 == 4 else _entry(rng)
+    top |= {"name": "orders", "on": entry}
+    return Family(None, tuple(_plan(rng, catalog, _SMALL, top) for _ in range(2)), entry, concurrency)
+
+
+def _schedule(rng):
+    entry = {"schedule.every": {"interval": f"{INTERVAL_MS}ms", "catch_up": "all"}}
+    return entry | rng.choice([{}, {"queue_by": "'all'"}])
+
+
+def _entry(rng):
+    entry = {
+        "event.received": {"name": "order", "schema": "Order"},
+        "as": "order",
+        "when": "order.skip != true",
+    }
+    customer = "order.customer"
+    if rng.random() < 0.15:
+        entry["x-debounce"] = {"for": "2s", "by": customer, "max_wait": "5s"}
+    if rng.random() < 0.4:
+        entry["batch"] = {"size": rng.choice([2, 3]), "max_wait": "4s", "partition_by": customer}
+        customer = "order[0].customer ?? ''"
+    if rng.random() < 0.8:
+        entry["queue_by"] = customer
+    if rng.random() < 0.15 and "batch" not in entry:
+        entry["overlap"] = "skip"
+    if rng.random() < 0.2:
+        entry["x-throttle"] = {"limit": rng.choice([1, 2]), "per": f"{THROTTLE_MS}ms"}
+    return entry
+
+
+def _plan(rng, catalog, first_step, top):
+    writer = Writer(rng, calls=1)
+    writer.count = first_step
+    document = json.loads(writer.workflow()) | top
+    document["schemas"]["Order"] = _ORDER
+    files = {name: _shortened(text) for name, text in writer.files.items()}
+    return compile_plan(_shortened(json.dumps(document)), files, catalog)
+
+
+def _shortened(text):
+    """A wait need only outlast a lease, and the beat is busy for all of it."""
+    return text.replace('"1m"', '"20s"')

@@ -1,0 +1,142 @@
+"""Each fault that the simulator or a reading found, as a script of a few store calls."""
+
+import pytest
+
+from tests.support.world import compile_plan
+from workfile_celery.engine import inputs
+from workfile_celery.engine.replay import replay
+from workfile_celery.plan.limits import Limits
+from workfile_celery.project.config import Retention
+from workfile_celery.runtime import claims, decider, starting, views
+from workfile_celery.runtime.clock import Clock
+from workfile_celery.runtime.history import History
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.store import events
+from workfile_celery.store.messages import AttemptRef
+from workfile_celery.store.store import Store
+
+LEASE_MS = 1_000
+
+
+class Bench:
+    """One run on a real Redis whose clock stands still, with no worker and no beat."""
+
+    def __init__(self, url, namespace):
+        clock = f"local now = tonumber(redis.call('GET', '{namespace}:clock')); local now_us = now * 1000"
+        self.store = Store(url, namespace, overrides={"clock": clock})
+        self._clock_key, self.now_ms = f"{namespace}:clock", 1_800_000_000_000
+        self.runtime = Runtime(
+            self.store, LEASE_MS, Retention(), Clock(self.store, lambda: self.now_ms / 1000)
+        )
+        self.wait(0)
+
+    def wait(self, ms):
+        self.now_ms += ms
+        self.store.command("SET", self._clock_key, self.now_ms)
+
+    def tick(self):
+        self.store.script("tick", budget=100, reap_until_ms=self.now_ms)
+        self.decide()
+
+    def start(self, text, files=None):
+        self.digest = starting.register(self.runtime, compile_plan(text, files))
+        self.run = starting.start(self.runtime, self.digest, starting.Request(), Limits())
+
+    def decide(self):
+        decider.decide(self.runtime, self.run)
+
+    def claim(self, path):
+        return claims.Claim(AttemptRef(self.run, "flow", path, 1, self.digest, "shop.write"))
+
+    def emit(self, name, **options):
+        events.publish(self.store, inputs.Event(name), retention_ms=60_000, **options)
+
+    def summary(self):
+        turns = [turn for turn, _ in History(self.store, self.run).read()]
+        assert replay(self.runtime.programs.of(turns[0].input), turns) is None
+        return views.summary(self.store, self.run)
+
+    def inputs(self):
+        return [type(turn.input) for turn, _ in History(self.store, self.run).read()]
+
+    def after_each(self, script, happening):
+        """`happening` gets a function that sends the same request again."""
+        send = self.store.script
+
+        def sending(name, /, **parameters):
+            reply = send(name, **parameters)
+            if name == script:
+                happening(lambda: send(name, **parameters))
+            return reply
+
+        self.store.script = sending
+
+
+@pytest.fixture
+def bench(redis_server, namespace):
+    made = Bench(redis_server.url, namespace)
+    yield made
+    made.store.close()
+
+
+def test_a_stray_copy_of_a_claim_does_not_reissue_a_write_that_was_made(bench):
+    bench.start("steps: [pay: {shop.write: {what: rent}}]")
+    copies = []
+    bench.after_each("claim", copies.append)
+    assert claims.take(bench.runtime, bench.claim("pay"), "a worker that pays and dies")
+    bench.wait(LEASE_MS)
+    bench.tick()
+    copies[0]()
+    bench.decide()
+    assert bench.summary().status == "held"
+    assert inputs.AttemptWithdrawn not in bench.inputs()
+
+
+def test_a_claim_that_is_resent_after_its_lease_gives_the_attempt_back(bench):
+    bench.start("steps: [pay: {shop.write: {what: rent}}]")
+    claim = bench.claim("pay")
+    claims.take(bench.runtime, claim, "a worker that gets no reply")
+    bench.wait(LEASE_MS)
+    bench.tick()
+    assert claims.take(bench.runtime, claim, "a worker that gets no reply") is None
+    assert bench.summary().status == "running"
+    assert inputs.AttemptWithdrawn in bench.inputs()
+
+
+def test_a_worker_that_was_frozen_on_a_reply_does_not_cut_the_next_wait_short(bench):
+    bench.start("steps: [pay: {shop.write: {what: rent}}, rest: {wf.wait: {for: 10s}}]")
+    bench.after_each("claim", lambda _: bench.wait(8_000))
+    claim = bench.claim("pay")
+    claims.take(bench.runtime, claim, "worker")
+    claims.finish(bench.runtime, claim, inputs.AttemptSucceeded("pay", 1, {"id": "1"}))
+    bench.wait(9_999)
+    bench.tick()
+    assert bench.summary().status == "waiting"
+    bench.wait(1)
+    bench.tick()
+    assert bench.summary().status == "succeeded"
+
+
+def test_a_wait_sees_an_event_from_between_the_start_of_its_run_and_the_first_decision(bench):
+    bench.start("""
+        x-concurrency: 1
+        steps: [reply: {wf.wait_for: {event.received: {name: shipped}}, timeout: 0s}]
+        outputs: {status: "{{ reply.status }}", since: "{{ run.started_at }}"}
+    """)
+    bench.wait(5)
+    bench.emit("shipped")
+    bench.wait(5)
+    bench.decide()
+    run = bench.summary()
+    assert run.outputs == {"status": "received", "since": run.started_at}
+
+
+def test_waits_of_one_run_are_offered_an_addressed_event_in_the_order_of_their_paths(bench):
+    branches = [f"b{n}: [w: {{wf.wait_for: {{event.received: {{name: go}}}}}}]" for n in range(8)]
+    bench.start("steps: [all: {wf.parallel: {" + ", ".join(branches) + "}}]")
+    for _ in branches:
+        bench.emit("go", run=bench.run)
+    bench.decide()
+    turns = [turn for turn, _ in History(bench.store, bench.run).read()]
+    takers = [turn.input.path for turn in turns if isinstance(turn.input, inputs.EventReceived)]
+    assert takers == [f"all.b{n}.w" for n in range(8)]

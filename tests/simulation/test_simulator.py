@@ -1,0 +1,83 @@
+"""A few hundred seeds of the simulator, and proof that it can fail. `make simulate` runs more."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.faults import Faults
+from tests.simulation.simulator import simulate
+from tests.simulation.stage import Stage
+from tests.simulation.verdicts import Violation
+from tests.support.redis_server import RedisServer
+
+_SEEDS, _SEEDS_TO_A_TEST = 300, 100
+
+
+@pytest.fixture(scope="module")
+def stage():
+    with RedisServer() as server, Stage(server.url) as entered:
+        yield entered
+
+
+@pytest.mark.parametrize("first", range(0, _SEEDS, _SEEDS_TO_A_TEST))
+def test_every_promise_holds_whatever_goes_wrong(stage, first):
+    met = Counter()
+    for seed in range(first, first + _SEEDS_TO_A_TEST):
+        world = simulate(stage, seed)
+        met += world.happened
+        met.update(run.summary.status for run in world.journals.values())
+    faults = {field.name for field in fields(Faults) if not field.name.endswith("_s")}
+    assert met.keys() == faults | {"succeeded", "failed", "cancelled"}
+
+
+def test_a_seed_does_the_same_in_another_process_on_another_server(stage):
+    here = [simulate(stage, seed).fingerprint for seed in (12, 13, 12)]
+    assert here[0] == here[2] != here[1]
+    traced = subprocess.run(
+        [sys.executable, "-m", "tests.simulation", "--seed", "12"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": "1234"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "commit -> done" in traced.stdout
+    assert traced.stdout.endswith(f"Passed, with fingerprint {here[0]}\n")
+
+
+@dataclass(frozen=True)
+class Sabotage:
+    old: str
+    new: str
+    breaks: str
+
+    def __call__(self, source):
+        return source.replace(self.old, self.new)
+
+
+_SABOTAGES = {
+    "the claim check": Sabotage("field ~= 'claimed|' .. p.nonce then", "field == '' then", "no step repeats"),
+    "the lease reaper": Sabotage("if reap then\n", "if false then\n", "progress"),
+    "the key hand-over": Sabotage("pass_key(following, gates_of(following))", "", "progress"),
+    "the wait for a key": Sabotage(
+        "'EXISTS', keys.key_line(gates.w, gates.key)", "'EXISTS', ''", "key order"
+    ),
+    "the resending of messages": Sabotage("if open then publish(", "if false then publish(", "progress"),
+    "the deletion of a journal": Sabotage("keys.run(run), keys.journal(run), ", "keys.run(run), ", "no leak"),
+}
+
+
+@pytest.mark.parametrize("part", _SABOTAGES)
+def test_it_catches_the_removal_of(stage, part):
+    sabotage = _SABOTAGES[part]
+    with pytest.raises(Violation) as caught:
+        for seed in range(_SEEDS):
+            simulate(stage, seed, rewrites=(sabotage,))
+    assert caught.value.promise == sabotage.breaks
+    assert f"make simulate SEED={seed}" in caught.value.__notes__[0]
+    simulate(stage, seed)

@@ -1,0 +1,221 @@
+"""One seed: workers, beats and people around a real Redis, until every run has ended."""
+
+import hashlib
+import random
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+from greenlet import GreenletExit
+
+from tests.engine.workflows import TOKEN
+from tests.simulation import faults, plans
+from tests.simulation.broker import Broker
+from tests.simulation.faults import LEASE_S, Faults
+from tests.simulation.people import People
+from tests.simulation.scheduler import SECOND_US, START_US, Scheduler
+from tests.simulation.shop import Outside
+from tests.simulation.verdicts import Violation, check_cache
+from tests.simulation.wire import Wire, with_tiny_chunks
+from workfile_celery.runtime import commits, decider, loaded
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.store import deployments
+from workfile_celery.store.gates import workflow_id
+from workfile_celery.worker import app
+from workfile_celery.worker.process import WorkerProcess
+from workfile_triggers import beat
+
+# Longer than any wait of a generated workflow, with the longest backoff of a resend on top.
+_STUCK_AFTER_S = 20 + 20 * LEASE_S
+_MOST_CALLS = 30_000
+_BEAT_NAP_S = LEASE_S / 4
+_WATCH_S = 5
+_TINY = (
+    (commits, "MOST_ENTRIES", (1, 2, 7)),
+    (loaded, "_SMALLEST_TAIL_TO_SNAPSHOT", (1, 500)),
+    (loaded, "_RUNS_KEPT", (0, 1)),
+    (decider, "WORKER_TURN_S", (0,)),
+    (beat, "_BUDGET", (1, 2)),
+)
+
+
+class World:
+    def __init__(self, stage, seed, rewrites=(), trace=None):
+        self.stage, self.seed, self._trace = stage, seed, trace
+        self.family = plans.family(seed // plans.SEEDS_TO_A_FAMILY, stage.project.catalog)
+        self.rng = random.Random(seed)
+        self.faults = Faults.drawn(self.rng)
+        self._rewrites = (*rewrites, with_tiny_chunks) if self.rng.random() < 0.2 else rewrites
+        # The Celery app tells processes apart by their ids, and outlives a seed.
+        stage.worlds += 1
+        self.pid_offset = 10**12 + stage.worlds * 10**5
+        self.scheduler = Scheduler()
+        self.wire = Wire(self, stage.link)
+        self.observer = Runtime(self.store(0), LEASE_S * 1000, stage.project.retention)
+        self.broker = Broker(self)
+        self.people = People(self)
+        self.ledger = []
+        self.happened = Counter()
+        self.workers = {}
+        self._roles = {}
+        self._working = set()
+        self._progress_us = START_US
+        self._fingerprint = hashlib.sha256()
+
+    @property
+    def fingerprint(self):
+        """Of who did what and when. A seed gives the same one every time."""
+        return self._fingerprint.hexdigest()
+
+    def store(self, patience_s):
+        return self.stage.link.store(patience_s, self._rewrites)
+
+    @contextmanager
+    def staged(self):
+        Outside.world = self
+        self.stage.link.client.flushall()
+        with ExitStack() as patches:
+            patches.enter_context(mock.patch.object(beat, "_LONGEST_NAP_S", _BEAT_NAP_S))
+            patches.enter_context(mock.patch.object(app, "WorkerProcess", self._new_worker_process))
+            for module, name, sizes in _TINY:
+                if self.rng.random() < 0.15:
+                    patches.enter_context(mock.patch.object(module, name, self.rng.choice(sizes)))
+                    self.note(f"{name} = {getattr(module, name)}")
+            try:
+                yield self
+            finally:
+                for process in self.workers.values():
+                    vars(process).clear()
+
+    def run(self):
+        self.note(str(self.faults))
+        for _ in range(self.rng.randint(1, 3)):
+            self._launch("worker", self._work)
+        for _ in range(self.rng.choice([1, 1, 1, 2])):
+            self._launch("beat", self._beat)
+        self.people.arrive()
+        self.scheduler.spawn(self.scheduler.new_process("watcher"), self._watch)
+        self.scheduler.run()
+
+    # Faults.
+
+    def chance(self, fault):
+        rate = getattr(self.faults, fault)
+        if not rate or self.rng.random() >= rate:
+            return False
+        self.happened[fault] += 1
+        self.note(f"-- {fault}")
+        return True
+
+    def kill(self, process):
+        process.dead = process.troubled = True
+        self._working.discard(process)
+        if process in self._roles:
+            self._launch(*self._roles[process], after_s=faults.some_seconds(self.rng))
+        raise GreenletExit
+
+    # The record of what happens.
+
+    def note(self, text):
+        process = self.scheduler.process
+        at_s = (self.scheduler.now_us - START_US) / SECOND_US
+        line = f"{at_s:11.6f} {process.name if process else '':10} {text}"
+        self._fingerprint.update(line.encode())
+        if self._trace:
+            self._trace(line)
+
+    def inspect_request(self, name, words):
+        if self.wire.calls > _MOST_CALLS:
+            raise Violation("progress", f"The runs have not ended after {_MOST_CALLS} store calls.")
+        if any(type(word) is bytes and TOKEN.encode() in word for word in words):
+            raise Violation("secrets", f"{name} sent a sensitive value to Redis in the clear.")
+
+    def inspect_reply(self, name, words, reply):
+        if name in ("start", "commit", "admit_waiting"):
+            self._progress_us = self.scheduler.now_us
+        verdict = reply[0] if isinstance(reply, list) and reply else reply
+        self.note(f"{name} -> {verdict.decode()}" if type(verdict) is bytes and verdict.isalpha() else name)
+        if self._trace and words[0] == "EVALSHA" and name != "tick":
+            self._trace(f"{'':27}{words[3].decode()[:400]}")
+
+    @contextmanager
+    def observing(self):
+        self.wire.observing = True
+        try:
+            yield self.observer.store
+        finally:
+            self.wire.observing = False
+
+    def runs(self, status=None):
+        with self.observing() as store:
+            index = store.keys("runs_with_status", status) if status else store.keys("runs")
+            return [run.decode() for run in store.command("ZRANGE", index, 0, -1)]
+
+    def deployment(self):
+        with self.observing() as store:
+            return deployments.find(store, workflow_id("orders")) if self.family.versions else None
+
+    # Processes.
+
+    def _launch(self, role, body, after_s=0):
+        process = self.scheduler.new_process(role)
+        self._roles[process] = role, body
+        self.scheduler.spawn(process, body, after_s)
+
+    def _new_worker_process(self, *arguments):
+        made = self.workers[self.scheduler.process] = WorkerProcess(*arguments)
+        made.name = self.scheduler.process.name
+        return made
+
+    def _work(self):
+        process = self.scheduler.process
+        while True:
+            task, arguments = self.broker.receive()
+            self._working.add(process)
+            self.note(f"takes {task} {arguments.get('run', '')[:8]} {arguments.get('step', '')}")
+            self.stage.tasks[task].run(**arguments)
+            if "run" in arguments and self.rng.random() < 0.05:
+                with self.observing() as store:
+                    check_cache(store, self.workers[process].runtime.cache, arguments["run"])
+            self._working.discard(process)
+
+    def _beat(self):
+        beat.Beat(self.store(0), LEASE_S * 1000).run(_Naps(self.scheduler))
+
+    def _watch(self):
+        """Calls operators to held runs, calms the faults, and sees the end."""
+        scheduler = self.scheduler
+        while True:
+            scheduler.sleep(_WATCH_S)
+            if (
+                self.faults is not faults.CALM
+                and scheduler.now_us > START_US + self.faults.until_s * SECOND_US
+            ):
+                self.faults, self._progress_us = faults.CALM, scheduler.now_us
+                self.note("-- calm")
+            for run in self.runs("held"):
+                self.people.attend_to(run)
+            if self.people.are_done and (deployment := self.deployment()):
+                self.people.tidy_up(deployment.state)
+            quiet = self.people.are_done and self.broker.is_empty and not self._working
+            if quiet and not self.wire.late_requests and not self._unfinished():
+                return scheduler.stop()
+            if scheduler.now_us - self._progress_us > _STUCK_AFTER_S * SECOND_US:
+                raise Violation("progress", f"Nothing moves, and these are unfinished: {self._unfinished()}")
+
+    def _unfinished(self):
+        statuses = ("running", "waiting", "held", "queued")
+        runs = [f"{run} ({status})" for status in statuses for run in self.runs(status)]
+        with self.observing() as store:
+            waiting = [store.keys(name, workflow_id("orders")) for name in ("intake", "load")]
+            return runs or [key for key in waiting if store.command("EXISTS", key)]
+
+
+class _Naps:
+    """Stands for the event that would stop a beat."""
+
+    def __init__(self, scheduler):
+        self.wait = scheduler.sleep
+
+    def is_set(self):
+        return False
