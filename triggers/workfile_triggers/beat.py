@@ -48,6 +48,7 @@ class Beat:
         self._note_contact(now_ms)
         if self._last_contact >= self._next_sweep:
             self._next_sweep = self._last_contact + min(self._lease_s / 2, 1.0)
+            self._store.script("heartbeat")
             self._store.script("resend_lost", grace_ms=int(self._lease_s * 1000), budget=_BUDGET)
         waits_ms = [self._schedules.fire_due(), None if next_due_ms < 0 else next_due_ms - now_ms]
         if busy:

@@ -15,6 +15,7 @@ from workfile_celery.cli import (
     fleet,
     inspecting,
     operating,
+    repairing,
     running,
     triggering,
 )
@@ -40,7 +41,7 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
         admissions.events,
         admissions.queues,
     ],
-    "Repair": [operating.cancel, operating.resolve],
+    "Repair": [operating.cancel, operating.resolve, repairing.retry, repairing.doctor],
     "Fleet": [fleet.worker, fleet.beat],
 }
 

@@ -28,6 +28,7 @@ def deploy(
     """
     from workfile_celery.client import deployments
     from workfile_celery.client.embedded import is_kept_up
+    from workfile_celery.client.stranding import stranded_runs
 
     with open_session() as session:
         plans = deployments.plans_to_deploy(session, paths)
@@ -40,6 +41,8 @@ def deploy(
             )
         where = "the embedded stack" if session.is_embedded else f"Redis at {session.store.address}"
         say(f"Deploying to {where}, namespace {session.settings.namespace}.")
+        for stranded in stranded_runs(session):
+            say(f"warning: {stranded.message}")
         outcomes = deployments.deploy(session, plans)
     if unattended:
         say("Triggers fire only while the embedded stack is up.")

@@ -1,6 +1,6 @@
 """Commands that read runs."""
 
-import enum
+import dataclasses
 import itertools
 import sys
 import time
@@ -11,24 +11,19 @@ import typer
 
 from workfile_celery.cli.arguments import JsonFlag, RunId, json_lines, names_a_file, open_session, origin_of
 from workfile_celery.cli.output import FAILED, as_json, print_json, print_json_line, print_table, safe, say
+from workfile_celery.cli.selecting import ByCode, ByStatus, ByStep, ByWorkflow, Since, Until, selector_of
 
 _LARGEST_HISTORY_BYTES = 2**31
 _WIDEST_FIELD = 100
 
 
-class Status(enum.StrEnum):
-    queued = "queued"
-    running = "running"
-    waiting = "waiting"
-    held = "held"
-    succeeded = "succeeded"
-    failed = "failed"
-    cancelled = "cancelled"
-
-
 def runs(
-    workflow: Annotated[str | None, typer.Option(help="Only this workflow's.")] = None,
-    status: Annotated[Status | None, typer.Option(case_sensitive=False)] = None,
+    workflow: ByWorkflow = None,
+    status: ByStatus = None,
+    code: ByCode = None,
+    step: ByStep = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int, typer.Option(min=1, max=sys.maxsize, help="At most this many.")] = 1000,
     json: JsonFlag = False,
 ) -> None:
@@ -36,10 +31,11 @@ def runs(
 
     Example: workfile runs --workflow orders --status held
     """
-    from workfile_celery.runtime.views import list_runs
+    from workfile_celery.client.selection import select
 
+    selector = selector_of(None, workflow, status, code, step, since, until)
     with open_session() as session:
-        matching = list_runs(session.store, workflow, status and status.value)
+        matching = select(session, selector)
         found = list(itertools.islice(matching, limit))
         if next(matching, None):
             say(f"These are the newest {limit}; raise --limit for more.")
@@ -53,15 +49,15 @@ def runs(
 
 
 def show(run: RunId, json: JsonFlag = False) -> None:
-    """Show a run, its steps, and what it waits for.
+    """Show a run, its steps, why it is not moving, and what would move it.
 
     Example: workfile show 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55
     """
     from workfile_celery.cli.watching import detail, verdict
-    from workfile_celery.runtime.progress import Progress
+    from workfile_celery.client import stalls
 
     with open_session() as session:
-        view = Progress(session.runtime, run).refresh()
+        view = stalls.show(session, run)
     if json:
         print_json(view)
         return
@@ -71,6 +67,7 @@ def show(run: RunId, json: JsonFlag = False) -> None:
         "digest": view.digest,
         "status": view.status,
         "parent": view.parent,
+        "retry of": view.retry_of,
         "started": view.started_at,
         "ended": view.ended_at,
         "inputs": view.inputs and as_json(view.inputs),
@@ -81,7 +78,10 @@ def show(run: RunId, json: JsonFlag = False) -> None:
     if view.steps:
         print_table(("step", "outcome", "detail"), ((s.path, s.outcome, detail(s)) for s in view.steps))
         print()
-    print(*map(safe, verdict(view).split("\n")), sep="\n")
+    lines = verdict(dataclasses.replace(view, held=[], note=None)).split("\n")
+    for reason in view.why:
+        lines += [reason.message, *([f"  {reason.command}"] if reason.command else [])]
+    print(*map(safe, lines), sep="\n")
 
 
 def history(
@@ -153,11 +153,15 @@ def replay(
         recorded, derived = (entry and entry_fields(entry) for entry in (found.recorded, found.derived))
         difference = {"step": found.path, "recorded": recorded, "derived": derived}
     if json:
-        print_json({"run": replayed.run, "matches": found is None, "difference": difference})
+        print_json(
+            {"run": replayed.run, "matches": found is None, "ended": replayed.ended, "difference": difference}
+        )
     elif difference:
         print(f"The replay differs at {difference['step']}.")
         for side in ("recorded", "derived"):
             print(f"  {side + ':':<9} {as_json(difference[side]) if difference[side] else 'nothing more'}")
     else:
         print(f"The replay matches all {replayed.decisions} decisions.")
+    if not (found or replayed.ended):
+        say("The history stops before the run's end, so only that much was compared.")
     return FAILED if found else 0

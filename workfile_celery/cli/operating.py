@@ -4,8 +4,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from workfile_celery.cli.arguments import DATA_HELP, JsonFlag, RunId, open_session, read_data
+from workfile_celery.cli import selecting
+from workfile_celery.cli.arguments import DATA_HELP, JsonFlag, open_session, read_data
 from workfile_celery.cli.output import print_json, say
+from workfile_celery.cli.selecting import ByCode, ByStatus, ByStep, ByWorkflow, OptionalRun, Since, Until, Yes
 from workfile_celery.errors import WorkfileError
 
 
@@ -40,46 +42,75 @@ def emit(
         say("An event with this id was already published." if published.duplicate else f"Published {event}.")
 
 
-def cancel(run: RunId, json: JsonFlag = False) -> None:
-    """Cancel a run. It waits for writes in flight, then undoes its steps.
+def cancel(
+    run: OptionalRun = None,
+    workflow: ByWorkflow = None,
+    status: ByStatus = None,
+    code: ByCode = None,
+    step: ByStep = None,
+    since: Since = None,
+    until: Until = None,
+    yes: Yes = False,
+    json: JsonFlag = False,
+) -> int:
+    """Cancel a run, or many. Each waits for writes in flight, then undoes its steps.
 
     Example: workfile cancel 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55
     """
     from workfile_celery.cli import watching
-    from workfile_celery.client import runs
+    from workfile_celery.client import bulk, runs
 
+    selector = selecting.selector_of(run, workflow, status, code, step, since, until)
     with open_session() as session:
+        if run is None:
+            changes = bulk.cancel(session, selector, apply=yes)
+            return selecting.report(session, changes, "cancel", applied=yes, json=json)
         say("Cancelling." if runs.cancel(session, run) else "The run had already ended.")
         view = watching.see_through(session, run)
     say(watching.verdict(view))
     if json:
         print_json(view)
+    return 0
 
 
 def resolve(
-    run: RunId,
-    path: Annotated[str, typer.Argument(help="The held step's path.")],
+    run: OptionalRun = None,
+    path: Annotated[str | None, typer.Argument(metavar="[PATH]", help="The held step's path.")] = None,
     value: Annotated[
         str | None, typer.Option(metavar="JSON", help=f"It succeeded with this: {DATA_HELP}")
     ] = None,
     retry: Annotated[bool, typer.Option("--retry", help="It had no effect: run it again.")] = False,
     fail: Annotated[bool, typer.Option("--fail", help="Let it fail.")] = False,
+    workflow: ByWorkflow = None,
+    status: ByStatus = None,
+    code: ByCode = None,
+    step: ByStep = None,
+    since: Since = None,
+    until: Until = None,
+    yes: Yes = False,
     json: JsonFlag = False,
-) -> None:
-    """Settle a held step.
+) -> int:
+    """Settle a held step, or those of many runs.
 
     Example: workfile resolve 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55 charge --value '{"id": "ch_1"}'
     """
     from workfile_celery.cli import watching
-    from workfile_celery.client import runs
+    from workfile_celery.client import bulk, runs
 
+    selector = selecting.selector_of(run, workflow, status, code, step, since, until)
+    if run is not None and path is None:
+        raise WorkfileError("usage", f"Give the held step's path too. See: workfile show {run}")
     if (value is not None) + retry + fail != 1:
         raise WorkfileError("usage", "Give exactly one of --value, --retry and --fail.")
     how: Literal["value", "retry", "fail"] = "retry" if retry else "fail" if fail else "value"
     with open_session() as session:
         data = None if value is None else read_data(value, "--value", session.project.limits)
+        if run is None or path is None:
+            changes = bulk.resolve(session, selector, how, data, apply=yes)
+            return selecting.report(session, changes, "resolve", applied=yes, json=json)
         runs.resolve(session, run, path, how, data)
         view = watching.see_through(session, run)
     say(watching.verdict(view))
     if json:
         print_json(view)
+    return 0

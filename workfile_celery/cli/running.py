@@ -40,7 +40,7 @@ def run(
         limits = session.project.limits
         request = Request(
             inputs={} if inputs is None else read_data(inputs, "--inputs", limits),
-            input_texts=dict(map(_assignment, input or [])),
+            input_texts=dict(map(assignment, input or [])),
             entry=entry,
             payload=UNSET if payload is None else read_data(payload, "--payload", limits),
             dry_run=dry_run,
@@ -62,7 +62,7 @@ def run(
         return watching.exit_code(view)
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise WorkfileError("usage", "Each -i takes NAME=VALUE, and one has no '='.")

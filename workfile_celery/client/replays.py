@@ -2,16 +2,23 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Final
 
 from workfile_celery.client.session import Session
 from workfile_celery.client.sources import plan_of
 from workfile_celery.engine.decisions import RunEnded
 from workfile_celery.engine.inputs import RunCreated
 from workfile_celery.engine.replay import Divergence, replay
-from workfile_celery.engine.turns import Turn
+from workfile_celery.engine.state import State
+from workfile_celery.engine.turns import Turn, apply_turn
 from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import times
+from workfile_celery.plan.workflow import Plan
 from workfile_celery.runtime.history import History
 from workfile_celery.runtime.programs import prepare
+
+# The engine trusts its journal, and a file may have been edited.
+_INCOHERENT: Final = (LookupError, AssertionError, AttributeError, TypeError, ValueError, StopIteration)
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,7 @@ class Replayed:
     run: str
     decisions: int
     divergence: Divergence | None
+    ended: bool = False
 
 
 def replay_run(session: Session, run: str, against: Path | None) -> Replayed:
@@ -31,8 +39,33 @@ def replay_run(session: Session, run: str, against: Path | None) -> Replayed:
 
 def replay_turns(session: Session, turns: list[Turn], against: Path | None) -> Replayed:
     """With `against`, this needs no Redis."""
-    ended = any(isinstance(decision, RunEnded) for turn in turns for decision in turn.decisions)
-    return _replay(session, turns, against, complete=ended)
+    needs_file = "Give the workflow's file, or its plan, with --against."
+    if against is None and session.is_embedded:
+        raise WorkfileError("plan.not_found", f"A history names its plan, but does not hold it. {needs_file}")
+    _check_coherent(turns)
+    try:
+        return _replay(session, turns, against, complete=False)
+    except WorkfileError as refusal:
+        if against is None and refusal.code in ("plan.not_found", "redis.unreachable"):
+            raise WorkfileError(refusal.code, f"{refusal.message.rstrip('.')}. {needs_file}") from None
+        raise
+    except _INCOHERENT:
+        message = "The history is damaged: it holds a value that no run of this workflow could have recorded."
+        raise WorkfileError("history.invalid", message) from None
+
+
+def _check_coherent(turns: list[Turn]) -> None:
+    """Entries that were lost or moved must not be mistaken for a difference in the workflow."""
+    state = State()
+    for number, turn in enumerate(turns):
+        try:
+            if number and isinstance(turn.input, RunCreated):
+                raise ValueError
+            apply_turn(state, turn)
+        except _INCOHERENT:
+            at = times.timestamp_at(turn.at_ms)
+            message = f"The history is damaged: an entry at {at} does not follow from those before it."
+            raise WorkfileError("history.invalid", message) from None
 
 
 def _replay(session: Session, turns: list[Turn], against: Path | None, *, complete: bool) -> Replayed:
@@ -42,6 +75,22 @@ def _replay(session: Session, turns: list[Turn], against: Path | None, *, comple
     if against is None:
         program = session.runtime.programs.of(created)
     else:
-        program = prepare(plan_of(session.project, against), created.limits)
+        plan = plan_of(session.project, against)
+        program = prepare(plan, created.limits, _callee(plan, created, against))
     decisions = sum(len(turn.decisions) for turn in turns)
-    return Replayed(created.run, decisions, replay(program, turns, complete=complete))
+    ended = any(isinstance(decision, RunEnded) for turn in turns for decision in turn.decisions)
+    return Replayed(created.run, decisions, replay(program, turns, complete=complete), ended)
+
+
+def _callee(plan: Plan, created: RunCreated, against: Path) -> str | None:
+    """A child run replays against its own file, or against that of a workflow that calls it."""
+    if created.callee is None or created.callee in plan.callees:
+        return created.callee
+    named = [digest for digest, callee in plan.callees.items() if callee.name == created.workflow]
+    if plan.workflow.name == created.workflow or not named:
+        return None
+    if len(named) > 1:
+        raise WorkfileError(
+            "usage", f"{against} calls several workflows named {created.workflow}. Give its file."
+        )
+    return named[0]

@@ -47,14 +47,22 @@ def cancel(session: Session, run: str) -> bool:
 
 
 def resolve(
-    session: Session, run: str, path: str, how: Literal["value", "retry", "fail"], value: Value = None
+    session: Session,
+    run: str,
+    path: str,
+    how: Literal["value", "retry", "fail"],
+    value: Value = None,
+    *,
+    preview: bool = False,
 ) -> None:
+    """A `preview` makes every check, and changes nothing."""
     progress = Progress(session.runtime, run)
     view = progress.refresh()
     step = progress.state.steps.get(ROOT if path == RUN_PATH else path)
     if path == RUN_PATH and how == "retry" and view.status == "held" and not (step and step.held):
         # The run's decider kept crashing; any request lets it try again.
-        decider.deliver(session.runtime, run, None)
+        if not preview:
+            decider.deliver(session.runtime, run, None)
         return
     if step is None or step.held is None:
         held = "; ".join(f"{hold.path} ({hold.message})" for hold in view.held)
@@ -68,7 +76,8 @@ def resolve(
     if how == "value":
         declared = _binding_type(engine, step)
         value = invocation.checked(engine.program, declared, value, engine.limits, "value", "action.output")
-    decider.deliver(session.runtime, run, Resolved(step.path, step.hold, how, value, operator()))
+    if not preview:
+        decider.deliver(session.runtime, run, Resolved(step.path, step.hold, how, value, operator()))
 
 
 def _binding_type(engine: Run, step: Step) -> Type:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from workfile_celery.engine import decisions, inputs
 from workfile_celery.engine.decisions import Decision
+from workfile_celery.engine.inputs import Failure
 from workfile_celery.engine.state import State, Step
 from workfile_celery.engine.turns import apply_turn
 from workfile_celery.errors import WorkfileError
@@ -20,6 +21,8 @@ class Progress:
         self._run = run
         self._history = History(runtime.store, run)
         self._steps: dict[str, StepView] = {}
+        self._claimed: set[str] = set()
+        self._holds: dict[str, Failure] = {}
         self.state = State()
 
     def refresh(self) -> RunView:
@@ -38,13 +41,22 @@ class Progress:
         with suppress(WorkfileError):
             workflow = self._runtime.programs.of(created).workflow
             view.owner, view.version = workflow.owner, workflow.version
-        claimed = {entry.path for entry in waiting if isinstance(entry, inputs.AttemptClaimed)}
+        self._claimed = {entry.path for entry in waiting if isinstance(entry, inputs.AttemptClaimed)}
         for path, step in self.state.steps.items():
             if path in self._steps:
-                self._steps[path].waits_for = _waits_for(step, path in claimed)
+                self._steps[path].waits_for = self.waits_for(step)
         view.held = [self._hold(self.state.steps[path]) for path in sorted(self.state.held)]
         view.steps = list(self._steps.values())
         return view
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether the run has something that no decider has dealt with yet."""
+        waiting = (accepted.input for accepted in self._history.waiting)
+        return self._history.more or not all(isinstance(entry, inputs.AttemptClaimed) for entry in waiting)
+
+    def waits_for(self, step: Step) -> str | None:
+        return _waits_for(step, step.path in self._claimed)
 
     def _note(self, decision: Decision, at_ms: int) -> None:
         match decision:
@@ -70,18 +82,25 @@ class Progress:
                 step = self._steps[decision.path]
                 step.attempts += decision.reason != "withdrawn"
                 step.outcome = step.error = None
-            case decisions.StepHeld() if decision.path:
+            case decisions.StepHeld():
+                self._holds[decision.path] = decision.error
+                if decision.path:
+                    step = self._steps[decision.path]
+                    step.outcome = None if decision.reason == "changed" else decision.reason
+                    step.error = views.error_value(decision.error)
+            case decisions.Reused() if decision.path == decision.slot:
                 step = self._steps[decision.path]
-                step.outcome, step.error = decision.reason, views.error_value(decision.error)
+                step.reused, step.child, step.error = True, decision.child, views.error_value(decision.error)
             case decisions.ChildStarted():
-                self._steps[decision.path].child = decision.run
+                step = self._steps[decision.path]
+                step.child, step.error = decision.run, None
 
     def _hold(self, step: Step) -> Hold:
         if step.held is None:
             assert step.child is not None
             return Hold(step.path, "child", f"Its child run {step.child.run} is held.")
-        error = views.error_value(step.failure) or self._steps[step.path].error
-        return Hold(step.path or RUN_PATH, step.held, f"{error['code']}: {error['message']}")
+        error = views.error_value(step.failure or self._holds[step.path])
+        return Hold(step.path or RUN_PATH, step.held, f"{error['code']}: {error['message']}", error["code"])
 
 
 def _waits_for(step: Step, claimed: bool) -> str | None:
@@ -93,6 +112,6 @@ def _waits_for(step: Step, claimed: bool) -> str | None:
         return "the event " + " or ".join(sorted({f.event_name for f in step.wait.filters.values()}))
     if step.child and not step.child.ended:
         return f"the run {step.child.run}"
-    if step.attempts and step.attempts.outcome is None:
+    if step.attempts and step.attempts.outcome is None and not step.failure:
         return "its result" if claimed or step.attempts.claimed else "a worker"
     return None

@@ -11,12 +11,19 @@ from workfile_celery.engine.state import Status
 from workfile_celery.plan import times
 from workfile_celery.plan.values import Value, conceal
 from workfile_celery.store import journal, records
+from workfile_celery.store.deployments import read_hashes
 from workfile_celery.store.store import Store
 
 ENDED: Final = ("succeeded", "failed", "cancelled")
+UNFINISHED: Final = ("queued", "running", "waiting", "held")
 # What operators call the run's own frame, whose path is empty.
 RUN_PATH: Final = "(run)"
 _PAGE: Final = 200
+_GATE_NOTES: Final = {
+    "key": "It waits for an earlier run with the same queue_by key.",
+    "throttle": "It waits for x-throttle to allow another start.",
+    "slot": "It waits for another run to end, under x-concurrency.",
+}
 
 
 @dataclass
@@ -32,15 +39,29 @@ class StepView:
     error: Value = None
     child: str | None = None
     waits_for: str | None = None
+    # Its result is an earlier run's.
+    reused: bool = False
 
 
 @dataclass(frozen=True)
 class Hold:
-    """`reason` is `unknown` for an ambiguous write, `failed` for a parked step, `child` for a held child."""
+    """`reason` is `unknown` for an ambiguous write, `failed` for a parked step, `child` for a held child,
+    and `changed` for a write that a retry would make again in another way.
+    """
 
     path: str
     reason: str
     message: str
+    code: str | None = None
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a run stands where it does, and the command that would move it or tell more."""
+
+    code: str
+    message: str
+    command: str | None = None
 
 
 @dataclass
@@ -59,6 +80,8 @@ class RunSummary:
     error: Value = None
     undo_errors: list[Value] = field(default_factory=list)
     note: str | None = None
+    retry_of: str | None = None
+    retried_as: str | None = None
 
 
 @dataclass
@@ -70,10 +93,12 @@ class RunView(RunSummary):
     entry: str | None = None
     payload: Value = None
     held: list[Hold] = field(default_factory=list)
+    # Only `show` fills this in, since it asks the fleet.
+    why: list[Reason] = field(default_factory=list)
     steps: list[StepView] = field(default_factory=list)
 
     def describe_start(self, created: RunCreated) -> None:
-        self.dry_run, self.entry = created.dry_run, created.entry
+        self.dry_run, self.entry, self.retry_of = created.dry_run, created.entry, created.retry_of
         self.inputs, self.payload = conceal(created.inputs), conceal(created.payload)
 
 
@@ -93,20 +118,44 @@ def summaries(store: Store, runs: Sequence[str]) -> list[RunSummary]:
     return [_summary(store, *row) for row in store.script("summarise", runs=runs)] if runs else []
 
 
-def list_runs(store: Store, workflow: str | None, status: str | None) -> Iterator[RunSummary]:
-    """Newest first."""
+def list_runs(
+    store: Store,
+    workflow: str | None,
+    status: str | None,
+    since_ms: int | None = None,
+    until_ms: int | None = None,
+) -> Iterator[RunSummary]:
+    """Newest first: those created at or after `since_ms`, and before `until_ms`."""
     indexes = [store.keys("runs_of_workflow", workflow)] if workflow else []
     indexes += [store.keys("runs_with_status", status)] if status else []
     index = min(indexes or [store.keys("runs")], key=lambda key: store.command("ZCARD", key))
+    for page in _pages(store, index, since_ms, until_ms):
+        for run in summaries(store, page):
+            if workflow in (None, run.workflow) and status in (None, run.status):
+                yield run
+
+
+def stored_runs(store: Store, statuses: Sequence[str]) -> Iterator[tuple[str, dict[str, bytes]]]:
+    """Each run's id and hash, whatever its format."""
+    seen = set()
+    for status in statuses:
+        for page in _pages(store, store.keys("runs_with_status", status), None, None):
+            rows = read_hashes(store, [store.keys("run", run) for run in page])
+            for run, fields in zip(page, rows, strict=True):
+                if fields and run not in seen:
+                    seen.add(run)
+                    yield run, fields
+
+
+def _pages(store: Store, index: str, since_ms: int | None, until_ms: int | None) -> Iterator[list[str]]:
+    oldest = None if since_ms is None else str(since_ms * 1000)
     # Runs that one script created share a score, so a page starts at its score and skips those seen.
-    newest, skip = "+inf", 0
-    while page := store.script("page", index=index, newest=newest, skip=skip, count=_PAGE):
+    newest, skip = "+inf" if until_ms is None else f"({until_ms * 1000}", 0
+    while page := store.script("page", index=index, newest=newest, oldest=oldest, skip=skip, count=_PAGE):
         ids, scores = page[::2], [score.decode() for score in page[1::2]]
         skip = scores.count(scores[-1]) + (skip if scores[-1] == newest else 0)
         newest = scores[-1]
-        for run in summaries(store, [id.decode() for id in ids]):
-            if workflow in (None, run.workflow) and status in (None, run.status):
-                yield run
+        yield [id.decode() for id in ids]
 
 
 def _summary(
@@ -123,7 +172,9 @@ def _summary(
         times.timestamp_at(int(fields["created_us"]) // 1000),
         times.timestamp_at(int(fields["started_ms"])) if "started_ms" in fields else None,
         times.timestamp_at(int(fields["ended_ms"])) if "ended_ms" in fields else None,
-        note=fields.get("note"),
+        note=fields.get("note") or _GATE_NOTES.get(fields.get("gate", "")),
+        retry_of=fields.get("retry_of"),
+        retried_as=fields.get("retried_as"),
     )
     if last is not None:
         commit = records.decode(last, store.codec, {})

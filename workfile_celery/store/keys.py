@@ -15,6 +15,8 @@ LAYOUT: Final = {
     # A hash from a record's seal to its encrypted values. Deleted when the run ends.
     "secrets": "run:{}:secrets",
     "snapshot": "run:{}:snapshot",
+    # The first records of a retry that is about to be created. It expires.
+    "staged": "run:{}:staged",
     # A hash from step path to the open event wait.
     "waits": "run:{}:waits",
     # Events addressed to the run: a hash by event number, and an index like `event_index`.
@@ -39,6 +41,8 @@ LAYOUT: Final = {
     "queue": "celery:{}",
     "sent": "sent:{}",
     "queues": "queues",
+    # When a beat was last running. It expires.
+    "heartbeat": "heartbeat",
     # Written only so that WAIT has something to wait for.
     "replication_probe": "replication-probe",
     # A broadcast event by number; the last number given; a seen event id.

@@ -55,6 +55,16 @@ def create_app(project: Project, settings: Settings) -> Celery:
     return app
 
 
+def control_app(settings: Settings) -> Celery:
+    """An app with no tasks, for asking the workers about themselves. It gives up if Redis is away."""
+    assert settings.redis_url is not None
+    app = Celery("workfile", set_as_current=False, fixups=[])
+    app.conf.update(
+        _configuration(settings.redis_url, settings.namespace, ()), broker_connection_max_retries=1
+    )
+    return app
+
+
 def _configuration(redis_url: str, namespace: str, action_queues: Iterable[str]) -> dict[str, Any]:
     queues = dict.fromkeys([messages.CONTROL_QUEUE, messages.DEFAULT_QUEUE, *sorted(action_queues)])
     broker = Location(redis_url).broker()

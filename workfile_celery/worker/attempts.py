@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from workfile_celery.engine.inputs import AttemptFailed, AttemptOutcome, AttemptWithdrawn, Event
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
+from workfile_celery.plan.compatibility import incompatibility
 from workfile_celery.plan.conform import Mismatch, conformer
-from workfile_celery.plan.manifest import ActionManifest
 from workfile_celery.plan.types import JSON
 from workfile_celery.plan.values import Fault, Value, check_size, reveal
 from workfile_celery.project.connections import OpenConnection
@@ -50,24 +50,10 @@ def _action(process: WorkerProcess, ref: AttemptRef) -> BoundAction:
         raise WorkfileError(
             "unsupported.feature", f"Worker {process.name} does not have the action {ref.action}."
         )
-    if difference := _difference(plan.actions[ref.action], action.manifest):
+    if difference := incompatibility(plan.actions[ref.action], action.manifest):
         message = f"On worker {process.name}, {ref.action} is not what the plan pinned: {difference}."
         raise WorkfileError("unsupported.feature", message)
     return action
-
-
-def _difference(pinned: ActionManifest, here: ActionManifest) -> str | None:
-    """What would make it wrong to run this worker's action for the plan."""
-    if pinned.version.partition(".")[0] != here.version.partition(".")[0]:
-        return f"its version is {here.version}, not {pinned.version}"
-    if pinned.effect == "read" and here.effect == "write":
-        return "it writes"
-    if pinned.safe_to_repeat and not here.safe_to_repeat:
-        return "it is not safe to repeat"
-    if unknown := pinned.input.fields.keys() - here.input.fields.keys():
-        return f"it has no argument {min(unknown)}"
-    needed = {name for name, field in here.input.fields.items() if field.required}
-    return f"it needs the argument {min(new)}" if (new := needed - pinned.input.fields.keys()) else None
 
 
 def _call(

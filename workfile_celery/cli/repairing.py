@@ -1,0 +1,115 @@
+"""`workfile retry` and `workfile doctor`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workfile_celery.cli import selecting
+from workfile_celery.cli.arguments import DATA_HELP, JsonFlag, open_session, read_data
+from workfile_celery.cli.output import FAILED, print_json, safe, say
+from workfile_celery.cli.selecting import ByCode, ByStatus, ByStep, ByWorkflow, OptionalRun, Since, Until, Yes
+from workfile_celery.errors import WorkfileError
+
+
+def retry(
+    run: OptionalRun = None,
+    starts: Annotated[
+        list[str] | None, typer.Option("--from", metavar="PATH", help="Run again from this step. Repeatable.")
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(readable=False, help="Use this file, not the run's plan.")
+    ] = None,
+    input: Annotated[
+        list[str] | None, typer.Option("--input", "-i", metavar="NAME=VALUE", help="Change one input.")
+    ] = None,
+    inputs: Annotated[str | None, typer.Option(metavar="JSON", help=f"Change inputs: {DATA_HELP}")] = None,
+    payload: Annotated[str | None, typer.Option(metavar="JSON", help=f"The payload: {DATA_HELP}")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Repeat the writes that it would refuse to.")
+    ] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Do not follow the new run.")] = False,
+    workflow: ByWorkflow = None,
+    status: ByStatus = None,
+    code: ByCode = None,
+    step: ByStep = None,
+    since: Since = None,
+    until: Until = None,
+    yes: Yes = False,
+    json: JsonFlag = False,
+) -> int:
+    """Start a new run that reuses an ended run's results, up to its failed step.
+
+    Example: workfile retry 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55 --against orders.yaml
+    """
+    from msgspec import UNSET
+
+    from workfile_celery.cli import watching
+    from workfile_celery.cli.running import assignment
+    from workfile_celery.client import bulk, retries
+    from workfile_celery.client.sources import plan_of
+    from workfile_celery.runtime import views
+    from workfile_celery.runtime.progress import Progress
+    from workfile_celery.runtime.retrying import RetryRequest
+
+    selector = selecting.selector_of(run, workflow, status, code, step, since, until)
+    if payload is not None and run is None:
+        raise WorkfileError("usage", "--payload is for one run, since each has its own.")
+    if inputs == payload == "-":
+        raise WorkfileError("usage", "Only one of --inputs and --payload can be standard input.")
+    with open_session() as session:
+        limits = session.project.limits
+        given = {} if inputs is None else read_data(inputs, "--inputs", limits)
+        if not isinstance(given, dict):
+            raise WorkfileError("invocation.inputs", "--inputs must be a map from names to values.")
+        request = RetryRequest(
+            starts or (),
+            plan_of(session.project, against) if against else None,
+            given,
+            dict(map(assignment, input or [])),
+            UNSET if payload is None else read_data(payload, "--payload", limits),
+        )
+        if run is None:
+            changes = bulk.retry(session, selector, request, force=force, apply=yes)
+            return selecting.report(session, changes, "retry", applied=yes, json=json)
+        retried = retries.retry(session, run, request, force=force)
+        assert retried.run is not None
+        if retried.existed:
+            say(f"Run {run} was already retried, so nothing new was started. To try again, retry that run.")
+            if not views.summaries(session.store, [retried.run]):
+                raise WorkfileError("run.not_found", f"Its retry, {retried.run}, has passed its retention.")
+        else:
+            forced = (f"Forced: {line}" for line in retries.summarise(retried.repeats))
+            say("\n".join([f"Results reused: {retried.reused}.", *forced, *retried.notes]))
+        if detach:
+            watching.note_if_unattended(session)
+            view = Progress(session.runtime, retried.run).refresh()
+        else:
+            view = watching.watch(session, retried.run, until_waiting=True)
+            say(watching.verdict(view))
+    if json:
+        print_json(view)
+    else:
+        print(view.id)
+    return 0 if detach else watching.exit_code(view)
+
+
+def doctor(json: JsonFlag = False) -> int:
+    """Check Redis's settings, the workers, the beat, connections, and runs that cannot move.
+
+    Example: workfile doctor
+    """
+    from workfile_celery.client.doctor import examine
+
+    with open_session() as session:
+        findings = examine(session)
+    faults = sum(finding.status == "fault" for finding in findings)
+    if json:
+        print_json({"ok": not faults, "checks": findings})
+    else:
+        for finding in findings:
+            print(f"{finding.status:<8} {finding.check:<12} {safe(finding.message)}")
+            if finding.fix:
+                print(f"{'':<21} {safe(finding.fix)}")
+    say(f"Faults: {faults}. Warnings: {sum(finding.status == 'warning' for finding in findings)}.")
+    return FAILED if faults else 0

@@ -1,0 +1,90 @@
+"""The options that select many runs, and the report of a change to them."""
+
+import enum
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+import typer
+
+from workfile_celery.cli.output import REFUSED, print_json, print_table, say
+from workfile_celery.errors import WorkfileError
+
+if TYPE_CHECKING:
+    from workfile_celery.client.bulk import Change
+    from workfile_celery.client.selection import Selector
+    from workfile_celery.client.session import Session
+
+
+class Status(enum.StrEnum):
+    queued = "queued"
+    running = "running"
+    waiting = "waiting"
+    held = "held"
+    succeeded = "succeeded"
+    failed = "failed"
+    cancelled = "cancelled"
+
+
+def _selecting(help: str, metavar: str | None = None) -> object:
+    return typer.Option(help=help, metavar=metavar, case_sensitive=False, rich_help_panel="Select runs")
+
+
+_WHEN = "a timestamp, or a time ago such as 2h."
+ByWorkflow: TypeAlias = Annotated[str | None, _selecting("Runs of this workflow.", "NAME")]
+ByStatus: TypeAlias = Annotated[Status | None, _selecting("Runs with this status.")]
+ByCode: TypeAlias = Annotated[str | None, _selecting("Failed or held with this code; * is any text.", "CODE")]
+ByStep: TypeAlias = Annotated[
+    str | None, _selecting("Failed or standing at this step; * is any text.", "PATH")
+]
+Since: TypeAlias = Annotated[str | None, _selecting(f"Created at or after {_WHEN}", "TIME")]
+Until: TypeAlias = Annotated[str | None, _selecting(f"Created before {_WHEN}", "TIME")]
+Yes: TypeAlias = Annotated[
+    bool, typer.Option("--yes", help="Change the selected runs; else preview.", rich_help_panel="Select runs")
+]
+OptionalRun: TypeAlias = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id.")]
+
+
+def selector_of(
+    run: str | None,
+    workflow: str | None,
+    status: Status | None,
+    code: str | None,
+    step: str | None,
+    since: str | None,
+    until: str | None,
+) -> "Selector":
+    from workfile_celery.client.selection import Selector
+
+    selector = Selector(workflow, status.value if status else None, code, step, since, until)
+    if run is not None and selector:
+        raise WorkfileError("usage", "Name one run or select many, but not both.")
+    return selector
+
+
+def report(session: "Session", changes: Iterable["Change"], verb: str, *, applied: bool, json: bool) -> int:
+    """What was done is reported even if the rest is then cut short."""
+    from workfile_celery.cli.watching import note_if_unattended
+
+    made: list[Change] = []
+    try:
+        for change in changes:
+            made.append(change)
+    except (WorkfileError, KeyboardInterrupt):
+        if applied:
+            say(f"Stopped after {len(made)} runs. The same command is safe to give again.")
+        raise
+    counts = Counter(change.result for change in made)
+    if json:
+        print_json({"applied": applied, "runs": made})
+    elif made:
+        rows = ((c.id, c.workflow, c.status, c.result, c.detail) for c in made)
+        print_table(("run", "workflow", "status", "result", "detail"), rows)
+    if not made:
+        say("No runs match.")
+    elif applied:
+        say(f"Runs: {', '.join(f'{count} {result}' for result, count in counts.items())}.")
+        note_if_unattended(session)
+    else:
+        say(f"Nothing was changed. With --yes this would {verb} {counts['planned']} of {len(made)} runs.")
+    return REFUSED if applied and counts["refused"] else 0

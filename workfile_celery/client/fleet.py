@@ -1,0 +1,56 @@
+"""Which workers and beats are running."""
+
+import functools
+from collections.abc import Collection
+from typing import Final
+
+from workfile_celery.client.session import Session
+from workfile_celery.errors import WorkfileError
+
+# The beat leaves its heartbeat every second or two.
+BEAT_SILENCE_MS: Final = 5_000
+_PATIENCE_S: Final = (0.5, 1.5)
+
+
+class Fleet:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._workers: dict[str, list[str]] = {}
+        self._patience_s = list(_PATIENCE_S)
+
+    def workers(self, wanted: Collection[str]) -> dict[str, list[str]]:
+        """The queues of each worker that answers. It listens longer if a `wanted` queue has none."""
+        while self._patience_s and not set(wanted) <= {
+            q for queues in self._workers.values() for q in queues
+        }:
+            self._workers |= self._ask(self._patience_s.pop(0))
+        return self._workers
+
+    def serves(self, queue: str) -> bool:
+        return any(queue in queues for queues in self.workers([queue]).values())
+
+    @functools.cached_property
+    def beat_age_ms(self) -> int | None:
+        store = self._session.store
+        seen_ms = store.command("GET", store.keys("heartbeat"))
+        return None if seen_ms is None else max(0, store.now_ms() - int(seen_ms))
+
+    @property
+    def has_beat(self) -> bool:
+        return self.beat_age_ms is not None and self.beat_age_ms < BEAT_SILENCE_MS
+
+    def backlog(self, queue: str) -> int:
+        return int(self._session.store.command("LLEN", self._session.store.keys("queue", queue)))
+
+    def _ask(self, timeout_s: float) -> dict[str, list[str]]:
+        from kombu.exceptions import KombuError
+        from redis.exceptions import RedisError
+
+        from workfile_celery.worker.app import control_app
+
+        try:
+            with control_app(self._session.settings) as app:
+                replies = app.control.inspect(timeout=timeout_s).active_queues() or {}
+        except (KombuError, RedisError, OSError) as error:
+            raise WorkfileError("fleet.unknown", f"The workers could not be asked: {error}") from None
+        return {name: sorted(queue["name"] for queue in queues) for name, queues in replies.items()}

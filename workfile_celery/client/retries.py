@@ -1,0 +1,93 @@
+"""Retrying a run, and telling the operator what that does."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Final
+
+from workfile_celery.client.session import Session, operator
+from workfile_celery.engine.inputs import RepeatCause
+from workfile_celery.engine.retrying.judging import Repeat
+from workfile_celery.errors import WorkfileError
+from workfile_celery.runtime import retrying, views
+from workfile_celery.runtime.retrying import Proposal, RetryRequest
+
+_NAMED: Final = 20
+_CAUSES: Final[dict[RepeatCause, str]] = {
+    "undone": "was undone, and would be made again",
+    "undo_failed": "may still stand, since its undo failed or is unknown, and would be made again",
+    "unknown": "is unknown: it may have taken effect, and would be made again",
+    "depends": "stands, but used an undone result, and would be made again",
+    "from": "stands, is not safe to repeat, and would be made again",
+    "withheld": "stands, but its sensitive result was discarded, so it would be made again",
+    "changed": "stands, but its action, arguments or result type have changed, so it would be made again",
+    "unreached": "stands, but the retry skips it: it is never undone, and another step may repeat it",
+    "child_gone": "called a run that retention has removed, so all its writes would be made again",
+}
+_KEYS: Final = {
+    "new": " under a new idempotency key, since the old key would return the old result",
+    "same": " under the same idempotency key",
+    None: "",
+}
+
+
+@dataclass(frozen=True)
+class RepeatedWrite:
+    path: str
+    cause: RepeatCause
+    message: str
+
+
+@dataclass(frozen=True)
+class Retried:
+    """`run` is None in a preview. With `existed`, it is an earlier retry, and nothing was started."""
+
+    run: str | None
+    existed: bool = False
+    reused: int = 0
+    repeats: list[RepeatedWrite] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def retry(
+    session: Session, run: str, request: RetryRequest, *, force: bool = False, preview: bool = False
+) -> Retried:
+    """Refuses with `run.needs_force`, in a preview too, if a write would be repeated without `force`."""
+    original = views.summary(session.store, run)
+    if original.retried_as:
+        return Retried(original.retried_as, existed=True)
+    proposal = retrying.propose(session.runtime, original, replace(request, by=request.by or operator()))
+    repeats = [RepeatedWrite(r.path, r.cause, _describe(r)) for r in proposal.repeats]
+    if repeats and not force:
+        lines = [f"A retry of run {run} needs --force:", *(f"  {line}" for line in summarise(repeats))]
+        raise WorkfileError("run.needs_force", "\n".join(lines))
+    started = None if preview else retrying.start(session.runtime, proposal)
+    if started not in (None, proposal.created.run):
+        return Retried(started, existed=True)
+    return Retried(started, False, len(proposal.rehearsal.reused), repeats, list(_notes(proposal)))
+
+
+def summarise(repeats: Sequence[RepeatedWrite]) -> list[str]:
+    more = [f"And {len(repeats) - _NAMED} more writes."] * (len(repeats) > _NAMED)
+    return [repeat.message for repeat in repeats[:_NAMED]] + more
+
+
+def _describe(repeat: Repeat) -> str:
+    return f"{repeat.path} {_CAUSES[repeat.cause]}{_KEYS[repeat.key]}."
+
+
+def _notes(proposal: Proposal) -> Iterator[str]:
+    judgement, rehearsal = proposal.judgement, proposal.rehearsal
+    for paths, remark in (
+        (rehearsal.kept_writes, "These writes stand, and are not made again"),
+        (judgement.uncompared, "Sensitive arguments cannot be compared, and are taken to be the same for"),
+        (judgement.waits_again, "These waits begin again, and take no event that was taken before"),
+        (
+            judgement.handler_writes,
+            "These on_fail writes stand; if one reversed a step, retry --from that step",
+        ),
+    ):
+        if paths:
+            more = f" and {len(paths) - _NAMED} more" * (len(paths) > _NAMED)
+            yield f"{remark}: {', '.join(paths[:_NAMED])}{more}."
+    if rehearsal.futile:
+        yield "The reused results lead to a failure again. Use --from, --against or -i to change that."

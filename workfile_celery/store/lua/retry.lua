@@ -1,0 +1,34 @@
+#!lua
+-- Creates the one retry of an ended run, with the journal that was staged for it. Refused when Redis is full.
+-- p: run, of, staged (how many inputs), backlog
+-- Returns {'started'}, {'exists', the first retry}, {'missing'}, {'again'} (the plan or the inputs expired) or {'full'}.
+--#include runs
+
+local staged = keys.staged(p.run.id)
+local function refuse(...)
+  redis.call('UNLINK', staged)
+  return { ... }
+end
+
+local original = redis.call('HMGET', keys.run(p.of), 'status', 'retried_as', 'quiet')
+if not original[1] then return refuse('missing') end
+if original[2] == p.run.id then return { 'started' } end
+if original[2] then return refuse('exists', original[2]) end
+if redis.call('EXISTS', keys.plan(p.run.digest)) == 0 or redis.call('XLEN', staged) ~= p.staged then
+  return refuse('again')
+end
+if p.run.gates then
+  local gates = cjson.decode(p.run.gates)
+  local queued = tonumber(redis.call('HGET', keys.load(gates.w), 'queued')) or 0
+  if queued >= p.backlog and must_wait(gates) then return refuse('full') end
+end
+
+p.run.quiet = p.run.quiet or original[3]
+create_run(p.run)
+-- The staged journal begins with the same first record.
+redis.call('RENAME', staged, keys.journal(p.run.id))
+redis.call('PERSIST', keys.journal(p.run.id))
+redis.call('HSET', keys.run(p.run.id), 'retry_of', p.of)
+redis.call('HSET', keys.run(p.of), 'retried_as', p.run.id)
+if enter_gates(p.run) then wake(p.run.id) end
+return { 'started' }

@@ -1,0 +1,54 @@
+"""Storing a retry: its first inputs a bounded piece at a time, and then the run in one step."""
+
+from collections.abc import Iterator
+from typing import Final
+
+import msgspec
+from msgspec.structs import replace
+
+from workfile_celery.engine.inputs import Earlier, Recalled, RunCreated
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.limits import Limits
+from workfile_celery.store import journal
+from workfile_celery.store.gates import Gates, workflow_id
+from workfile_celery.store.operations import new_run
+from workfile_celery.store.store import Store
+
+_PIECE_BYTES: Final = 128 * 1024
+_STAGED_MS: Final = 600_000
+
+
+def create_retry(
+    store: Store, created: RunCreated, recalled: Recalled, concurrency: int | None
+) -> str | None:
+    """The id of the original's one retry. None: save the plan, and ask again."""
+    assert created.retry_of is not None
+    stored = store.command("HGET", store.keys("run", created.retry_of), "gates")
+    gates = msgspec.json.decode(stored, type=Gates) if stored else Gates(workflow_id(created.workflow))
+    run = new_run(created, store.codec, replace(gates, concurrency=concurrency))
+    inputs = [run["created"], *map(store.codec.pack, _pieces(recalled))]
+    for number, packed in enumerate(inputs, start=1):
+        store.script("stage_retry", run=created.run, number=number, input=packed, ttl_ms=_STAGED_MS)
+    backlog = (created.limits or Limits()).backlog
+    verdict, *rest = store.script("retry", run=run, of=created.retry_of, staged=len(inputs), backlog=backlog)
+    if verdict == b"missing":
+        raise journal.no_such_run(created.retry_of)
+    if verdict == b"full":
+        message = f"{created.workflow} already has {backlog} queued runs (limits.backlog). Try again later."
+        raise WorkfileError("trigger.backlog", message)
+    if verdict == b"again":
+        return None
+    return created.run if verdict == b"started" else str(rest[0].decode())
+
+
+def _pieces(recalled: Recalled) -> Iterator[Recalled]:
+    yield replace(recalled, steps=())
+    piece: list[Earlier] = []
+    size = 0
+    for earlier in recalled.steps:
+        piece.append(earlier)
+        if (size := size + len(msgspec.json.encode(earlier))) >= _PIECE_BYTES:
+            yield Recalled(tuple(piece))
+            piece, size = [], 0
+    if piece:
+        yield Recalled(tuple(piece))
