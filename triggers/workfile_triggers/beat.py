@@ -53,7 +53,9 @@ class Beat:
         waits_ms = [self._schedules.fire_due(), None if next_due_ms < 0 else next_due_ms - now_ms]
         if busy:
             return 0.0
-        return min([_LONGEST_NAP_S, *(wait_ms / 1000 for wait_ms in waits_ms if wait_ms is not None)])
+        # A gap of a third of a lease counts as a break in contact.
+        longest_s = min(_LONGEST_NAP_S, self._lease_s / 4)
+        return min([longest_s, *(wait_ms / 1000 for wait_ms in waits_ms if wait_ms is not None)])
 
     def _note_contact(self, now_ms: int) -> None:
         arrived = time.monotonic()
