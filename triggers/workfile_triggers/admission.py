@@ -34,11 +34,12 @@ _log: Final = logging.getLogger("workfile.admission")
 
 @dataclass(frozen=True)
 class Incoming:
-    """`problem` says why an event that could not even be read is to be rejected."""
+    """Its source may have judged it already: `problem` says why it is rejected, `unwanted` why suppressed."""
 
     payload: Value = field(repr=False)
     id: str | None = None
     problem: str | None = None
+    unwanted: str | None = None
 
 
 class Admission:
@@ -49,9 +50,11 @@ class Admission:
     def deliver(self, name: str, entry: str | None, events: Sequence[Incoming]) -> list[Receipt]:
         """Admit the events in one script, and say what became of each. Nothing is stored if this raises a
         refusal other than `StoreUnavailable`."""
+        # One for all tries, since a stray copy of a refused one may yet be admitted.
+        token = uuid.uuid4().hex
         while True:
             deployment = deployments.load(self._store, name)
-            found = self._admit(deployment, entry, events, None, _HELP_S)
+            found = self._admit(deployment, entry, events, None, _HELP_S, token)
             if found is not None:
                 return found
 
@@ -97,10 +100,13 @@ class Admission:
         events: Sequence[Incoming],
         source: Advance | None,
         help_s: float,
+        token: str | None = None,
     ) -> list[Receipt] | None:
         """None if the deployment has changed."""
         policy = self._policy(deployment, deployment.active, entry)
-        keep, helped = deployment.state == "paused", help_s <= 0
+        # A large poll must be stored in one script, and keeping events is much quicker than starting runs.
+        keep = deployment.state == "paused" or len(events) > admission.EVENTS_AT_ONCE
+        helped = help_s <= 0
         while True:
             verdict, *rest = self._store.script(
                 "admit",
@@ -108,7 +114,7 @@ class Admission:
                 generation=deployment.generation,
                 steps=[self._new_step(deployment, policy, event, source, keep) for event in events],
                 source=source,
-                token=None if source else uuid.uuid4().hex,
+                token=token,
             )
             if verdict != b"behind":
                 break
@@ -145,6 +151,8 @@ class Admission:
         entry = policy.entry
         if event.problem is not None:
             return rejection(entry.name, event.problem)
+        if event.unwanted is not None:
+            return Step(entry.name, verdict="suppressed", reason=event.unwanted)
         step = policy.on_receipt(event.payload, keep=keep)
         if event.id is None:
             return step

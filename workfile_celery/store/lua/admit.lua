@@ -14,8 +14,8 @@ if earlier then return { 'admitted', read_receipts(cjson.decode(earlier)), has_a
 if source and redis.call('HGET', keys.source(source.id), 'turn') ~= source.turn then return { 'moved' } end
 if not is_current(w, p.generation) then return { 'stale' } end
 for _, step in ipairs(p.steps) do
-  if not step.keep and step.verdict ~= 'rejected' and (redis.call('EXISTS', keys.intake(w)) == 1
-    or (step.run and redis.call('EXISTS', keys.closed_groups(w)) == 1)) then
+  if ((step.gather or step.run) and redis.call('EXISTS', keys.intake(w)) == 1)
+    or (step.run and redis.call('EXISTS', keys.closed_groups(w)) == 1) then
     return { 'behind' }
   end
 end
@@ -58,7 +58,8 @@ if source then
   if redis.call('HGET', key, 'kind') == 'poll' then
     set_due(source.next_ms, 'poll', source.id)
   else
-    redis.call('ZADD', keys.schedules, source.next_ms, source.id)
+    -- A pause that came meanwhile has taken it out, and no beat could fire it.
+    redis.call('ZADD', keys.schedules, 'XX', source.next_ms, source.id)
   end
 end
 wake_admission(w)
