@@ -24,12 +24,17 @@ class Faults:
     freeze: float = 0
     cut_off: float = 0
     outage: float = 0
+    # An action fails or dawdles; its worker dies or freezes in the middle of it; a worker does not have it.
     mishap: float = 0
+    accident: float = 0
+    old_worker: float = 0
 
     @classmethod
     def drawn(cls, rng):
+        share = rng.choice([0, 0.2, 0.4, 0.4, 0.4, 0.7])
+
         def rate(*levels):
-            return rng.choice(levels) if rng.random() < 0.4 else 0
+            return rng.choice(levels) if rng.random() < share else 0
 
         return cls(
             until_s=rng.choice([20, 60, 120]),
@@ -40,12 +45,14 @@ class Faults:
             reorder=rate(0.5),
             lose_request=rate(0.03, 0.1),
             lose_reply=rate(0.05, 0.25),
-            late_request=rate(0.03, 0.1),
+            late_request=rate(0.05, 0.2),
             crash=rate(0.01, 0.05),
             freeze=rate(0.01, 0.04),
             cut_off=rate(0.01),
             outage=rate(0.005),
-            mishap=rng.choice([0, 0.1, 0.4]),
+            mishap=rng.choice([0, 0.15, 0.4]),
+            accident=rate(0.1, 0.25),
+            old_worker=rate(0.3),
         )
 
 

@@ -9,6 +9,7 @@ from workfile_triggers import lifecycle
 from workfile_triggers.beat import Beat
 
 _DAY_S = 86_400
+_LATE_REQUESTS = 5
 # These grow with the workflows that were written, and not with the runs or events.
 _BOUNDED = re.compile(
     r"queues|sequence|event-counter|event-shapes:.*|indexed-shapes|deployments|workflow:\w+|schedule-watch"
@@ -26,6 +27,9 @@ def nothing_leaks(world, journals):
     if secrets := store.command("KEYS", store.keys("secrets", "*")):
         raise Violation("no leak", f"Ended runs keep their sensitive values: {secrets}")
     _pass(world, 31 * _DAY_S)
+    # A worker may wake from a very long freeze.
+    for words in world.rng.sample(world.requests, min(len(world.requests), _LATE_REQUESTS)):
+        world.wire.execute(words)
     keys = sorted(key.decode() for key in store.command("KEYS", "*"))
     keys = [key for key in keys if not _BOUNDED.fullmatch(key.removeprefix(store.keys.prefix))]
     # Redis expires keys by its own clock, so having a time to live stands for having gone.

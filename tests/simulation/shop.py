@@ -40,6 +40,11 @@ class Outside:
     world = None
 
 
+def _risk_an_accident(world):
+    if world.chance("accident"):
+        world.rng.choice([world.kill, world.freeze])()
+
+
 def _serve(ctx, action, key=None):
     world = Outside.world
     scheduler, rng = world.scheduler, world.rng
@@ -48,12 +53,12 @@ def _serve(ctx, action, key=None):
     mishap = rng.choice(_MISHAPS) if world.chance("mishap") else None
     world.note(f"calls shop.{action} for {ctx.run_id[:8]} {call.receipt} {mishap or ''}")
     scheduler.sleep(rng.random() * (2 * LEASE_S if mishap == "slow" else rng.choice([0.001, 0.1, 1])))
-    world.wire.endanger(scheduler.process)
+    _risk_an_accident(world)
     if mishap in ("refused", "busy"):
         raise ActionError(f"shop.{mishap}", "Not now.", retryable=mishap == "busy")
     if mishap != "doubt":
         call.effect_us = scheduler.now_us
-    world.wire.endanger(scheduler.process)
+    _risk_an_accident(world)
     if mishap in ("doubt", "doubt after"):
         raise UnknownOutcome("No reply came.")
     if mishap == "reset after":

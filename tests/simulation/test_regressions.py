@@ -6,6 +6,7 @@ from tests.support.world import compile_plan
 from workfile_celery.engine import inputs
 from workfile_celery.engine.replay import replay
 from workfile_celery.plan.limits import Limits
+from workfile_celery.project import load_project
 from workfile_celery.project.config import Retention
 from workfile_celery.runtime import claims, decider, starting, views
 from workfile_celery.runtime.clock import Clock
@@ -14,6 +15,10 @@ from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import events
 from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.store import Store
+from workfile_triggers import lifecycle
+from workfile_triggers.admission import Admission, Incoming
+from workfile_triggers.beat import Beat
+from workfile_triggers.schedule.firing import Schedules
 
 LEASE_MS = 1_000
 
@@ -140,3 +145,34 @@ def test_waits_of_one_run_are_offered_an_addressed_event_in_the_order_of_their_p
     turns = [turn for turn, _ in History(bench.store, bench.run).read()]
     takers = [turn.input.path for turn in turns if isinstance(turn.input, inputs.EventReceived)]
     assert takers == [f"all.b{n}.w" for n in range(8)]
+
+
+def test_a_beat_rests_too_briefly_to_lose_contact_even_under_the_shortest_lease(bench):
+    assert Beat(bench.store, lease_ms=100).tick() < 0.1 / 3
+
+
+def test_a_schedule_that_is_paused_as_it_fires_does_not_keep_the_beat_spinning(bench, tmp_path):
+    plan = compile_plan("{name: hourly, on: {schedule.every: {interval: 1h}}, steps: [one: {wf.value: 1}]}")
+    lifecycle.deploy(bench.runtime, load_project(tmp_path), [plan], None)
+    schedules = Schedules(bench.store, LEASE_MS)
+    bench.wait(3_600_000)
+    pauses = [lambda: lifecycle.set_state(bench.runtime, "hourly", "paused")]
+    bench.after_each("read_deployment", lambda _: pauses and pauses.pop()())
+    schedules.fire_due()
+    bench.wait(3_600_000)
+    assert schedules.fire_due() is None
+    lifecycle.set_state(bench.runtime, "hourly", "active")
+    assert schedules.fire_due() is not None
+
+
+def test_a_stray_copy_of_a_refused_admission_does_not_start_a_second_run(bench, tmp_path):
+    plan = compile_plan("{name: orders, on: {event.received: {name: order}}, steps: [one: {wf.value: 1}]}")
+    lifecycle.deploy(bench.runtime, load_project(tmp_path), [plan], None)
+    # It waits in the intake, so the next event is at first refused as being behind it.
+    bench.emit("order")
+    copies = []
+    bench.after_each("admit", copies.append)
+    Admission(bench.store, bench.runtime.programs).deliver("orders", None, [Incoming({})])
+    assert len(copies) == 2
+    copies[0]()
+    assert len(list(views.list_runs(bench.store, "orders", None))) == 2

@@ -64,8 +64,10 @@ _SABOTAGES = {
     "the claim check": Sabotage("field ~= 'claimed|' .. p.nonce then", "field == '' then", "no step repeats"),
     "the lease reaper": Sabotage("if reap then\n", "if false then\n", "progress"),
     "the key hand-over": Sabotage("pass_key(following, gates_of(following))", "", "progress"),
-    "the wait for a key": Sabotage(
-        "'EXISTS', keys.key_line(gates.w, gates.key)", "'EXISTS', ''", "key order"
+    "the order of a key": Sabotage(
+        "following = redis.call('ZRANGE', line, 0, 0)",
+        "following = redis.call('ZRANGE', line, -1, -1)",
+        "key order",
     ),
     "the resending of messages": Sabotage("if open then publish(", "if false then publish(", "progress"),
     "the deletion of a journal": Sabotage("keys.run(run), keys.journal(run), ", "keys.run(run), ", "no leak"),

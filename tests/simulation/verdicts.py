@@ -1,4 +1,4 @@
-"""How a checker objects, and the one check that is made while the runs are still going."""
+"""How a checker objects, and the checks that are made while the runs are still going."""
 
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.store import journal
@@ -8,6 +8,16 @@ class Violation(AssertionError):
     def __init__(self, promise, detail):
         super().__init__(f"[{promise}] {detail}")
         self.promise = promise
+
+
+def check_nothing_awaits_rescue(store):
+    """For when nothing has gone wrong and every process is idle. The beat would mend these, a lease late."""
+    due = store.command("ZRANGE", store.keys("due"), 0, -1)
+    left = [member for member in due if member.startswith(b"decider|")]
+    for key in (store.keys("leases"), *store.command("KEYS", store.keys("sent", "*"))):
+        left += store.command("ZRANGE", key, 0, -1)
+    if left:
+        raise Violation("no needless delay", f"No process is at work on {left}.")
 
 
 def check_cache(store, cache, run):

@@ -23,11 +23,11 @@ QUEUE_KEYS = [Keys(NAMESPACE)("queue", queue) for queue in (messages.CONTROL_QUE
 
 # The wire adds the time to each script's arguments.
 _CLOCK = "local now_us = tonumber(ARGV[#ARGV])\nlocal now = math.floor(now_us / 1000)"
-_CHUNK_SIZES = re.compile(r"^(local (?:TAIL_RECORDS|\w+_AT_ONCE)) = \d+$", re.MULTILINE)
+_BOUNDS = re.compile(r"^(local (?:TAIL_RECORDS|MAX_CRASHES|\w+_AT_ONCE)) = \d+$", re.MULTILINE)
 
 
-def with_tiny_chunks(source):
-    return _CHUNK_SIZES.sub(r"\1 = 2", source)
+def with_tiny_bounds(source):
+    return _BOUNDS.sub(r"\1 = 2", source)
 
 
 class _RewrittenScripts(Scripts):
@@ -123,7 +123,7 @@ class Wire:
         self.calls += 1
         self._world.inspect_request(name, words)
         faults, chance = self._world.faults, self._world.chance
-        self.endanger(process)
+        self._endanger()
         self._scheduler.sleep(self._rng.random() * faults.slowest_call_s)
         if self._is_cut_off(process) or chance("lose_request"):
             raise ConnectionError("The request was lost.")
@@ -132,20 +132,16 @@ class Wire:
             raise ConnectionError("The request is taking too long.")
         reply = self._arrive(name, words)
         self._scheduler.sleep(self._rng.random() * faults.slowest_call_s)
-        self.endanger(process)
+        self._endanger()
         if chance("lose_reply"):
             raise ConnectionError("The reply was lost.")
         return reply
 
-    def endanger(self, process):
-        """A point at which the running process may be killed or frozen."""
+    def _endanger(self):
         if self._world.chance("crash"):
-            self._world.kill(process)
+            self._world.kill()
         if self._world.chance("freeze"):
-            seconds = some_seconds(self._rng)
-            process.troubled = True
-            process.frozen_until_us = self._scheduler.now_us + int(seconds * SECOND_US)
-            self._scheduler.sleep(seconds)
+            self._world.freeze()
 
     def execute(self, words):
         if words[0].startswith("EVAL"):

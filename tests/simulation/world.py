@@ -1,5 +1,6 @@
 """One seed: workers, beats and people around a real Redis, until every run has ended."""
 
+import copy
 import hashlib
 import random
 from collections import Counter
@@ -15,8 +16,8 @@ from tests.simulation.faults import LEASE_S, Faults
 from tests.simulation.people import People
 from tests.simulation.scheduler import SECOND_US, START_US, Scheduler
 from tests.simulation.shop import Outside
-from tests.simulation.verdicts import Violation, check_cache
-from tests.simulation.wire import Wire, with_tiny_chunks
+from tests.simulation.verdicts import Violation, check_cache, check_nothing_awaits_rescue
+from tests.simulation.wire import Wire, with_tiny_bounds
 from workfile_celery.runtime import commits, decider, loaded
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import deployments
@@ -30,6 +31,7 @@ _STUCK_AFTER_S = 20 + 20 * LEASE_S
 _MOST_CALLS = 30_000
 _BEAT_NAP_S = LEASE_S / 4
 _WATCH_S = 5
+_SCRIPTS_OF_A_RUN = ("acquire", "claim", "commit", "decline", "renew", "unlock")
 _TINY = (
     (commits, "MOST_ENTRIES", (1, 2, 7)),
     (loaded, "_SMALLEST_TAIL_TO_SNAPSHOT", (1, 500)),
@@ -45,7 +47,7 @@ class World:
         self.family = plans.family(seed // plans.SEEDS_TO_A_FAMILY, stage.project.catalog)
         self.rng = random.Random(seed)
         self.faults = Faults.drawn(self.rng)
-        self._rewrites = (*rewrites, with_tiny_chunks) if self.rng.random() < 0.2 else rewrites
+        self._rewrites = (*rewrites, with_tiny_bounds) if self.rng.random() < 0.2 else rewrites
         # The Celery app tells processes apart by their ids, and outlives a seed.
         stage.worlds += 1
         self.pid_offset = 10**12 + stage.worlds * 10**5
@@ -55,6 +57,7 @@ class World:
         self.broker = Broker(self)
         self.people = People(self)
         self.ledger = []
+        self.requests = []
         self.happened = Counter()
         self.workers = {}
         self._roles = {}
@@ -107,7 +110,14 @@ class World:
         self.note(f"-- {fault}")
         return True
 
-    def kill(self, process):
+    def freeze(self):
+        process, seconds = self.scheduler.process, faults.some_seconds(self.rng)
+        process.troubled = True
+        process.frozen_until_us = self.scheduler.now_us + int(seconds * SECOND_US)
+        self.scheduler.sleep(seconds)
+
+    def kill(self):
+        process = self.scheduler.process
         process.dead = process.troubled = True
         self._working.discard(process)
         if process in self._roles:
@@ -133,6 +143,8 @@ class World:
     def inspect_reply(self, name, words, reply):
         if name in ("start", "commit", "admit_waiting"):
             self._progress_us = self.scheduler.now_us
+        if name in _SCRIPTS_OF_A_RUN:
+            self.requests.append(words)
         verdict = reply[0] if isinstance(reply, list) and reply else reply
         self.note(f"{name} -> {verdict.decode()}" if type(verdict) is bytes and verdict.isalpha() else name)
         if self._trace and words[0] == "EVALSHA" and name != "tick":
@@ -165,6 +177,10 @@ class World:
     def _new_worker_process(self, *arguments):
         made = self.workers[self.scheduler.process] = WorkerProcess(*arguments)
         made.name = self.scheduler.process.name
+        made.project = copy.copy(made.project)
+        made.project.action = lambda name: (
+            None if self.chance("old_worker") else self.stage.project.action(name)
+        )
         return made
 
     def _work(self):
@@ -198,6 +214,9 @@ class World:
             if self.people.are_done and (deployment := self.deployment()):
                 self.people.tidy_up(deployment.state)
             quiet = self.people.are_done and self.broker.is_empty and not self._working
+            if quiet and self.happened.keys() <= {"mishap"}:
+                with self.observing() as store:
+                    check_nothing_awaits_rescue(store)
             if quiet and not self.wire.late_requests and not self._unfinished():
                 return scheduler.stop()
             if scheduler.now_us - self._progress_us > _STUCK_AFTER_S * SECOND_US:
