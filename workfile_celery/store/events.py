@@ -22,6 +22,7 @@ _ANY_NAME: Final = ""
 _SENSITIVE: Final = "!"
 _EACH: Final = "*"
 _CHUNK: Final = 200
+_LONGEST_ID_SHOWN: Final = 200
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def publish(
             name=event.name,
             event=store.codec.pack(Event(event.name, payload)),
             id=_id_key(event.name, run, event_id),
-            shown_id=id and id[:200],
+            shown_id=id and id[:_LONGEST_ID_SHOWN].encode(errors="replace").decode(),
             token=token,
             fingerprints=[event_fingerprint(event.name, payload, shape, step) for shape in shapes],
             every=EVERY_EVENT,

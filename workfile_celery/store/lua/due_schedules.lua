@@ -16,6 +16,6 @@ end
 local due = {}
 for position, id in ipairs(redis.call('ZRANGEBYSCORE', keys.schedules, '-inf', now, 'LIMIT', 0, p.count)) do
   local fields = redis.call('HMGET', keys.source(id), 'w', 'turn', 'cursor', 'refused_ms')
-  due[position] = { id, fields[1], fields[2], fields[3], math.max(since_ms, tonumber(fields[4]) or 0) }
+  due[position] = { id, fields[1], fields[2], fields[3], math.max(since_ms, (fields[4] or 0) + 1) }
 end
 return { now, tonumber(first[2]), due }
