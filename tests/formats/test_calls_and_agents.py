@@ -102,7 +102,7 @@ class TestAgent:
     def verdict(self, body, after="", **options):
         return compiled(one(body) + after, **options).verdict
 
-    def test_a_sound_agent_is_unsupported(self):
+    def test_a_sound_agent_is_unsupported_without_the_llm_connector(self):
         refused(UNSUPPORTED, one(f"{self.AGENT}, tools: [shop.lookup]") + "outputs: {l: '{{ a.label }}'}")
 
     @pytest.mark.parametrize(
@@ -124,9 +124,9 @@ class TestAgent:
 
     def test_its_model_is_a_connection_of_the_llm_connector(self):
         catalog = MemoryCatalog(
-            connectors(*STANDARD, action("llm.complete")), [ConnectionInfo("fast", "llm")]
+            connectors(*STANDARD, action("llm.complete", effect="read")), [ConnectionInfo("fast", "llm")]
         )
-        refused(UNSUPPORTED, one(f"{self.AGENT}, model: fast"), catalog=catalog)
+        assert self.verdict(f"{self.AGENT}, model: fast", catalog=catalog) == "valid"
         assert CONNECTION in {
             d.code for d in compiled(one(f"{self.AGENT}, model: slow"), catalog=catalog).diagnostics
         }

@@ -116,6 +116,9 @@ class MemoryCatalog:
     def check_literals(self, operation, literals):
         return self.checks[operation](literals) if operation in self.checks else ()
 
+    def description(self, operation):
+        return ""
+
     def workflow_files(self):
         return self.files
 

@@ -84,4 +84,6 @@ def _binding_type(engine: Run, step: Step) -> Type:
     node = engine.node(step)
     if isinstance(node, nodes.Action):
         return engine.program.output_type(node)
+    if isinstance(node, nodes.Agent):
+        return node.output
     return engine.program.plan.callees[node.callee].result if isinstance(node, nodes.Call) else JSON

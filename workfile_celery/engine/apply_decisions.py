@@ -22,6 +22,7 @@ from workfile_celery.engine.state import (
     address_of,
     step_id,
 )
+from workfile_celery.plan.values import Value
 
 # Supplied to a scope by its construct, and no part of the value that the scope becomes.
 _CONTEXTUAL = ("current", "error")
@@ -59,10 +60,24 @@ def _projected(state: State, decision: decisions.Projected) -> None:
     state.projected = decision.bindings
 
 
+def whole_input(state: State, decision: decisions.StepStarted) -> Value:
+    if not decision.appends:
+        return decision.input
+    so_far = state.steps[_holder(state, decision.path).owner].input
+    return so_far | {name: so_far[name] + items for name, items in decision.input.items()}
+
+
 def _step_started(state: State, decision: decisions.StepStarted) -> None:
     step = _step(state, decision.path)
     _start_afresh(step)
-    step.input = decision.input
+    step.input = whole_input(state, decision)
+    if decision.index is not None:
+        step.index = decision.index
+    if decision.appends:
+        scope = _holder(state, decision.path)
+        state.steps[scope.owner].input = step.input
+        # The messages now hold these results.
+        scope.bindings.clear()
     step.timeout_ms = decision.timeout_ms
     step.deadline_ms = decision.deadline_ms
     step.expired = decision.deadline_ms is not None and decision.deadline_ms <= state.now_ms

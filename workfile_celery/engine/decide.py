@@ -134,7 +134,8 @@ def _advance_scope(run: Run, scope: Scope) -> Decision | None:
         return ScopeEnded(scope.path, "cancelled", error=unknown)
     if scope.failure:
         return ScopeEnded(scope.path, "failed", error=scope.failure)
-    steps = run.program.blocks[scope.address]
+    # An agent has no list to go through: it chooses each step when it is asked to conclude.
+    steps = () if scope.label == nodes.CONVERSATION else run.program.blocks[scope.address]
     if scope.cursor < len(steps):
         path = join_path(scope.path, steps[scope.cursor].id)
         return _over_limit(run, scope, path) or start_step(run, scope, path, steps[scope.cursor])

@@ -27,13 +27,19 @@ class Projected(Entry, frozen=True, tag="projected"):
 
 
 class StepStarted(Entry, frozen=True, tag="step_started"):
-    """`input` holds an action's arguments, a call's inputs or a loop's items."""
+    """`input` holds an action's arguments, a call's inputs or a loop's items.
+
+    Inside an agent, `index` says which of its actions this is. A turn `appends`: its `input` holds only the
+    messages that are new, and they are added to the agent's own.
+    """
 
     path: str
     action: str | None = None
     input: Value = None
     timeout_ms: int | None = None
     deadline_ms: int | None = None
+    index: int | None = None
+    appends: bool = False
 
 
 class StepFailing(Entry, frozen=True, tag="step_failing"):

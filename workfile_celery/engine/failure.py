@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from workfile_celery.engine.decisions import Compensating, Decision, StepEnded, StepFailing, StepHeld
 from workfile_celery.engine.inputs import Failure, Resolved
 from workfile_celery.engine.nodes.action import schedule_attempt
+from workfile_celery.engine.nodes.agent import after_tool_failure
 from workfile_celery.engine.nodes.base import plain_binding, tolerates_failures
 from workfile_celery.engine.run import Run, open_handler
 from workfile_celery.engine.starting import start_step
@@ -34,7 +35,7 @@ def handle_failure(run: Run, step: Step, node: nodes.Node, failure: Failure) -> 
         return _resume(run, step, node, failure, step.resolution)
     if caught is None and (index := _first_catch(node, failure.code)) is not None:
         return open_handler(step, "catch", f"(catch){index}", {"error": failure.as_value()})
-    return _recover(run, step, node, failure)
+    return after_tool_failure(run, step, node, failure) or _recover(run, step, node, failure)
 
 
 def _first_catch(node: nodes.Node, code: str) -> int | None:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from workfile_celery.engine.state import address_of
 from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import Conformer, arguments_conformer, conformer
 from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.manifest import ActionManifest
-from workfile_celery.plan.types import Object, Type
+from workfile_celery.plan.types import Object, Refined, Type
 from workfile_celery.plan.values import Value
 from workfile_celery.plan.workflow import Plan
 
@@ -36,6 +38,10 @@ class Program:
             self.blocks[address] = steps
             for step in steps:
                 self._index(address, step)
+            if isinstance(node, nodes.Agent) and label == nodes.CONVERSATION:
+                # Last comes the turn whose result is a secret. In the plan it would call for a secret key.
+                withheld = Refined(self.output_type(node.turn), sensitive=True)
+                self.blocks[address] += (replace(node.turn, output=withheld),)
 
     def expression(self, expr: Expr) -> Evaluate:
         if (compiled := self._expressions.get(id(expr))) is None:

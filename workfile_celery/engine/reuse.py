@@ -20,7 +20,16 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Scope, State, Step, join_path
 from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import Mismatch
-from workfile_celery.plan.values import Fault, Secret, Value, conceal, identity
+from workfile_celery.plan.values import (
+    WITHHELD,
+    Fault,
+    Secret,
+    Value,
+    ValueWithheld,
+    conceal,
+    hidden_parts,
+    identity,
+)
 
 RENEWAL: Final = re.compile(r"-retry-[0-9a-f]{8}\b")
 
@@ -62,7 +71,7 @@ def reconsider(run: Run, decision: Decision) -> Decision | None:
         case decisions.StepStarted() if earlier := state.earlier.get(decision.path):
             return _start(run, decision, earlier)
         case decisions.AttemptScheduled(reason="first") | decisions.ChildStarted():
-            earlier = state.earlier.get(decision.path)
+            earlier = _moved_write(run, state.steps[decision.path]) or state.earlier.get(decision.path)
             return (
                 _instead_of_work(run, state.steps[decision.path], earlier, decision) if earlier else decision
             )
@@ -94,8 +103,15 @@ def _as_each_run(run: Run, scope: str, node: nodes.Action | nodes.Call, given: V
     for origin in run.state.origins:
         with suppress(Fault):
             now, then = run.evaluate(written, scope), run.evaluate(written, scope, {"run": origin})
+            _need_secrets([now, then])
             if type(now) is type(then) is type(given) is dict and now != then:
                 yield given | {name: value for name, value in then.items() if value != now.get(name)}
+
+
+def _need_secrets(value: Value) -> None:
+    """In a replay `WITHHELD` may stand for plain data that came of a secret, so nothing can be compared."""
+    if any(part is WITHHELD for part in hidden_parts(value)):
+        raise ValueWithheld
 
 
 def _is_unchanged(
@@ -108,9 +124,10 @@ def _is_unchanged(
 def _start(run: Run, started: decisions.StepStarted, earlier: Earlier) -> Decision:
     """Choose the idempotency key: the earlier one for the same effect, and a new one for a new effect."""
     scope = run.state.scopes[started.path.rpartition(".")[0]]
-    node = run.program.blocks[scope.address][scope.cursor]
+    node = run.program.blocks[scope.address][scope.cursor if started.index is None else started.index]
     if not isinstance(node, nodes.Action) or not (name := run.program.manifest(node).idempotency_input):
         return started
+    _need_secrets(started.input)
     key = started.input.get(name)
     is_new_effect = earlier.renews_key or (
         earlier.stands and not _is_unchanged(run, scope.path, node, started.input, earlier)
@@ -126,6 +143,21 @@ def _start(run: Run, started: decisions.StepStarted, earlier: Earlier) -> Decisi
         if any(fingerprint(v.get(name), ids) == fingerprint(earlier.key, ids) for v in variants):
             key = earlier.key
     return started if key is None else replace(started, input=started.input | {name: key})
+
+
+def _moved_write(run: Run, step: Step) -> Earlier | None:
+    """A model that is asked again may call its tools in another order, and repeat a write at a new path."""
+    node, own = run.node(step), run.state.earlier.get(step.path)
+    if step.scope is None or run.state.scopes[step.scope].label != nodes.CONVERSATION:
+        return None
+    assert isinstance(node, nodes.Action)
+    if run.program.manifest(node).effect == "read":
+        return None
+    if own and (own.guarded or _is_unchanged(run, step.scope, node, step.input, own)):
+        return None
+    unmet = [e for e in run.state.earlier.values() if e.guarded and e.slot.rpartition(".")[0] == step.scope]
+    same = (e for e in unmet if _is_unchanged(run, step.scope, node, step.input, e))
+    return next(same, unmet[0] if unmet else None)
 
 
 def _instead_of_work(run: Run, step: Step, earlier: Earlier, work: Decision) -> Decision | None:

@@ -6,6 +6,7 @@ from workfile_celery.engine.decisions import Decision, StepEnded, StepFailing
 from workfile_celery.engine.inputs import Failure
 from workfile_celery.engine.nodes import (
     action,
+    agent,
     branching,
     call,
     for_each,
@@ -25,6 +26,7 @@ from workfile_celery.plan.values import Fault
 
 BEHAVIOURS: Final[dict[type, Behaviour[Any]]] = {
     nodes.Action: action.Action(),
+    nodes.Agent: agent.Agent(),
     nodes.Call: call.Call(),
     nodes.Choose: branching.Choose(),
     nodes.Compute: immediate.Compute(),

@@ -98,5 +98,8 @@ class Catalog(Protocol):
     def check_literals(self, operation: str, literals: Mapping[str, Value]) -> Iterable[tuple[str, str]]:
         """The connector's objections, as (field, message), to literal arguments or configuration."""
 
+    def description(self, operation: str) -> str:
+        """What an action or trigger is for, in its author's words. It may be empty."""
+
     def workflow_files(self) -> Sequence[Path]:
         """The files in which `wf.call` may look for a workflow by name."""

@@ -1,7 +1,7 @@
 """The kinds of step. Every `Expr` already yields the type that its place needs, or faults."""
 
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Final, Literal, TypeAlias
 
 from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.manifest import Positive, RetryPolicy
@@ -11,6 +11,9 @@ from workfile_celery.plan.types import Object, Type
 Recovery: TypeAlias = Literal["compensate", "hold", "none"]
 Retain: TypeAlias = Literal["all", "failed", "none"]
 OnChildFail: TypeAlias = Literal["fail", "continue"]
+
+# The label of an agent's actions, which run in the order that its model asks for.
+CONVERSATION: Final = "(conversation)"
 
 
 class Catch(Record, frozen=True):
@@ -151,6 +154,17 @@ class Call(_Node, frozen=True, kw_only=True, tag="call"):
     inputs: Expr
 
 
+class Agent(_Node, frozen=True, kw_only=True, tag="agent"):
+    """The engine supplies the arguments of `turn` and `tools`. `descriptions` is keyed by action."""
+
+    prompt: Expr
+    output: Object
+    max_turns: Positive
+    turn: Action
+    tools: tuple[Action, ...] = ()
+    descriptions: dict[str, str] = {}
+
+
 class Stop(_Node, frozen=True, kw_only=True, tag="stop"):
     result: Expr
     reason: Expr | None = None
@@ -212,6 +226,7 @@ Node: TypeAlias = (
     | Wait
     | WaitFor
     | Call
+    | Agent
     | Stop
     | Fail
     | Machine
@@ -236,6 +251,8 @@ def blocks(node: Node) -> Iterator[tuple[str, Steps]]:
             yield "else", node.otherwise or ()
         case Parallel():
             yield from node.branches.items()
+        case Agent():
+            yield CONVERSATION, (node.turn, *node.tools)
         case Machine():
             yield from ((name, state.steps) for name, state in node.states.items())
     yield from ((f"(catch){index}", handler.steps) for index, handler in enumerate(node.catch))

@@ -63,6 +63,11 @@ class ProjectCatalog:
         with reporting_failure(f"The check of {operation}", self._root, "failed"):
             return [(name, message) for name, message in connector.inputs[short_name].objections(literals)]
 
+    def description(self, operation: str) -> str:
+        connector_name, _, short_name = operation.partition(".")
+        connector = self._registry.find(connector_name)
+        return connector.descriptions.get(short_name, "") if connector else ""
+
     def workflow_files(self) -> Sequence[Path]:
         found = []
         for folder, subfolders, files in os.walk(self._root):

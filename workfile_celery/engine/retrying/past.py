@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from workfile_celery.engine import decisions
-from workfile_celery.engine.apply_decisions import apply_decision
+from workfile_celery.engine.apply_decisions import apply_decision, whole_input
 from workfile_celery.engine.bindings import binding_of
 from workfile_celery.engine.decisions import Decision, Role, StepEnded
 from workfile_celery.engine.inputs import Event, Failure
@@ -68,10 +68,11 @@ class Past:
                 apply_decision(self.state, decision)
         self.run = Run(program, self.state)
 
-    def _step(self, path: str) -> PastStep:
+    def _step(self, path: str, index: int | None = None) -> PastStep:
         if path not in self.steps:
             scope = self.state.scopes[path.rpartition(".")[0]]
-            self.steps[path] = PastStep(path, self.program.blocks[scope.address][scope.cursor])
+            index = scope.cursor if index is None else index
+            self.steps[path] = PastStep(path, self.program.blocks[scope.address][index])
             self.scopes[scope.path].steps.append(self.steps[path])
         return self.steps[path]
 
@@ -79,8 +80,8 @@ class Past:
         live = self.state.steps
         match decision:
             case decisions.StepStarted(path=path):
-                step = self._step(path)
-                step.input, step.failure = decision.input, None
+                step = self._step(path, decision.index)
+                step.input, step.failure = whole_input(self.state, decision), None
             case decisions.AttemptScheduled(path=path):
                 self.steps[path].worked, self.steps[path].failure = True, None
             case decisions.ChildStarted(path=path):
