@@ -2,7 +2,7 @@
 READY := .venv/.ready
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: help setup demo test test-slow test-all simulate lint constraints
+.PHONY: chaos help setup demo test test-slow test-all simulate lint constraints
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -30,6 +30,9 @@ test-all: test test-slow ## Run every test
 simulate: setup ## Simulate faults: SEEDS=1000 from FIRST=0 in JOBS processes, or trace one SEED
 	$(IN_VENV) python -m tests.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST)) \
 		$(if $(JOBS),--jobs $(JOBS)) $(if $(SEED),--seed $(SEED))
+
+chaos: setup ## Hold 2,000 runs to their promises under kills, freezes and restarts (RUNS=N SEED=N)
+	$(IN_VENV) python -m tests.chaos.storm $(or $(RUNS),2000) $(SEED)
 
 lint: $(READY) ## Check style, formatting, types and layers
 	$(IN_VENV) ruff check .

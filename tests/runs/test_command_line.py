@@ -1,5 +1,6 @@
 """The commands, as a person or a script uses them."""
 
+import contextlib
 import json
 import os
 import pty
@@ -9,6 +10,7 @@ import sys
 
 import pytest
 
+from tests.support.deployment import Started
 from tests.support.fleet import WORKFILE, Fleet
 from tests.support.redis_server import free_port
 from tests.support.waiting import wait_until
@@ -133,15 +135,24 @@ def test_users_text_cannot_steer_the_terminal(shared):
 def test_a_terminal_shows_each_step_as_it_goes(shared):
     path = shared.write("steps: [{first: {bank.echo: null}}, {second: {bank.pay: {what: a, gate: g}}}]")
     reader, writer = pty.openpty()
-    env = shared.env | {"TERM": "xterm", "COLUMNS": "100"}
-    with subprocess.Popen([*WORKFILE, "run", path], cwd=shared.root, env=env, stderr=writer) as command:
-        screen = b""
-        while b"waits for its result" not in screen:
-            screen += os.read(reader, 4096)
-        (shared.root / "ledgers" / path.stem / "g").touch()
-    os.close(reader), os.close(writer)
-    assert command.returncode == 0
-    assert "✓ " in screen.decode(errors="replace")
+    os.set_blocking(reader, False)
+    env = shared.env | {"TERM": "xterm", "COLUMNS": "100", "LINES": "30"}
+    command = subprocess.Popen([*WORKFILE, "run", path], cwd=shared.root, env=env, stderr=writer)
+    screen = bytearray()
+
+    def shows(text):
+        with contextlib.suppress(BlockingIOError):
+            screen.extend(os.read(reader, 65536))
+        return text.encode() in screen
+
+    try:
+        wait_until(lambda: shows("✓ ") and shows("waits for its result"))
+        Started(shared, None, path.stem).open_gate("g")
+        wait_until(lambda: shows("The run succeeded."))
+        assert command.wait(30) == 0
+    finally:
+        command.kill()
+        os.close(reader), os.close(writer)
 
 
 def test_ctrl_c_says_how_to_find_the_run_and_leaves_it_going(shared):

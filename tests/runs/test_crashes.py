@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.deployment import Deployment
 from tests.support.fleet import Process
+from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_until
 
@@ -261,3 +262,19 @@ def test_when_redis_is_full_new_runs_are_refused_and_accepted_ones_finish(tmp_pa
         assert own.json("emit", "anything")["error"]["code"] == "redis.full"
         run.open_gate("g")
         assert run.outputs() == {}
+
+
+@pytest.mark.parametrize("request_holding", [b"attempt_claimed", b"attempt_succeeded"])
+def test_a_lost_reply_and_a_doubled_message_give_one_effect_and_no_hold(
+    tmp_path, redis_server, request_holding
+):
+    with Proxy(redis_server.port) as proxy, Deployment(tmp_path, f"redis://127.0.0.1:{proxy.port}") as own:
+        run = own.launch("steps: [{a: {bank.pay: {what: a}}}, {b: {bank.pay: {what: b}}}]")
+        redis, queue = own.session.store.redis, own.session.store.keys("queue", "default")
+        redis.lpush(queue, redis.lindex(queue, 0))
+        # A script's source holds these words too, so the quotes pick out a call's own argument.
+        proxy.lose_the_reply_to(b'{"type":"%s"' % request_holding)
+        own.start_worker()
+        own.start_beat()
+        assert (run.outputs(), run.ledger(), proxy.replies_lost) == ({}, ["a", "b"], 1)
+        assert "attempt_unknown" not in [line["type"] for line in run.history()]

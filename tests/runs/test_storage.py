@@ -1,5 +1,6 @@
 """What stays in Redis, and for how long."""
 
+import contextlib
 import json
 
 import pytest
@@ -11,7 +12,7 @@ from workfile_celery.runtime import views
 
 BRIEFLY = '[retention]\nsucceeded = "300ms"\nended = "300ms"\nevents = "300ms"\nidempotency = "300ms"\n'
 # One of each for a namespace or a plan's event name, however many runs there have been.
-FIXTURES = ("celery:", "queues", "event-counter", "event-shapes:", "indexed-shapes", "run-counter", "beat")
+FIXTURES = ("celery:", "queues", "event-counter", "event-shapes:", "indexed-shapes", "sequence", "heartbeat")
 
 
 def test_retention_removes_all_that_ended_runs_and_old_events_left_and_spares_unfinished_runs(
@@ -40,7 +41,9 @@ def test_retention_removes_all_that_ended_runs_and_old_events_left_and_spares_un
         )
         assert survivor.view().status == "waiting"
         survivor.cancel()
-        wait_until(lambda: all(key.startswith(FIXTURES) for key in own.stored_keys()), what="Redis to empty")
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: all(key.startswith(FIXTURES) for key in own.stored_keys()), timeout=10)
+        assert [key for key in own.stored_keys() if not key.startswith(FIXTURES)] == []
 
 
 def test_a_run_in_a_newer_format_is_refused_and_left_alone(own):

@@ -19,11 +19,11 @@ from workfile_celery.runtime.views import ENDED, summary
 
 
 class Deployment(Fleet):
-    def __init__(self, root, redis_url, lease_ms=2000, config="", env=None):
+    def __init__(self, root, redis_url, lease_ms=2000, config="", env=None, connectors=("bank.py",)):
         self.namespace = f"test{uuid.uuid4().hex[:12]}"
         super().__init__(root, redis_url, self.namespace, f"{lease_ms}ms", env)
         shutil.copy(Path(__file__).with_name("bank.py"), self.root)
-        (self.root / "workfile.toml").write_text(f'connectors = ["bank.py"]\n{config}')
+        (self.root / "workfile.toml").write_text(f"connectors = {list(connectors)}\n{config}")
         settings = Settings(redis_url, self.namespace, lease_ms, SECRET_KEY)
         self.session = Session(settings, load_project(self.root))
         self._names = (f"flow{number}" for number in itertools.count())

@@ -106,6 +106,7 @@ class Fleet:
             },
         )
         self.processes = []
+        self.prints_logs = True
         self._logs = Path(tempfile.mkdtemp(prefix="workfile-fleet-"))
 
     def __enter__(self):
@@ -154,7 +155,7 @@ class Fleet:
             cleanup.callback(shutil.rmtree, self._logs, ignore_errors=True)
             for process in self.processes:
                 cleanup.callback(process.kill)
-            for process in self.processes:
+            for process in self.processes if self.prints_logs else ():
                 print(f"--- {' '.join(process.command[len(WORKFILE) :])}\n{process.log()[-5000:]}")
             self.processes = []
 

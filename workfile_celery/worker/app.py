@@ -10,10 +10,10 @@ from celery import Celery, signals
 from workfile_celery.project import Project
 from workfile_celery.project.settings import Settings
 from workfile_celery.runtime import decider
-from workfile_celery.store import messages
+from workfile_celery.store import messages, watches
 from workfile_celery.store.connection import Location
 from workfile_celery.store.keys import Keys
-from workfile_celery.worker import attempts, interrupts, logs, polls
+from workfile_celery.worker import attempts, interrupts, logs, polls, tasks
 from workfile_celery.worker.process import WorkerProcess
 from workfile_triggers.admission import Admission
 
@@ -33,6 +33,11 @@ def create_app(project: Project, settings: Settings) -> Celery:
     def attempt(**ref: Any) -> None:
         known = {name: ref[name] for name in messages.AttemptRef.__struct_fields__ if name in ref}
         attempts.perform(this_process(), msgspec.convert(known, messages.AttemptRef))
+
+    @app.task(name=watches.CHECK_TASK, shared=False)  # type: ignore[untyped-decorator]
+    def check(**ref: Any) -> None:
+        known = {name: ref[name] for name in messages.AttemptRef.__struct_fields__ if name in ref}
+        tasks.check(this_process(), msgspec.convert(known, messages.AttemptRef))
 
     @app.task(name=messages.DECIDE_TASK, shared=False)  # type: ignore[untyped-decorator]
     def decide(run: str, **_later_fields: Any) -> None:
@@ -79,10 +84,12 @@ def _configuration(redis_url: str, namespace: str, action_queues: Iterable[str])
             "ack_emulation": False,
             "priority_steps": [0],
             "socket_keepalive": True,
+            "socket_connect_timeout": 3,
             **broker.transport_options,
         },
         "broker_connection_retry_on_startup": True,
-        "broker_connection_max_retries": None,
+        "worker_consumer": "workfile_celery.worker.consumer:EagerConsumer",
+        "worker_enable_prefetch_count_reduction": False,
         "broker_channel_error_retry": True,
         "task_queues": {name: {"exchange": name, "routing_key": name} for name in queues},
         "task_default_queue": messages.DEFAULT_QUEUE,
@@ -90,7 +97,8 @@ def _configuration(redis_url: str, namespace: str, action_queues: Iterable[str])
         "task_ignore_result": True,
         "worker_disable_prefetch": True,
         "worker_disable_rate_limits": True,
-        "worker_cancel_long_running_tasks_on_connection_loss": False,
+        # It cancels only tasks that are acknowledged late, so here it just silences a warning.
+        "worker_cancel_long_running_tasks_on_connection_loss": True,
         "worker_detect_quorum_queues": False,
         "accept_content": ["json"],
     }

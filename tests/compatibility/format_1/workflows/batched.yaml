@@ -1,0 +1,5 @@
+on:
+  event.received: {name: reading}
+  as: readings
+  batch: {size: 3}
+steps: [{all: {depot.note: {what: "batch {{ to_json(readings) }}"}}}]

@@ -1,0 +1,2 @@
+steps: [{ask: {depot.doubt: null}}]
+outputs: {answer: "{{ ask }}"}
