@@ -72,7 +72,7 @@ def report(session: "Session", changes: Iterable["Change"], verb: str, *, applie
             made.append(change)
     except (WorkfileError, KeyboardInterrupt):
         if applied:
-            say(f"Stopped after {len(made)} runs. The same command is safe to give again.")
+            say(f"Stopped after {len(made)} runs. Give the command again for the rest.")
         raise
     counts = Counter(change.result for change in made)
     if json:

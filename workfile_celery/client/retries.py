@@ -25,7 +25,7 @@ _CAUSES: Final[dict[RepeatCause, str]] = {
 }
 _KEYS: Final = {
     "new": " under a new idempotency key, since the old key would return the old result",
-    "same": " under the same idempotency key",
+    "same": " under its earlier idempotency key, unless you have changed that",
     None: "",
 }
 

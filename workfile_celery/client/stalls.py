@@ -29,6 +29,8 @@ def show(session: Session, run: str) -> RunView:
     view = progress.refresh()
     reasons = _ended(view) if view.status in ENDED else _Stalls(session, progress, view).reasons()
     view.why = list(dict.fromkeys(reasons))
+    if not view.why and view.status not in ENDED:
+        view.why = [Reason("busy", "It is between two steps, and workers are deciding the next.")]
     return view
 
 
@@ -116,6 +118,9 @@ class _Stalls:
                 payload = shlex.quote(msgspec.json.encode(_payload(wanted.match)).decode())
                 command = f"workfile emit {shlex.quote(wanted.event_name)} --run {run} --payload {payload}"
                 yield Reason("event", f"{name} waits for the event {wanted.event_name}.", command)
+        elif wait := self.progress.attempt_waits.get(step.path):
+            self.needs_beat = True
+            yield Reason(wait.kind, f"{name} waits for {wait.subject}. {wait.detail}".rstrip())
         elif self.progress.waits_for(step) == "a worker":
             yield from self._unserved(self._queue(step), "A step is waiting for a worker")
         else:

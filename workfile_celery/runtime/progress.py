@@ -10,6 +10,7 @@ from workfile_celery.engine.turns import apply_turn
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.runtime import views
+from workfile_celery.runtime.attempt_waits import AttemptWait, attempt_waits
 from workfile_celery.runtime.history import History
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.views import RUN_PATH, Hold, RunView, StepView
@@ -24,6 +25,7 @@ class Progress:
         self._claimed: set[str] = set()
         self._holds: dict[str, Failure] = {}
         self.state = State()
+        self.attempt_waits: dict[str, AttemptWait] = {}
 
     def refresh(self) -> RunView:
         # The summary first, so that a run is never shown as ended without its last steps.
@@ -42,6 +44,7 @@ class Progress:
             workflow = self._runtime.programs.of(created).workflow
             view.owner, view.version = workflow.owner, workflow.version
         self._claimed = {entry.path for entry in waiting if isinstance(entry, inputs.AttemptClaimed)}
+        self.attempt_waits = attempt_waits(self._runtime.store, self._run, self.state.steps.values())
         for path, step in self.state.steps.items():
             if path in self._steps:
                 self._steps[path].waits_for = self.waits_for(step)
@@ -56,6 +59,8 @@ class Progress:
         return self._history.more or not all(isinstance(entry, inputs.AttemptClaimed) for entry in waiting)
 
     def waits_for(self, step: Step) -> str | None:
+        if wait := self.attempt_waits.get(step.path):
+            return wait.subject
         return _waits_for(step, step.path in self._claimed)
 
     def _note(self, decision: Decision, at_ms: int) -> None:

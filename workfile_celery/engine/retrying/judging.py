@@ -133,7 +133,12 @@ class _Judge:
         node, ended = step.node, step.ended
         handlers = [scope for scope in step.scopes if scope.role in ("catch", "on_fail")]
         goes_on = bool(ended and (ended.continues or ended.outcome in ("succeeded", "recovered")))
-        goes_on = goes_on or self.failed_at.startswith((f"{step.path}.(catch)", f"{step.path}.(on_fail)"))
+        fails_run = not (goes_on or place.tolerated or self.failed_at.startswith(f"{step.path}.(on_fail)"))
+        # A catch that has begun to take the step's place is finished, or both might take effect.
+        caught = any(scope.role == "catch" and self._has_standing_write(scope) for scope in handlers)
+        goes_on = (
+            goes_on or caught or self.failed_at.startswith((f"{step.path}.(catch)", f"{step.path}.(on_fail)"))
+        )
         place = replace(
             place,
             cut=place.cut or step.path in self.starts,
@@ -146,7 +151,7 @@ class _Judge:
         else:
             after, taints = self._construct(step, place, depends)
         for scope in handlers:
-            aside = place.aside or not place.tolerated
+            aside = place.aside or (fails_run if scope.role == "on_fail" else not place.tolerated)
             inner, tainted = self._scope(scope, replace(after, aside=aside, answered=False))
             after, taints = replace(after, cut=inner.cut, stale=inner.stale), taints or tainted
         if step.undo:
@@ -289,7 +294,7 @@ class _Judge:
             return replace(earlier, renews_key=renews)
         if cause:
             self.result.repeats.append(
-                Repeat(step.path, cause, ("new" if renews else "same") if keyed else None)
+                Repeat(step.path, cause, "new" if keyed and renews else "same" if earlier.key else None)
             )
         stands = succeeded and cause is None
         return replace(

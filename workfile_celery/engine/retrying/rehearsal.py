@@ -20,8 +20,8 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import play_turn
 from workfile_celery.plan import nodes
-from workfile_celery.plan.types import placeholder
-from workfile_celery.plan.values import ValueWithheld
+from workfile_celery.plan.types import Type, placeholder
+from workfile_celery.plan.values import WITHHELD, Secret, Value, ValueWithheld, is_sensitive
 
 ProgramOf: TypeAlias = Callable[[RunCreated], Program]
 
@@ -98,26 +98,38 @@ class _Stage:
             case effects.Dispatch(path=path):
                 node = self.run.node(self.run.state.steps[path])
                 assert isinstance(node, nodes.Action)
-                value = self._guess(path, placeholder(self.run.program.output_type(node)))
+                value = self._guess(path, self.run.program.output_type(node))
                 self.inbox.append(inputs.AttemptSucceeded(path, effect.attempt, value))
             case effects.StartChild(created=created) if created.parent_step:
                 path = created.parent_step
                 if inner := self.judgement.children.get(path):
                     self._rehearse_child(replace(created, recalled=None), inner, path + CHILD_SEPARATOR)
-                outputs = self._guess(path, placeholder(self.program_of(created).workflow.result))
+                outputs = self._guess(path, self.program_of(created).workflow.result)
                 self.inbox.append(inputs.ChildEnded(path, created.run, "succeeded", outputs))
             case effects.SetTimer(fired=fired) if fired.timer == "pause":
                 self.guesses += 1
                 self.inbox.append(fired)
 
-    def _guess(self, path: str, otherwise: object) -> object:
+    def _guess(self, path: str, declared: Type) -> Value:
         earlier = self.judgement.stand_ins.get(path) or self.judgement.steps.get(path)
         if earlier and earlier.result == "value":
-            return earlier.value
+            return _with_blank_secrets(earlier.value, placeholder(declared))
         self.guesses += earlier is None
-        return otherwise
+        return placeholder(declared)
 
     def _rehearse_child(self, created: RunCreated, judgement: Judgement, prefix: str) -> None:
         inner = rehearse(created, judgement, self.program_of, self.now_ms)
         for name in ("reused", "kept_writes", "changed", "unreached"):
             getattr(self.found, name).extend(prefix + path for path in getattr(inner, name))
+
+
+def _with_blank_secrets(value: Value, blank: Value) -> Value:
+    """Secrets are not compared, so any value of the right type lets the rehearsal go on."""
+    if not is_sensitive(value):
+        return value
+    if type(value) is dict:
+        members = blank if type(blank) is dict else {}
+        return {name: _with_blank_secrets(member, members.get(name)) for name, member in value.items()}
+    if type(value) is list:
+        return [_with_blank_secrets(item, None) for item in value]
+    return Secret("" if blank is None else blank) if value is WITHHELD else value
