@@ -12,6 +12,7 @@ from workfile_celery.errors import WorkfileError
 
 if TYPE_CHECKING:
     from workfile_celery.client.session import Session
+    from workfile_celery.formats.yaml import DataForm
     from workfile_celery.plan.limits import Limits
 
 JsonFlag: TypeAlias = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -20,6 +21,7 @@ DATA_HELP = "JSON text, @file (JSON or YAML), or - for standard input."
 
 # Indentation can make a file much larger than the value in it.
 _FILE_GROWTH = 8
+_FORMS: "dict[str, DataForm]" = {".json": "json", ".yaml": "yaml", ".yml": "yaml"}
 
 
 def open_session() -> "Session":
@@ -41,8 +43,9 @@ def read_data(argument: str, option: str, limits: "Limits") -> Any:
 
     if argument == "-" or argument.startswith("@"):
         name = argument.removeprefix("@")
-        return load_data(read_file(name, limits.value_bytes * _FILE_GROWTH), origin_of(name), limits)
-    return load_data(os.fsencode(argument), option, limits)
+        data = read_file(name, limits.value_bytes * _FILE_GROWTH)
+        return load_data(data, origin_of(name), limits, _FORMS.get(Path(name).suffix.lower(), "either"))
+    return load_data(os.fsencode(argument), option, limits, "json")
 
 
 def origin_of(name: str) -> str:

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn, TypeAlias
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.diagnostics import SYNTAX, Abandoned, Reporter, quote
@@ -229,8 +229,11 @@ def load_tree(reporter: Reporter, limits: Limits, size_limit: str = "limits.defi
     return root
 
 
-def load_data(data: bytes | str, origin: str, limits: Limits) -> Value:
-    """A JSON or YAML data file or argument, which messages call `origin`."""
+DataForm: TypeAlias = Literal["json", "yaml", "either"]
+
+
+def load_data(data: bytes | str, origin: str, limits: Limits, form: DataForm = "yaml") -> Value:
+    """A data file or argument, which messages call `origin`. `either` is JSON if it opens with a bracket."""
     try:
         text = decode_text(data) if isinstance(data, bytes) else normalise_text(data)
     except UndecodableText as error:
@@ -238,16 +241,22 @@ def load_data(data: bytes | str, origin: str, limits: Limits) -> Value:
     try:
         if len(text) > limits.value_bytes:
             raise Fault(f"The data is larger than {limits.value_bytes} bytes (limits.value_bytes).")
-        value = _json_or_yaml(text, origin, limits)
+        is_json = form == "json" or (form == "either" and text.lstrip().startswith(("{", "[")))
+        value = _json_or_yaml(text, origin, limits, is_json=is_json)
         check_size(value, limits.value_bytes)
     except Fault as fault:
         raise WorkfileError(SYNTAX, f"{origin}:1:1: {fault.message}") from None
     return value
 
 
-def _json_or_yaml(text: str, origin: str, limits: Limits) -> Value:
+def _json_or_yaml(text: str, origin: str, limits: Limits, *, is_json: bool) -> Value:
     try:
         return strict_json(text)
+    except json.JSONDecodeError as error:
+        # Mistyped JSON is often valid YAML with another meaning: {"n": 1,000} has the members n and 000.
+        if is_json:
+            cause = f"This is not valid JSON: {error.msg.removesuffix(' at')}."
+            raise WorkfileError(SYNTAX, f"{origin}:{error.lineno}:{error.colno}: {cause}") from None
     except (ValueError, RecursionError):
         pass  # YAML reads more, and says where the fault is.
     reporter = Reporter(origin, text)
