@@ -81,13 +81,17 @@ class _Hints:
 
     def __init__(self) -> None:
         self._said: set[str] = set()
-        self._began = time.monotonic()
+        self._steps = 0
+        self._moved_at = time.monotonic()
 
     def give(self, view: RunView) -> None:
         if view.note:
             self.once(view.note)
+        # Steps without effects take no task, so only their number shows that a worker is at it.
+        if len(view.steps) != self._steps:
+            self._steps, self._moved_at = len(view.steps), time.monotonic()
         untouched = all(step.waits_for == "a worker" for step in view.steps if step.action)
-        if untouched and view.status == "running" and time.monotonic() - self._began > _PATIENCE_S:
+        if untouched and view.status == "running" and time.monotonic() - self._moved_at > _PATIENCE_S:
             self.once("No worker has taken this run yet. Are `workfile worker` and `workfile beat` running?")
 
     def once(self, message: str) -> None:
