@@ -50,7 +50,7 @@ def test_deployment_inputs_are_json_that_callers_cannot_change(make_project):
         ('[connections.a]\nconnector = "x"\noverlay = {custom = 1}', 3, "must be a table"),
         ('[connections.a]\nconnector = "x"\nurl = {env = 1}', 3, "url.env must be a name"),
         ('[connections.a]\nconnector = "x"\nurl = [{env = "A", file = "b"}]', 3, "not both"),
-        ('[connections.a]\nconnector = "x"\nrate_limit = "1/1s"', 3, "cannot enforce"),
+        ('[connections.a]\nconnector = "x"\nrate_limit = "often"', 3, "a count and a duration"),
         (
             "[connections]\na = {connector='x', default=true}\nb = {connector='x', default=true}",
             3,

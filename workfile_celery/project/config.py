@@ -7,6 +7,7 @@ from typing import Final
 from workfile_celery.plan import times
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Value
+from workfile_celery.project.connection_limits import ConnectionLimits, read_limits
 from workfile_celery.project.toml import KeyPath, TomlFile
 from workfile_celery.sdk.connector import CONNECTION_KEYS
 
@@ -42,6 +43,7 @@ class ConnectionConfig:
     scopes: frozenset[str] | None = None
     overlay: Mapping[str, Value] = field(default_factory=dict)
     fields: Mapping[str, Value] = field(default_factory=dict, repr=False)
+    limits: ConnectionLimits | None = None
 
 
 @dataclass(frozen=True)
@@ -114,10 +116,6 @@ def _connection(file: TomlFile, name: str) -> ConnectionConfig:
         raise file.fault(place, f'The connection {name} must name its connector, as in connector = "http".')
     if not isinstance(table.get("default", False), bool):
         raise file.fault((*keys, "default"), f"connections.{name}.default must be true or false.")
-    for key in filter(table.__contains__, ("rate_limit", "concurrency")):
-        raise file.fault(
-            (*keys, key), f"This release cannot enforce a connection's {key}.", "unsupported.feature"
-        )
     for region in file.table((*keys, "overlay")):
         file.table((*keys, "overlay", region))
     scopes = table.get("scopes")
@@ -129,6 +127,7 @@ def _connection(file: TomlFile, name: str) -> ConnectionConfig:
         if scopes is None
         else frozenset(_texts(file, (*keys, "scopes"), scopes, '["orders:read"]')),
         overlay=table.get("overlay", {}),
+        limits=read_limits(file, name),
         fields={
             k: _with_references(file, (*keys, k), v) for k, v in table.items() if k not in CONNECTION_KEYS
         },

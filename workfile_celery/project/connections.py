@@ -16,6 +16,7 @@ from workfile_celery.plan import types
 from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.values import WITHHELD, Secret, Value, hidden_parts, reveal
 from workfile_celery.project.config import ConnectionConfig, Reference
+from workfile_celery.project.connection_limits import ConnectionLimits
 from workfile_celery.project.toml import did_you_mean
 from workfile_celery.sdk.connector import Declarations
 from workfile_celery.sdk.inputs import describe_refusal
@@ -34,6 +35,7 @@ class OpenConnection:
     value: Any = field(repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
     credentials: tuple[str, ...] = field(default=(), repr=False)
+    limits: ConnectionLimits | None = None
 
 
 def refusal(message: str) -> WorkfileError:
@@ -73,7 +75,7 @@ def _unread(value: Value) -> Value:
 
 def open_connection(config: ConnectionConfig, connector: Declarations, root: Path) -> OpenConnection:
     if connector.connection is None and not config.fields:
-        return OpenConnection(None)
+        return OpenConnection(None, limits=config.limits)
     declared = _declared_fields(connector)
     secrets: list[str] = []
 
@@ -110,7 +112,7 @@ def open_connection(config: ConnectionConfig, connector: Declarations, root: Pat
         for secret in longest_first:
             cause = cause.replace(secret, "[withheld]")
         raise refusal(f"The connection {config.name} cannot be used: {cause}") from None
-    return OpenConnection(value, longest_first, tuple(credentials))
+    return OpenConnection(value, longest_first, tuple(credentials), config.limits)
 
 
 def _spellings(text: str) -> tuple[str, ...]:

@@ -10,7 +10,8 @@ from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import Conformer
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Value
-from workfile_celery.runtime import decider
+from workfile_celery.project.connection_limits import ConnectionLimits
+from workfile_celery.runtime import connection_limits, decider
 from workfile_celery.runtime.commits import engine_run, make_commit, take_reply
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
@@ -32,6 +33,7 @@ class Claim:
     leased_at: float | None = None
     claimed_at: float = 0.0
     stale: bool = False
+    limits: ConnectionLimits | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ def take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
             nonce=claim.nonce,
             input=store.codec.pack(AttemptClaimed(ref.step, ref.attempt, worker)),
             lease_ms=runtime.lease_ms,
+            limit=claim.limits and connection_limits.as_parameter(claim.limits),
             after=loaded.head,
             seen=loaded.seen,
         )
@@ -64,7 +67,7 @@ def take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
             # The reply to this claim was lost for longer than a lease.
             claim.stale = True
             finish(runtime, claim, AttemptWithdrawn(ref.step, ref.attempt))
-        if verdict in (b"gone", b"stale"):
+        if verdict in (b"gone", b"stale", b"waiting"):
             return None
         try:
             if verdict == b"newer_format":
@@ -72,7 +75,7 @@ def take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
             claim.leased_at, claim.claimed_at = sent_at, runtime.clock.monotonic()
             runtime.catch_up(loaded, journal.as_tail(rest[0]))
             runtime.clock.doubt_if_slow(sent_at)
-            return _work(runtime, loaded, ref)
+            return work_of(runtime, loaded, ref)
         except StoreUnavailable:
             raise
         except WorkfileError as refusal:
@@ -81,7 +84,7 @@ def take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
             return None
 
 
-def _work(runtime: Runtime, loaded: LoadedRun, ref: AttemptRef) -> Work | None:
+def work_of(runtime: Runtime, loaded: LoadedRun, ref: AttemptRef) -> Work | None:
     step = loaded.state.steps.get(ref.step)
     if step is None:
         # It was cancelled while the journal was being read.

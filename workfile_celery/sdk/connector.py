@@ -16,6 +16,7 @@ from workfile_celery.sdk.members import is_record, record_of, signature_of
 from workfile_celery.sdk.polls import STANDARD_CONFIG, BoundPoll, payload_annotation, with_interval_check
 from workfile_celery.sdk.retry import Retry, retry_policy
 from workfile_celery.sdk.shapes import ObjectShape, Shape, shape_of
+from workfile_celery.sdk.tasks import ExistingTask
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -123,9 +124,10 @@ class Connector:
                 _check_choice("idempotency", idempotency, ("none", "natural", "keyed"))
                 if queue is not None and not (isinstance(queue, str) and _QUEUE.fullmatch(queue)):
                     raise DeclarationError("queue may hold only letters, digits, '_', '.' and '-'")
-                parameters, returned = signature_of(function)
+                existing = function if isinstance(function, ExistingTask) else None
+                parameters, returned = existing.signature() if existing else signature_of(function)
                 output = _result_shape("its result", returned, "output").type
-                inputs = inputs_of(parameters, output, check)
+                inputs = inputs_of(parameters, output, check, takes_any=bool(existing and existing.takes_any))
                 _check_key_input(idempotency, idempotency_input, inputs.shape.type)
                 manifest = ActionManifest(
                     name=f"{self.name}.{short_name}",
@@ -146,6 +148,34 @@ class Connector:
             return function
 
         return declare if function is None else declare(function)
+
+    def task(
+        self,
+        task_or_name: Any,
+        /,
+        *,
+        app: Any = None,
+        effect: Literal["read", "write"] = "write",
+        idempotency: Literal["none", "natural", "keyed"] = "none",
+        idempotency_input: str | None = None,
+        retry: Retry | None = None,
+        scopes: Sequence[str] = (),
+        name: str | None = None,
+    ) -> None:
+        """Declare an existing Celery task as an action. It runs on its own app's workers.
+
+        `app` is by default the task's own, or for a name Celery's current app. It needs a result backend.
+        """
+        with _declaring(f"a task of {self.name}"):
+            existing = ExistingTask(task_or_name, app)
+        self.action(
+            effect=effect,
+            idempotency=idempotency,
+            idempotency_input=idempotency_input,
+            retry=retry,
+            scopes=scopes,
+            name=name,
+        )(existing)
 
     @overload
     def poll(self, function: Function, /) -> Function: ...

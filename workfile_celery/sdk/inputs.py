@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeAlias
 
 from workfile_celery.plan.conform import Mismatch, conformer
-from workfile_celery.plan.types import Type
+from workfile_celery.plan.types import JSON, Object, Type
 from workfile_celery.plan.values import Value
 from workfile_celery.sdk.errors import ActionError
 from workfile_celery.sdk.markers import LITERAL
@@ -53,15 +53,22 @@ class Inputs:
 
 
 def inputs_of(
-    own: Sequence[Member], result: Type, check: Check | None, standard: Sequence[Member] = ()
+    own: Sequence[Member],
+    result: Type,
+    check: Check | None,
+    standard: Sequence[Member] = (),
+    *,
+    takes_any: bool = False,
 ) -> Inputs:
     """The `own` members, and those of `standard` and `schema` that are not among them."""
     names = {member.name for member in own}
-    shape = object_shape(own, "input")
+    shape = object_shape(own, "input", allow_extra=takes_any)
     with_schema = uses_schema(result) or uses_schema(shape.type)
     extra = [member for member in (*standard, *[_SCHEMA] * with_schema) if member.name not in names]
     if extra:
-        shape = object_shape([*own, *extra], "input")
+        shape = object_shape([*own, *extra], "input", allow_extra=takes_any)
+    if takes_any:
+        shape = replace(shape, type=Object(shape.type.fields, extra=JSON))
     if with_schema and "schema" not in shape.literal_members:
         shape = replace(shape, literal_members=(*shape.literal_members, "schema"))
     return Inputs(shape, frozenset(member.name for member in extra), check)

@@ -43,6 +43,13 @@ LAYOUT: Final = {
     "queues": "queues",
     # When a beat was last running. It expires.
     "heartbeat": "heartbeat",
+    # By connection: a hash of its limits; the attempts that wait, in order; sets of those called and those
+    # running; recent claims by time. See include/connection_limits.lua.
+    "limits": "connection:{}:limits",
+    "limit_line": "connection:{}:line",
+    "limit_called": "connection:{}:called",
+    "limit_running": "connection:{}:running",
+    "limit_window": "connection:{}:window",
     # Written only so that WAIT has something to wait for.
     "replication_probe": "replication-probe",
     # A broadcast event by number; the last number given; a seen event id.

@@ -17,10 +17,11 @@ from workfile_celery.runtime.claims import Claim, Work
 from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk import ActionError, Context
 from workfile_celery.sdk.actions import BoundAction
+from workfile_celery.sdk.tasks import ExistingTask
 from workfile_celery.store import events
 from workfile_celery.store.codec import missing_key
 from workfile_celery.store.messages import AttemptRef
-from workfile_celery.worker import interrupts, logs
+from workfile_celery.worker import interrupts, logs, tasks
 from workfile_celery.worker.outcomes import Outcomes
 from workfile_celery.worker.process import WorkerProcess
 
@@ -33,11 +34,14 @@ def perform(process: WorkerProcess, ref: AttemptRef) -> None:
     except WorkfileError as refusal:
         decider.decline(runtime, ref.run, refusal, ref.key)
         return
-    claim = Claim(ref)
+    claim = Claim(ref, limits=connection.limits)
     with process.leases.keeping(claim):
         work = claims.take(runtime, claim, process.name)
         if work and (action.manifest.safe_to_repeat or claims.replicate(runtime, claim, process.replicas)):
-            claims.finish(runtime, claim, _call(process, claim, work, action, connection))
+            if isinstance(action.function, ExistingTask):
+                tasks.send(process, claim, work, action, action.function)
+            else:
+                claims.finish(runtime, claim, _call(process, claim, work, action, connection))
 
 
 def _action(process: WorkerProcess, ref: AttemptRef) -> BoundAction:

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Takes an attempt for one delivery. The same nonce may claim again; any other is a duplicate message.
--- p: run, attempt, nonce, input (the journal's record of the claim), lease_ms, after, seen?
--- Returns {'claimed', tail}, {'gone'}, {'stale'} or {'newer_format', format}.
+-- p: run, attempt, nonce, input (the journal's record of the claim), lease_ms, after, seen?, limit?
+-- Returns {'claimed', tail}, {'waiting'} (in its connection's line), {'gone'}, {'stale'} or {'newer_format', format}.
 --#include attempts
 
 local format = tonumber(redis.call('HGET', keys.run(p.run), 'format')) or 0
@@ -10,6 +10,7 @@ if format > FORMAT then return { 'newer_format', format } end
 local open, field = open_attempt(p.run, p.attempt)
 local ticket = p.run .. '|' .. p.attempt
 if open then
+  if p.limit and not enter_connection(p.run, p.attempt, open, p.limit) then return { 'waiting' } end
   redis.call('HSET', keys.work(p.run), p.attempt, 'claimed|' .. p.nonce)
   if redis.call('ZREM', keys.sent(open.queue), ticket) == 0 then clear_due('resend', p.run, p.attempt) end
   redis.call('HDEL', keys.run(p.run), 'note')

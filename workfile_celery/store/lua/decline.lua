@@ -15,11 +15,14 @@ else
     -- Found out only after the claim. The engine reissues a withdrawn attempt without counting it.
     redis.call('HDEL', keys.work(p.run), p.attempt)
     end_lease(p.run, p.attempt)
+    leave_connection(p.run, p.attempt)
     deliver(p.run, attempt_input('attempt_withdrawn', p.attempt))
     redis.call('HSET', keys.run(p.run), 'note', p.note)
     return 'declined'
   end
   if not open then return 'gone' end
+  -- Room kept for an attempt that no worker can run would stop its whole connection.
+  leave_connection(p.run, p.attempt)
   queue = open.queue
 end
 redis.call('HSET', keys.run(p.run), 'note', p.note)

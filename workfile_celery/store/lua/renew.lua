@@ -7,7 +7,8 @@ local verdicts = {}
 for position, claim in ipairs(p.claims) do
   verdicts[position] = 'stale'
   if redis.call('HGET', keys.work(claim.run), claim.attempt) == 'claimed|' .. claim.nonce then
-    redis.call('ZADD', keys.leases, now + p.lease_ms, claim.run .. '|' .. claim.attempt)
+    -- XX: the sender of a task gives its lease up, and a renewal may be on its way.
+    redis.call('ZADD', keys.leases, 'XX', now + p.lease_ms, claim.run .. '|' .. claim.attempt)
     verdicts[position] = 'renewed'
   end
 end

@@ -14,6 +14,9 @@ add_admission_kinds(kinds, reap)
 function kinds.timer(run, input) deliver(run, input) end
 function kinds.wait(run, path) settle_and_wake(run, path) end
 function kinds.resend(run, attempt) resend(run, attempt) end
+function kinds.task(run, attempt) ask_for_check(run, attempt) end
+function kinds.connection(connection) return call_waiting(connection) end
+function kinds.slot(connection, ticket) return free_slot(connection, ticket) end
 function kinds.remove_run(run) remove_run(run) end
 
 function kinds.timeout(run, attempt)

@@ -6,13 +6,17 @@
 local operations = {}
 
 function operations.dispatch(run, op) dispatch(run, op.attempt, op.queue, op.timeout_ms, data(op.message)) end
-function operations.close(run, op) close_attempt(run, op.attempt) end
 function operations.set_timer(run, op) set_due(op.due_ms, 'timer', run, op.input) end
 function operations.clear_timer(run, op) clear_due('timer', run, op.input) end
 function operations.listen(run, op) listen(run, op.path, op.wait) end
 function operations.unlisten(run, op) unlisten(run, op.path) end
 function operations.release(run, op) release(run, op.number) end
 function operations.send(_, op) deliver(op.run, data(op.input), sealed(op.input)) end
+
+function operations.close(run, op)
+  close_attempt(run, op.attempt)
+  abandon_watch(run, op.attempt)
+end
 
 function operations.revoke(run, op)
   local open = open_attempt(run, op.attempt)

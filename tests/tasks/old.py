@@ -1,0 +1,41 @@
+"""The connector that puts legacy.py's tasks to work."""
+
+import os
+import signal
+from pathlib import Path
+
+import legacy
+from celery import Celery, signals
+
+from workfile_celery.sdk import Connector
+
+old = Connector("old", version="1.0.0")
+for task in (legacy.add, legacy.year_of, legacy.gather, legacy.flaky):
+    old.task(task, effect="read")
+for task in (legacy.notify, legacy.pay, legacy.mishap, legacy.stranded):
+    old.task(task)
+old.task(legacy.stranded, effect="read", name="stranded_read")
+
+
+def client(**settings):
+    app = Celery(set_as_current=False)
+    options = {"global_keyprefix": os.environ["LEGACY_PREFIX"]}
+    app.conf.update(broker_transport_options=options, result_backend_transport_options=options)
+    app.conf.update({"broker_url": os.environ["LEGACY_URL"], "result_backend": os.environ["LEGACY_URL"]})
+    app.conf.update(settings)
+    return app
+
+
+old.task("legacy.add", effect="read", name="add_by_name")
+old.task("legacy.private", app=client(), effect="read")
+old.task("legacy.missing", app=client())
+old.task("legacy.add", app=client(result_backend=None), name="no_backend")
+old.task("legacy.add", app=client(result_backend="rpc://"), name="rpc_backend")
+old.task("legacy.add", app=client(broker_url=f"redis+socket://{Path.cwd()}/none.sock"), name="no_broker")
+old.task("unserved", app=client(result_expires=1, task_default_queue="nowhere"), name="forgetful")
+
+
+@signals.after_task_publish.connect
+def crash_after_sending(body, **_):
+    if body[1].get("what") == "crash":
+        os.kill(os.getpid(), signal.SIGKILL)

@@ -1,0 +1,191 @@
+"""Tasks of a separate Celery app, which has its own worker."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from celery import Celery
+
+from tests.support.deployment import Deployment
+from tests.support.fleet import Process
+from tests.support.waiting import wait_until
+
+
+class Shop(Deployment):
+    def __init__(self, root, url):
+        super().__init__(root, url, lease_ms=2000)
+        self.prefix = f"legacy-{self.namespace}:"
+        self.env |= {"LEGACY_URL": url, "LEGACY_PREFIX": self.prefix}
+        for name in ("legacy.py", "old.py"):
+            shutil.copy(Path(__file__).with_name(name), root)
+        limited = '[connections.old]\nconnector = "old"\ndefault = true\n'
+        limited += '[connections.narrow]\nconnector = "old"\nconcurrency = 1\n'
+        (root / "workfile.toml").write_text(f'connectors = ["old.py"]\n{limited}')
+        command = [sys.executable, "-m", "celery", "-A", "legacy", "worker", "-c", "3", "--without-mingle"]
+        self.processes.append(Process(command, root, self.env, root / "legacy.log"))
+        # One slot: a task that held it while waiting would stop everything.
+        self.start_worker(concurrency=1)
+        self.start_beat()
+        options = {"global_keyprefix": self.prefix}
+        self.app = Celery(broker=url, backend=url, set_as_current=False)
+        self.app.conf.update(broker_transport_options=options, result_backend_transport_options=options)
+
+    def step(self, body):
+        return self.launch(f"steps: [{{it: {{{body}}}}}]\noutputs: {{it: '{{{{ it }}}}'}}")
+
+    def payments(self, what):
+        return wait_until(lambda: (self.root / what).exists() and (self.root / what).read_text().split())
+
+    def lets_pay(self, what):
+        (self.root / f"{what}.open").touch()
+
+    def watches(self, run):
+        work = self.session.store.command("HGETALL", self.session.store.keys("work", run.id))
+        return [json.loads(value) for field, value in work.items() if field.startswith(b"task|")]
+
+    def task_of(self, run):
+        return wait_until(lambda: self.watches(run))[0]["task_id"]
+
+    def ages(self, run, **fields_ms):
+        """As if that much time had passed, in one step so that no check comes between."""
+        self.task_of(run)
+        script = """local w = cjson.decode(redis.call('HGET', KEYS[1], 'task|it#1'))
+            for name, ms in pairs(cjson.decode(ARGV[1])) do w[name] = w[name] - ms end
+            redis.call('HSET', KEYS[1], 'task|it#1', cjson.encode(w))"""
+        store = self.session.store
+        store.command("EVAL", script, 1, store.keys("work", run.id), json.dumps(fields_ms))
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory, redis_server):
+    from workfile_celery.client.session import Session
+    from workfile_celery.project import load_project
+
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        Shop(tmp_path_factory.mktemp("shop"), redis_server.url) as shop,
+    ):
+        for name in ("LEGACY_URL", "LEGACY_PREFIX"):
+            patch.setenv(name, shop.env[name])
+        patch.setattr(sys, "path", list(sys.path))
+        shop.session.close()
+        shop.session = Session(shop.session.settings, load_project(shop.root))
+        yield shop
+        for name in ("legacy", "old"):
+            sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize(
+    ("body", "result"),
+    [
+        ("old.add: {x: 1, y: 2}", 3),
+        ("old.add: {x: 1}", 11),
+        ("old.add_by_name: {x: a, y: b}", "ab"),
+        ("old.year_of: {moment: '2031-05-01T00:00:00Z'}", 2031),
+        ("old.gather: {first: 1, more: [2, 3], other: 4}", [1, [2, 3], {"other": 4}]),
+        ("old.private: {word: hush}", "HUSH"),
+        ("old.flaky: {}", 2),
+        ("old.notify: {}", "sent"),
+    ],
+)
+def test_a_task_runs_on_its_own_worker_and_gives_its_result(shop, body, result):
+    run = shop.step(body)
+    assert run.outputs(60) == {"it": result}
+    assert shop.watches(run) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "words"),
+    [
+        ("old.mishap: {kind: value}", "task.ValueError", "No such account."),
+        ("old.mishap: {kind: card}", "task.CardDeclined", "visa is expired"),
+        ("old.mishap: {kind: lies}", "action.output", "old.mishap"),
+        ("old.mishap: {kind: reset}, on_unknown: fail", "action.unknown", "ConnectionResetError"),
+        ("old.missing: {}", "task.NotRegistered", "legacy.missing"),
+        ("old.no_backend: {x: 1}", "task.backend", "has no result backend"),
+        ("old.rpc_backend: {x: 1}", "task.backend", "only one process"),
+        ("old.no_broker: {x: 1}", "task.connect", "was not sent, for its broker"),
+    ],
+)
+def test_a_failure_has_a_stable_code(shop, body, code, words):
+    error = shop.step(body).ended().error
+    assert error["code"] == code
+    assert words in error["message"]
+
+
+@pytest.mark.slow
+def test_a_write_whose_process_dies_is_ambiguous(shop):
+    assert "WorkerLostError" in shop.step("old.mishap: {kind: dies}").until("held").held[0].message
+
+
+def test_waiting_holds_no_worker_or_lease_but_keeps_the_connections_slot(shop):
+    first = shop.step("old.pay: {what: rent}, connection: narrow")
+    (task_id,) = shop.payments("rent")
+    second = shop.step("old.add: {x: 1}, connection: narrow")
+    assert shop.step("old.add: {x: 2}").outputs() == {"it": 12}
+    assert first.view().steps[0].waits_for == f"the Celery task {task_id}"
+    assert second.view().steps[0].waits_for == "the concurrency of the connection narrow"
+    assert shop.session.store.command("ZCARD", shop.session.store.keys("leases")) == 0
+    shop.lets_pay("rent")
+    assert (first.outputs(), second.outputs()) == ({"it": {"paid": "rent"}}, {"it": 11})
+
+
+def test_a_crash_just_after_the_send_holds_the_run_until_the_result_is_found(shop):
+    run = shop.step("old.pay: {what: crash}")
+    assert "worker was lost" in run.until("held").held[0].message
+    shop.lets_pay("crash")
+    assert run.outputs() == {"it": {"paid": "crash"}}
+    assert len(shop.payments("crash")) == 1
+
+
+def test_a_write_that_times_out_is_held_and_its_late_result_lifts_the_hold(shop):
+    run = shop.step("old.pay: {what: slow}, timeout: 1500ms")
+    shop.payments("slow")
+    assert "timed out" in run.until("held").held[0].message
+    shop.lets_pay("slow")
+    assert run.outputs() == {"it": {"paid": "slow"}}
+
+
+def test_a_cancelled_write_is_awaited_so_that_it_can_be_undone(shop):
+    run = shop.step("old.pay: {what: gift}, undo: [{back: {old.notify: {}}}]")
+    shop.payments("gift")
+    run.cancel()
+    shop.lets_pay("gift")
+    assert run.ended().status == "cancelled"
+    assert run.outcomes()["it.(undo).back"] == "succeeded"
+
+
+@pytest.mark.parametrize("timeout", ["1s", "1h"])
+def test_a_read_that_times_out_or_is_cancelled_is_revoked(shop, timeout):
+    run = shop.step(f"old.stranded_read: {{}}, timeout: {timeout}")
+    task_id = shop.task_of(run)
+    if timeout == "1h":
+        run.cancel()
+    view = run.ended()
+    assert view.status == "cancelled" if timeout == "1h" else view.error["code"] == "action.timeout"
+    wait_until(lambda: shop.app.backend.get_state(task_id) == "REVOKED" and not shop.watches(run))
+
+
+def test_a_revoked_read_fails_and_a_revoked_write_is_ambiguous(shop):
+    read, write = shop.step("old.stranded_read: {}"), shop.step("old.stranded: {}")
+    shop.app.control.revoke([shop.task_of(read), shop.task_of(write)])
+    assert read.ended().error["code"] == "task.revoked"
+    assert "was revoked" in write.until("held").held[0].message
+    write.resolve("it", "value", "by hand")
+    assert write.outputs() == {"it": "by hand"}
+    wait_until(lambda: not shop.watches(write))
+
+
+def test_a_result_that_never_comes_is_ambiguous_and_frees_the_slot(shop):
+    run = shop.step("old.stranded: {}, connection: narrow")
+    shop.ages(run, sent_ms=86_400_000)
+    assert "no result after a day" in run.until("held").held[0].message
+    assert shop.step("old.add: {x: 1}, connection: narrow").outputs() == {"it": 11}
+
+
+def test_a_result_that_may_have_expired_unseen_is_ambiguous(shop):
+    run = shop.step("old.forgetful: {}")
+    view = wait_until(lambda: shop.ages(run, seen_ms=1000) or ((view := run.view()).held and view))
+    assert "may have expired" in view.held[0].message

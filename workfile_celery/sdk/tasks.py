@@ -1,0 +1,110 @@
+"""An existing Celery task, read as an action: its name, its app, and what its signature says."""
+
+import functools
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, NoReturn
+
+from msgspec import UNSET
+
+from workfile_celery.sdk.errors import ActionError, DeclarationError
+from workfile_celery.sdk.members import Member, signature_of
+from workfile_celery.sdk.plain import to_plain
+
+_Parameter = inspect.Parameter
+
+
+class ExistingTask:
+    """It stands where an action has its function. A worker sends it, and never calls it.
+
+    `task` is None if the app knows it by name alone. With `takes_any`, any argument is accepted.
+    """
+
+    def __init__(self, given: Any, app: Any) -> None:
+        if app is not None and not hasattr(app, "send_task"):
+            raise DeclarationError("app must be a Celery app")
+        if isinstance(given, str) and given:
+            self.name, self.app = given, _resolved(app if app is not None else _current_app())
+            self.task = _resolved(self.app.tasks.get(given))
+        elif hasattr(given, "apply_async") and hasattr(given, "run") and not isinstance(given, type):
+            task = _resolved(given)
+            self.name, self.app = task.name, _resolved(app if app is not None else task.app)
+            self.task = _resolved(self.app.tasks.get(self.name, task))
+        else:
+            raise DeclarationError("it must be a Celery task, or a task's name")
+        self.__name__ = self.name.rpartition(".")[2]
+        self.__doc__ = getattr(self.task, "__doc__", None)
+        signature = inspect.signature(self.task.run) if self.task is not None else None
+        self._parameters = list(signature.parameters.values()) if signature else []
+        self.takes_any = signature is None or any(p.kind is p.VAR_KEYWORD for p in self._parameters)
+
+    def __call__(self, *_: object, **__: object) -> NoReturn:
+        raise ActionError("task.send", f"The Celery task {self.name} can be sent only by a worker.")
+
+    def signature(self) -> tuple[list[Member], object]:
+        """As `signature_of` gives it. What is not annotated is `Any`, and defaults are left to the task."""
+        if self.task is None:
+            return [], Any
+        named = [p for p in self._parameters if p.kind is not p.VAR_KEYWORD]
+        returned = inspect.signature(self.task.run).return_annotation
+
+        @functools.wraps(self.task.run)
+        def as_action() -> None: ...
+
+        as_action.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+            [_Parameter("_", _Parameter.POSITIONAL_ONLY), *map(_by_name, named)],
+            return_annotation=Any if returned is inspect.Signature.empty else returned,
+        )
+        members, result = signature_of(as_action)
+        return [_member(member, parameter) for member, parameter in zip(members, named, strict=True)], result
+
+    def arguments(self, loaded: Mapping[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+        """Positional and keyword arguments, in the forms that the task's serializer can carry."""
+        serializer = getattr(self.task, "serializer", None) or self.app.conf.task_serializer
+        keywords = dict(loaded) if serializer == "pickle" else _for_json(loaded)
+        star = next((p for p in self._parameters if p.kind is p.VAR_POSITIONAL), None)
+        rest = keywords.pop(star.name, ()) if star else ()
+        in_order = [
+            p
+            for p in self._parameters
+            if p.kind is p.POSITIONAL_ONLY or (rest and p.kind is p.POSITIONAL_OR_KEYWORD)
+        ]
+        return [*(keywords.pop(p.name, p.default) for p in in_order), *rest], keywords
+
+
+def _current_app() -> Any:
+    from celery import current_app
+
+    return current_app
+
+
+def _resolved(proxy: Any) -> Any:
+    """Now, because inside a worker Celery's proxies lead to the worker's own app."""
+    return proxy._get_current_object() if hasattr(type(proxy), "_get_current_object") else proxy
+
+
+def _by_name(parameter: inspect.Parameter) -> inspect.Parameter:
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    return _Parameter(parameter.name, _Parameter.KEYWORD_ONLY, annotation=annotation)
+
+
+def _member(member: Member, parameter: inspect.Parameter) -> Member:
+    annotation: Any = member.annotation
+    if parameter.kind is parameter.VAR_POSITIONAL:
+        return replace(member, annotation=list[annotation], required=False)
+    if parameter.default is None and annotation is not Any:
+        annotation = annotation | None
+    return replace(
+        member, annotation=annotation, required=parameter.default is parameter.empty, default=UNSET
+    )
+
+
+def _for_json(value: Any) -> Any:
+    """Celery's JSON carries a `datetime` as one."""
+    if isinstance(value, Mapping):
+        return {key: _for_json(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_json(item) for item in value]
+    return value if isinstance(value, datetime) else to_plain(value)

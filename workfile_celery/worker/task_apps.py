@@ -1,0 +1,127 @@
+"""Another Celery app's broker and result backend, and what their answers mean."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Final
+
+from celery.backends.base import DisabledBackend
+from celery.backends.rpc import RPCBackend
+from celery.utils.serialization import get_pickled_exception
+from kombu.exceptions import EncodeError, SerializerNotInstalled
+
+from workfile_celery.plan.manifest import ActionManifest
+from workfile_celery.sdk import ActionError, UnknownOutcome
+from workfile_celery.sdk.faults import is_connection_fault
+from workfile_celery.sdk.tasks import ExistingTask
+
+# Celery stores these when it stops a task, or loses it, part of the way through.
+_CUT_SHORT: Final = frozenset(
+    {"WorkerLostError", "TimeLimitExceeded", "SoftTimeLimitExceeded", "Terminated", "TaskRevokedError"}
+)
+# What Celery makes of an exception whose class cannot be rebuilt from its arguments.
+_NOT_REBUILT: Final = re.compile(r"<class '([^']+)'>\((.*)\)", re.DOTALL)
+_PASSWORD: Final = re.compile(r"(://[^:/@\s]*:)\S+@")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`state` is Celery's. `PENDING` means only that the backend knows nothing."""
+
+    state: str
+    result: Any
+
+
+def check_backend(existing: ExistingTask) -> None:
+    app, problem = existing.app, None
+    try:
+        backend = _backend(existing)
+    except Exception as error:
+        problem = f"has a result backend that cannot be set up ({describe(error)})"
+    else:
+        if isinstance(backend, DisabledBackend):
+            problem = "has no result backend"
+        elif isinstance(backend, RPCBackend) or getattr(backend, "backend", None) == "memory":
+            problem = "has a result backend that only one process can read"
+    if problem:
+        advice = "Set its result_backend to one such as Redis or a database, here and on its workers."
+        raise ActionError("task.backend", f"The Celery app of {existing.name} {problem}. {advice}")
+    if app.conf.task_always_eager:
+        message = f"The Celery app of {existing.name} has task_always_eager set, so it sends no task."
+        raise ActionError("task.backend", message)
+
+
+def _backend(existing: ExistingTask) -> Any:
+    return existing.app.backend if existing.task is None else existing.task.backend
+
+
+def results_kept_ms(existing: ExistingTask) -> int | None:
+    kept = existing.app.conf.result_expires
+    seconds = kept.total_seconds() if isinstance(kept, timedelta) else float(kept or 0)
+    return int(seconds * 1000) or None
+
+
+def look(existing: ExistingTask, task_id: str) -> Answer:
+    meta = _backend(existing).get_task_meta(task_id, cache=False)
+    return Answer(meta["status"], meta.get("result"))
+
+
+@contextmanager
+def broker(existing: ExistingTask) -> Iterator[Any]:
+    """A new connection, already open: one from a pool may be dead, and a failed send on it is ambiguous."""
+    with existing.app.connection_for_write() as connection:
+        connection.ensure_connection(max_retries=0)
+        yield connection
+
+
+def publish(
+    existing: ExistingTask,
+    connection: Any,
+    task_id: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    *,
+    hide_arguments: bool,
+) -> None:
+    """Once, with no retry. `ActionError` means that nothing was sent."""
+    options = {"task_id": task_id, "connection": connection, "retry": False}
+    options |= {"ignore_result": False, "add_to_parent": False}
+    if hide_arguments:
+        options |= {"argsrepr": "(withheld)", "kwargsrepr": "(withheld)"}
+    try:
+        if existing.task is None:
+            existing.app.send_task(existing.name, args, kwargs, **options)
+        else:
+            existing.task.apply_async(args, kwargs, **options)
+    except (EncodeError, SerializerNotInstalled) as error:
+        message = f"The arguments of {existing.name} cannot be serialized: {describe(error)}"
+        raise ActionError("task.send", message) from None
+
+
+def revoke(existing: ExistingTask, task_id: str) -> None:
+    """Never with `terminate`, which may kill a process that has gone on to another task."""
+    with broker(existing) as connection:
+        existing.app.control.revoke(task_id, connection=connection)
+
+
+def failure(existing: ExistingTask, manifest: ActionManifest, error: object) -> Exception:
+    """What a task's stored exception means to a workflow."""
+    error = get_pickled_exception(error)
+    if isinstance(error, ActionError | UnknownOutcome):
+        return error
+    name, text = type(error).__name__, str(error)
+    if type(error) is Exception and (original := _NOT_REBUILT.fullmatch(text)):
+        name, text = original[1], original[2]
+    name = name.rpartition(".")[2]
+    message = f"The Celery task {existing.name} failed with {name}: {text}".removesuffix(": ")
+    named_alike = type(name, (Exception,), {})()
+    broke_off = any(isinstance(e, BaseException) and is_connection_fault(e) for e in (error, named_alike))
+    if manifest.effect == "write" and (name in _CUT_SHORT or broke_off):
+        return UnknownOutcome(message)
+    return ActionError(f"task.{name}", message, retryable=manifest.safe_to_repeat)
+
+
+def describe(error: BaseException) -> str:
+    return _PASSWORD.sub(r"\1***@", f"{type(error).__name__}: {error}".removesuffix(": "))
