@@ -12,6 +12,7 @@ from workfile_celery.cli import (
     admissions,
     authoring,
     deploying,
+    describing,
     fleet,
     inspecting,
     operating,
@@ -23,7 +24,7 @@ from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_json, print_r
 from workfile_celery.errors import WorkfileError
 
 _PANELS: dict[str, list[Callable[..., object]]] = {
-    "Author": [authoring.validate, authoring.plan, triggering.schedule],
+    "Author": [authoring.validate, authoring.plan, describing.connectors, triggering.schedule],
     "Run": [running.run, operating.emit, triggering.trigger, triggering.backfill],
     "Deploy": [
         deploying.deploy,

@@ -65,7 +65,7 @@ def describe_connectors(project: Project, name: str | None = None) -> list[Conne
     names = project.catalog.connector_names()
     if name is not None and name not in names:
         raise WorkfileError("connector.unknown", f"There is no connector {name}.{did_you_mean(name, names)}")
-    found = (project._registry.find(each) for each in names if name in (None, each))
+    found = (project.connector(each) for each in names if name in (None, each))
     return [describe(connector) for connector in found if connector]
 
 

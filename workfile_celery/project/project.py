@@ -34,6 +34,9 @@ class Project:
     def deployment_inputs(self, workflow_name: str) -> dict[str, Value]:
         return copy.deepcopy(self._config.inputs.get(workflow_name, {}))
 
+    def connector(self, name: str) -> Declarations | None:
+        return self._registry.find(name)
+
     def action(self, name: str) -> BoundAction | None:
         connector_name, _, short_name = name.partition(".")
         connector = self._registry.find(connector_name)

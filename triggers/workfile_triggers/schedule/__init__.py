@@ -7,7 +7,14 @@ from typing import Any, Literal, TypedDict
 
 from workfile_celery.sdk import Connector
 
-schedule = Connector("schedule", version="1.0.0")
+schedule = Connector(
+    "schedule",
+    version="1.0.0",
+    description="""Runs that start by the clock.
+
+    A deployed schedule fires while `workfile beat` runs. `workfile schedule` lists its next occurrences.
+    """,
+)
 
 CatchUp = Literal["latest", "all", "none"]
 
@@ -18,6 +25,16 @@ class Tick(TypedDict):
 
 @dataclass(frozen=True)
 class Cron:
+    """Fires at the times that a cron expression names.
+
+    A time that the clock skips fires once, at the end of the gap. A fixed time that the clock repeats fires
+    the first time. An expression whose hour is `*` keeps its pace through both.
+
+    - `cron`: Such as `0 9 * * mon-fri`.
+    - `timezone`: An IANA name, such as `Europe/Paris`.
+    - `catch_up`: Which of the occurrences that were missed still run.
+    """
+
     cron: str
     timezone: str = "UTC"
     catch_up: CatchUp = "latest"
@@ -25,6 +42,12 @@ class Cron:
 
 @dataclass(frozen=True)
 class Every:
+    """Fires at a fixed interval.
+
+    - `interval`: The time between occurrences.
+    - `catch_up`: Which of the occurrences that were missed still run.
+    """
+
     interval: timedelta
     catch_up: CatchUp = "latest"
 
