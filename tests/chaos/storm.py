@@ -110,7 +110,7 @@ def submit(own, count, accepted):
     """As a careful sender does: an event that got no answer is sent again with the same id."""
     for number in range(count):
         event = Incoming({"number": number, "customer": number // RUNS_FOR_EACH_CUSTOMER}, f"order-{number}")
-        [receipt] = patiently(lambda event=event: triggers.deliver(own.session, "order", None, [event]))
+        [receipt] = patiently(lambda event=event: [*triggers.deliver(own.session, "order", None, [event])])
         accepted.append(receipt.disposition)
 
 

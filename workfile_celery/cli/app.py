@@ -20,7 +20,7 @@ from workfile_celery.cli import (
     running,
     triggering,
 )
-from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_json, print_refusal, use_utf8
+from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_refusal, use_utf8
 from workfile_celery.errors import WorkfileError
 
 _PANELS: dict[str, list[Callable[..., object]]] = {
@@ -75,9 +75,10 @@ def run_command_line() -> NoReturn:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except typer.TyperException as misuse:
-        if as_json:
-            print_json({"error": {"code": "usage", "message": misuse.format_message()}})
+        # With no arguments, the help has been printed.
         if len(sys.argv) > 1:
-            print_refusal(WorkfileError("usage", f"{misuse.format_message()} See --help."), as_json=False)
+            cause = misuse.format_message().replace("Value error, ", "")
+            ending = "" if cause.endswith((".", "?")) else "."
+            print_refusal(WorkfileError("usage", f"{cause}{ending} See --help."), as_json=as_json)
         code = REFUSED
     sys.exit(code)

@@ -138,7 +138,8 @@ def _stand_ins(source: str) -> dict[int, int]:
 
 def _explain(error: MarkedYAMLError, reporter: Reporter) -> None:
     source = reporter.source
-    problem, context = error.problem or "", error.context or ""
+    # One of ruamel's messages prints a token's name as a tuple.
+    problem, context = re.sub(r"\(('<[\w ]+>'),\)", r"\1", error.problem or ""), error.context or ""
     unclosed = "end of stream" in problem or "stream end" in problem or "could not find expected" in problem
     mark = (
         (error.context_mark if unclosed else error.problem_mark) or error.problem_mark or error.context_mark
