@@ -1,0 +1,1 @@
+CREATE TABLE page_views (id TEXT PRIMARY KEY, site TEXT NOT NULL, path TEXT NOT NULL);
