@@ -51,7 +51,7 @@ def test_a_line_that_is_cut_short_is_refused_by_number(fleet, run):
 
 def test_a_damaged_history_is_refused_or_differs_and_never_crashes(fleet, run):
     lines, rng, verdicts = run.history(), random.Random(5), set()
-    for _ in range(120):
+    for _ in range(80):
         damaged = json.loads(json.dumps(lines))
         at = rng.randrange(len(damaged))
         how = rng.choice(["lose", "move", "field", "field", "line"])

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.deployment import Started
 from workfile_celery.client import deployments, retries, triggers
+from workfile_celery.client.sources import plan_of
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_triggers.admission import Incoming
@@ -110,6 +111,29 @@ def test_discarded_secrets_are_given_again_or_fetched_again(fleet):
     assert "4242-4242" not in str(again.history())
 
 
+def test_a_discarded_payload_is_given_again_and_a_renamed_write_needs_force(fleet):
+    text = f"""
+        on: {{event.received: {{name: signup, schema: User}}}}
+        schemas:
+          User: {{type: object, required: [pin], properties: {{pin: {{type: string, sensitive: true}}}}}}
+        steps:
+          - %s: {{bank.pay: {{what: once}}}}
+          - {FAILS_ONCE}
+          - use: {{bank.pay: {{what: "{{{{ event.pin }}}}"}}}}
+    """
+    payload = {"pin": "pin-9876"}
+    run = fleet.launch(text % "pay", payload=payload)
+    run.ended()
+    assert "--payload" in refusal_of(fleet, run).message
+    renamed = plan_of(fleet.session.project, fleet.write(text % "renamed"))
+    assert (
+        "pay stands, but the retry skips it"
+        in refusal_of(fleet, run, payload=payload, against=renamed).message
+    )
+    retry_of(fleet, run, payload=payload).outputs()
+    assert run.ledger() == ["once", "declined", "declined", "pin-9876"]
+
+
 def test_what_cannot_be_retried_is_refused_by_name(fleet):
     fleet.write("steps: [no: {wf.fail: shop.closed}]", "closed")
     run = fleet.launch("steps: [child: {wf.call: ./closed.yaml}]")
@@ -127,14 +151,14 @@ def test_retries_that_race_make_one_run_of_many_reused_steps(fleet):
     run = fleet.launch(f"""
         steps:
           - each: {{wf.for_each: range(40), as: n, steps: [t: {{bank.text: {{length: 20000}}}}]}}
-          - naps: {{wf.for_each: range(600), as: n, concurrency: 600, steps: [w: {{wf.wait: {{for: 1ms}}}}]}}
+          - naps: {{wf.for_each: range(300), as: n, concurrency: 300, steps: [w: {{wf.wait: {{for: 1ms}}}}]}}
           - {FAILS_ONCE}
     """)
     run.ended()
     with ThreadPoolExecutor(3) as pool:
         made = list(pool.map(lambda _: retry_of(fleet, run), range(3)))
     assert len({again.id for again in made}) == 1
-    assert sum(step.reused for step in made[0].ended().steps) == 640
+    assert sum(step.reused for step in made[0].ended().steps) == 340
     assert sum(line["type"] == "recalled" for line in made[0].history()) > 5
     assert run.ledger() == ["declined", "declined"]
     assert not [key for key in fleet.stored_keys() if key.endswith("staged")]

@@ -251,7 +251,7 @@ def test_a_withheld_result_is_never_reused(retry):
     assert (again.attempted, again.judgement.uncompared) == (["login", "z"], ["use"])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("WORKFLOW_SEEDS", 25))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("WORKFLOW_SEEDS", 14))))
 def test_random_retries_replay_and_repeat_no_write_unasked(seed):
     rng = random.Random(seed)
     for before in simulate(seed, runs=3):

@@ -75,7 +75,7 @@ def cancel(
 
 def resolve(
     run: OptionalRun = None,
-    path: Annotated[str | None, typer.Argument(metavar="[PATH]", help="The held step's path.")] = None,
+    path: Annotated[str | None, typer.Argument(metavar="PATH", help="The held step's path.")] = None,
     value: Annotated[
         str | None, typer.Option(metavar="JSON", help=f"It succeeded with this: {DATA_HELP}")
     ] = None,

@@ -42,7 +42,7 @@ Until: TypeAlias = Annotated[str | None, _selecting(f"Created before {_WHEN}", "
 Yes: TypeAlias = Annotated[
     bool, typer.Option("--yes", help="Change the selected runs; else preview.", rich_help_panel="Select runs")
 ]
-OptionalRun: TypeAlias = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id.")]
+OptionalRun: TypeAlias = Annotated[str | None, typer.Argument(metavar="RUN", help="A run's id.")]
 
 
 def selector_of(
