@@ -46,7 +46,8 @@ class Scripts:
     def source(self, name: str) -> str:
         shebang, _, text = (LUA / f"{name}.lua").read_text(encoding="utf-8").partition("\n")
         body = self._expand("--#include parameters\n" + text, set())
-        keys = [self._keys.as_lua(key) for key in LAYOUT if key in set(_KEY.findall(body))]
+        used = set(_KEY.findall(body))
+        keys = [self._keys.as_lua(key) for key in LAYOUT if key in used]
         constants = [
             f"local FORMAT = {STORE_FORMAT}",
             f"local CONTROL_QUEUE = '{messages.CONTROL_QUEUE}'",
