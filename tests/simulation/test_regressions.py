@@ -176,3 +176,18 @@ def test_a_stray_copy_of_a_refused_admission_does_not_start_a_second_run(bench, 
     assert len(copies) == 2
     copies[0]()
     assert len(list(views.list_runs(bench.store, "orders", None))) == 2
+
+
+def test_a_cancellation_that_arrives_twice_does_not_abandon_a_write_that_was_held_in_between(bench):
+    bench.start("steps: [pay: {shop.write: {what: rent}}]")
+    claims.take(bench.runtime, bench.claim("pay"), "a worker that pays and dies")
+    copies = []
+    bench.after_each("acquire", copies.append)
+    decider.deliver(bench.runtime, bench.run, inputs.CancelRequested("operator"))
+    bench.wait(LEASE_MS)
+    bench.tick()
+    assert bench.summary().status == "held"
+    copies[0]()
+    bench.wait(LEASE_MS)
+    bench.tick()
+    assert bench.summary().status == "held"

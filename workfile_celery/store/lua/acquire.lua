@@ -8,7 +8,10 @@ local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashe
 if not fields[1] then return { 'missing' } end
 if p.result then store_result(p.run, p.result) end
 if ENDED[fields[1]] then return { 'ended' } end
-if p.input then append_input(p.run, data(p.input), sealed(p.input)) end
+-- A second cancellation abandons what has been held since the first, so a resent one must not count as such.
+if p.input and redis.call('HSETNX', keys.work(p.run), 'request|' .. p.token, 1) == 1 then
+  append_input(p.run, data(p.input), sealed(p.input))
+end
 
 if fields[2] and fields[2] ~= p.token then
   -- The holder meets this input when it commits, and the beat wakes the run if it never does.
