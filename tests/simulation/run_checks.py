@@ -202,6 +202,14 @@ def no_wait_is_cut_short(world, journals):
                     raise Violation("time", f"{run.id} took {result} {early_ms} ms before its effect.")
 
 
+def claims_keep_to_the_rate_limit(world, journals):
+    if rate := world.connection_limits and world.connection_limits.rate:
+        entries = (accepted for run in journals.values() for accepted in run.inputs)
+        claims_ms = sorted(at_ms for at_ms, entry in entries if isinstance(entry, inputs.AttemptClaimed))
+        if any(b - a < rate.per_ms for a, b in zip(claims_ms, claims_ms[rate.attempts :], strict=False)):
+            raise Violation("rate limit", f"Attempts were claimed at {claims_ms}, in spite of {rate}.")
+
+
 def every_run_replays(world, journals):
     for run in journals.values():
         if divergence := replay(run.program, run.turns):
@@ -216,5 +224,6 @@ CHECKS = (
     each_event_is_taken_once,
     undos_run_latest_first,
     no_wait_is_cut_short,
+    claims_keep_to_the_rate_limit,
     every_run_replays,
 )

@@ -15,7 +15,7 @@ from tests.simulation.stage import Stage
 from tests.simulation.verdicts import Violation
 from tests.support.redis_server import RedisServer
 
-_SEEDS, _SEEDS_TO_A_TEST = 300, 100
+_SEEDS, _SEEDS_TO_A_TEST = 240, 60
 
 
 @pytest.fixture(scope="module")

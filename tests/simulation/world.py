@@ -1,10 +1,10 @@
 """One seed: workers, beats and people around a real Redis, until every run has ended."""
 
-import copy
 import hashlib
 import random
 from collections import Counter
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from unittest import mock
 
 from greenlet import GreenletExit
@@ -18,6 +18,7 @@ from tests.simulation.scheduler import SECOND_US, START_US, Scheduler
 from tests.simulation.shop import Outside
 from tests.simulation.verdicts import Violation, check_cache, check_nothing_awaits_rescue
 from tests.simulation.wire import Wire, with_tiny_bounds
+from workfile_celery.project.connection_limits import ConnectionLimits, Rate
 from workfile_celery.runtime import commits, decider, loaded
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import deployments
@@ -32,6 +33,11 @@ _MOST_CALLS = 30_000
 _BEAT_NAP_S = LEASE_S / 4
 _WATCH_S = 5
 _SCRIPTS_OF_A_RUN = ("acquire", "claim", "commit", "decline", "renew", "unlock")
+_CONNECTION_LIMITS = (
+    ConnectionLimits("shop", concurrency=1),
+    ConnectionLimits("shop", rate=Rate(1, 2_000)),
+    ConnectionLimits("shop", 2, Rate(2, 3_000)),
+)
 _TINY = (
     (commits, "MOST_ENTRIES", (1, 2, 7)),
     (loaded, "_SMALLEST_TAIL_TO_SNAPSHOT", (1, 500)),
@@ -48,6 +54,7 @@ class World:
         self.rng = random.Random(seed)
         self.faults = Faults.drawn(self.rng)
         self._rewrites = (*rewrites, with_tiny_bounds) if self.rng.random() < 0.2 else rewrites
+        self.connection_limits = self.rng.choice(_CONNECTION_LIMITS) if self.rng.random() < 0.2 else None
         # The Celery app tells processes apart by their ids, and outlives a seed.
         stage.worlds += 1
         self.pid_offset = 10**12 + stage.worlds * 10**5
@@ -177,10 +184,7 @@ class World:
     def _new_worker_process(self, *arguments):
         made = self.workers[self.scheduler.process] = WorkerProcess(*arguments)
         made.name = self.scheduler.process.name
-        made.project = copy.copy(made.project)
-        made.project.action = lambda name: (
-            None if self.chance("old_worker") else self.stage.project.action(name)
-        )
+        made.project = _Project(self, made.project)
         return made
 
     def _work(self):
@@ -228,6 +232,22 @@ class World:
         with self.observing() as store:
             waiting = [store.keys(name, workflow_id("orders")) for name in ("intake", "load")]
             return runs or [key for key in waiting if store.command("EXISTS", key)]
+
+
+class _Project:
+    """A worker's project, in which an action may be missing and the connection has the seed's limits."""
+
+    def __init__(self, world, project):
+        self._world, self._project = world, project
+
+    def __getattr__(self, name):
+        return getattr(self._project, name)
+
+    def action(self, name):
+        return None if self._world.chance("old_worker") else self._project.action(name)
+
+    def open_connection(self, *names):
+        return replace(self._project.open_connection(*names), limits=self._world.connection_limits)
 
 
 class _Naps:
