@@ -207,6 +207,7 @@ def test_the_line_drains_after_the_limit_is_removed(desk):
     assert desk.left_over() == []
 
 
+@pytest.mark.slow
 def test_the_limit_holds_across_real_workers_and_show_names_it(tmp_path, redis_server):
     with Deployment(tmp_path, redis_server.url, config=connection("concurrency = 2")) as fleet:
         fleet.start_worker(concurrency=2)

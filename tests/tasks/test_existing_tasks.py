@@ -11,10 +11,12 @@ from celery import Celery
 from tests.support.deployment import Deployment
 from tests.support.fleet import Process
 from tests.support.waiting import wait_until
+from workfile_celery.client.session import Session
+from workfile_celery.project import load_project
 
 
 class Shop(Deployment):
-    def __init__(self, root, url):
+    def __init__(self, root, url, pool=None):
         super().__init__(root, url, lease_ms=2000)
         self.prefix = f"legacy-{self.namespace}:"
         self.env |= {"LEGACY_URL": url, "LEGACY_PREFIX": self.prefix}
@@ -26,7 +28,7 @@ class Shop(Deployment):
         command = [sys.executable, "-m", "celery", "-A", "legacy", "worker", "-c", "3", "--without-mingle"]
         self.processes.append(Process(command, root, self.env, root / "legacy.log"))
         # One slot: a task that held it while waiting would stop everything.
-        self.start_worker(concurrency=1)
+        self.start_worker(concurrency=1, pool=pool)
         self.start_beat()
         options = {"global_keyprefix": self.prefix}
         self.app = Celery(broker=url, backend=url, set_as_current=False)
@@ -60,9 +62,6 @@ class Shop(Deployment):
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory, redis_server):
-    from workfile_celery.client.session import Session
-    from workfile_celery.project import load_project
-
     with (
         pytest.MonkeyPatch.context() as patch,
         Shop(tmp_path_factory.mktemp("shop"), redis_server.url) as shop,
@@ -189,3 +188,16 @@ def test_a_result_that_may_have_expired_unseen_is_ambiguous(shop):
     run = shop.step("old.forgetful: {}")
     view = wait_until(lambda: shop.ages(run, seen_ms=1000) or ((view := run.view()).held and view))
     assert "may have expired" in view.held[0].message
+
+
+@pytest.mark.slow
+def test_a_worker_of_threads_sends_tasks_and_keeps_secrets_out_of_logs(tmp_path, redis_server):
+    with Shop(tmp_path, redis_server.url, "threads") as shop:
+        text = """
+            inputs: {pin: {type: string, required: true, sensitive: true}}
+            steps: [{it: {old.add: {x: "{{ inputs.pin }}", y: "!"}}}, {more: {old.add: {x: 1}}}]
+            outputs: {it: "{{ it }}", more: "{{ more }}"}"""
+        run = shop.json("run", shop.write(text), "-i", "pin=open-sesame")
+        assert run["outputs"] == {"it": {"$withheld": True}, "more": 11}
+        assert not any("open-sesame" in process.log() for process in shop.processes)
+        assert "open-sesame" not in shop.cli("history", run["id"]).stdout
