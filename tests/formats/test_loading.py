@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.compat import StringIO
 
 from tests.formats.checks import (
@@ -227,5 +227,9 @@ def test_what_a_yaml_writer_writes_is_read_back(data, flow_style):
     writer, text = YAML(typ="safe", pure=True), StringIO()
     writer.default_flow_style = flow_style
     writer.dump({"data": data}, text)
-    stock = YAML(typ="safe", pure=True).load(text.getvalue())
+    try:
+        stock = YAML(typ="safe", pure=True).load(text.getvalue())
+    except YAMLError:
+        # In flow style ruamel writes a few scalars that it cannot read back itself.
+        reject()
     assert identity(load(text.getvalue())) == identity(stock)
