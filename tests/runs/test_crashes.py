@@ -134,18 +134,31 @@ def test_a_doubled_message_has_one_effect_and_a_lost_one_is_sent_again(own):
     assert (lost.ledger(), doubled.ledger()) == (["lost"], ["doubled"])
 
 
-def test_a_worker_finishes_its_attempt_on_sigterm_however_long_it_takes(own):
+@pytest.mark.parametrize("group", [False, True], ids=["main process", "every process"])
+def test_a_worker_finishes_its_attempt_on_sigterm_however_long_it_takes(own, group):
     worker = own.start_worker()
     own.start_beat()
     run = own.launch("steps: [{a: {bank.pay: {what: a, gate: g}}}]")
     run.reaches("a")
-    worker.signal(signal.SIGTERM)
+    worker.signal(signal.SIGTERM, group=group)
     wait_until(lambda: "Warm shutdown" in worker.log())
     own.start_worker()
     own.launch("steps: [{w: {wf.wait: {for: 2500ms}}}]").outputs()
     run.open_gate("g")
     assert (worker.wait(), run.outputs()) == (0, {})
     assert "attempt_unknown" not in [line["type"] for line in run.history()]
+
+
+@pytest.mark.parametrize("sig", [signal.SIGHUP, signal.SIGQUIT])
+def test_a_write_that_a_signal_cuts_short_is_held_and_not_failed(own, sig):
+    worker = own.start_worker()
+    own.start_beat()
+    run = own.launch("steps: [{a: {bank.pay: {what: a, gate: g}}}]")
+    run.reaches("a")
+    worker.signal(sig, group=True)
+    own.start_worker()
+    assert [(hold.path, hold.reason) for hold in run.until("held").held] == [("a", "unknown")]
+    assert run.ledger() == ["a"]
 
 
 def test_only_the_workers_that_know_an_action_run_it(own):

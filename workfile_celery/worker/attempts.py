@@ -35,7 +35,7 @@ def perform(process: WorkerProcess, ref: AttemptRef) -> None:
         decider.decline(runtime, ref.run, refusal, ref.key)
         return
     claim = Claim(ref, limits=connection.limits)
-    with process.leases.keeping(claim):
+    with interrupts.sigterm_deferred(), process.leases.keeping(claim):
         work = claims.take(runtime, claim, process.name)
         if work and (action.manifest.safe_to_repeat or claims.replicate(runtime, claim, process.replicas)):
             if isinstance(action.function, ExistingTask):
@@ -87,6 +87,8 @@ def _call(
         except interrupts.Interrupted:
             return outcomes.interrupted(lost=claim.stale)
         except (Exception, SystemExit) as error:
+            if interrupts.is_shutdown(error):
+                return outcomes.interrupted(lost=True)
             return outcomes.raised(error)
         return outcomes.returned(result)
 

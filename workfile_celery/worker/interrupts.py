@@ -10,7 +10,10 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Final
+
+from celery.exceptions import WorkerShutdown, WorkerTerminate
 
 # How long an interrupted action has to clean up before its process is ended.
 _GRACE_S: Final = 5.0
@@ -62,6 +65,37 @@ def interruptible(timeout_s: float | None, abandonable: object) -> Iterator[None
         if timed:
             signal.setitimer(signal.ITIMER_REAL, 0)
             faulthandler.cancel_dump_traceback_later()
+
+
+@contextmanager
+def sigterm_deferred() -> Iterator[None]:
+    """Many supervisors signal every process of a worker, and a pool child would exit in mid-attempt."""
+    if _Process.stderr is None:
+        yield
+        return
+    received = False
+
+    def defer(_number: int, _frame: FrameType | None) -> None:
+        nonlocal received
+        received = True
+        signal.signal(signal.SIGTERM, usual)
+
+    usual = signal.getsignal(signal.SIGTERM)
+    signal.signal(signal.SIGTERM, defer)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
+
+
+def is_shutdown(error: BaseException) -> bool:
+    """Whether a signal raised this, and not the action. A pool child exits with `signal - 256`."""
+    code = error.code if isinstance(error, SystemExit) else None
+    return isinstance(error, WorkerShutdown | WorkerTerminate) or (
+        isinstance(code, int) and 0 < code + 256 < signal.NSIG
+    )
 
 
 def abandon(abandonable: object) -> None:
