@@ -99,7 +99,7 @@ def replicated():
 @pytest.mark.slow
 def test_an_unsafe_write_waits_for_a_replica_when_asked_and_a_safe_one_does_not(tmp_path):
     with replicated() as (primary, replica), Deployment(tmp_path, primary.url, lease_ms=1000) as own:
-        own.start_worker(env={"WORKFILE_REPLICAS": "1"})
+        worker = own.start_worker(concurrency=1, env={"WORKFILE_REPLICAS": "1"})
         own.start_beat()
         replica.freeze()
         run = own.launch(
@@ -107,7 +107,9 @@ def test_an_unsafe_write_waits_for_a_replica_when_asked_and_a_safe_one_does_not(
         )
         wait_until(lambda: "attempt_withdrawn" in [line["type"] for line in run.history()])
         assert run.ledger() == ["safe"]
-        assert "WORKFILE_REPLICAS" in wait_until(lambda: run.view().note)
+        wait_until(lambda: worker.log().count("WORKFILE_REPLICAS") >= 3)
+        assert "WORKFILE_REPLICAS" in run.view().note
+        assert [line["type"] for line in run.history()].count("attempt_withdrawn") == 1
         replica.thaw()
         assert (run.outputs(), run.ledger()) == ({}, ["safe", "unsafe"])
 

@@ -111,9 +111,16 @@ def replicate(runtime: Runtime, claim: Claim, replicas: int) -> bool:
     """Wait until a failover could not forget the claim. If that takes too long, the attempt is given back."""
     if not replicas:
         return True
+    if not replicas_answer(runtime, claim, replicas):
+        return False
+    # The answer may be from a new primary that never had the claim.
+    renew(runtime, [claim])
+    return True
+
+
+def replicas_answer(runtime: Runtime, claim: Claim, replicas: int) -> bool:
+    """If too few do, the attempt is left for later, whether or not it has been claimed."""
     if runtime.store.replicas_with_all_so_far(replicas, min(runtime.lease_ms, _REPLICA_WAIT_MS)) >= replicas:
-        # The answer may be from a new primary that never had the claim.
-        renew(runtime, [claim])
         return True
     refusal = WorkfileError("redis.replicas", f"Fewer than {replicas} replicas answer (WORKFILE_REPLICAS).")
     decider.decline(runtime, claim.ref.run, refusal, claim.ref.key, nonce=claim.nonce)

@@ -36,12 +36,27 @@ def perform(process: WorkerProcess, ref: AttemptRef) -> None:
         return
     claim = Claim(ref, limits=connection.limits)
     with interrupts.sigterm_deferred(), process.leases.keeping(claim):
-        work = claims.take(runtime, claim, process.name)
-        if work and (action.manifest.safe_to_repeat or claims.replicate(runtime, claim, process.replicas)):
-            if isinstance(action.function, ExistingTask):
-                tasks.send(process, claim, work, action, action.function)
-            else:
-                claims.finish(runtime, claim, _call(process, claim, work, action, connection))
+        if action.manifest.safe_to_repeat:
+            work = claims.take(runtime, claim, process.name)
+        else:
+            work = _take_replicated(process, claim)
+        if work and isinstance(action.function, ExistingTask):
+            tasks.send(process, claim, work, action, action.function)
+        elif work:
+            claims.finish(runtime, claim, _call(process, claim, work, action, connection))
+
+
+def _take_replicated(process: WorkerProcess, claim: Claim) -> Work | None:
+    runtime = process.runtime
+    # While replicas are away, claiming and giving back would grow the journal and erase the run's note.
+    if process.misses_replicas and not claims.replicas_answer(runtime, claim, process.replicas):
+        return None
+    work = claims.take(runtime, claim, process.name)
+    if work is None:
+        return None
+    replicated = claims.replicate(runtime, claim, process.replicas)
+    process.misses_replicas = not replicated
+    return work if replicated else None
 
 
 def _action(process: WorkerProcess, ref: AttemptRef) -> BoundAction:

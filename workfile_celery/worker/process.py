@@ -18,5 +18,6 @@ class WorkerProcess:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.project = project
         self.replicas = settings.replicas
+        self.misses_replicas = False
         self.runtime = Runtime(store, settings.lease_ms, project.retention)
         self.leases = LeaseKeeper(self.runtime)
