@@ -32,6 +32,9 @@ def nothing_leaks(world, journals):
         world.wire.execute(words)
     keys = sorted(key.decode() for key in store.command("KEYS", "*"))
     keys = [key for key in keys if not _BOUNDED.fullmatch(key.removeprefix(store.keys.prefix))]
+    if not world.family.takes_orders:
+        # A schedule is left paused, and an occurrence that the pause caught is kept until it is used.
+        keys = [key for key in keys if not key.endswith(":intake")]
     # Redis expires keys by its own clock, so having a time to live stands for having gone.
     if left := [key for key in keys if store.command("PTTL", key) == -1]:
         raise Violation("no leak", f"Retention has passed, and these keys are left: {left}")

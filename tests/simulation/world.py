@@ -231,7 +231,9 @@ class World:
         runs = [f"{run} ({status})" for status in statuses for run in self.runs(status)]
         with self.observing() as store:
             waiting = [store.keys(name, workflow_id("orders")) for name in ("intake", "load")]
-            return runs or [key for key in waiting if store.command("EXISTS", key)]
+            return runs or [
+                key for key in waiting if self.family.takes_orders and store.command("EXISTS", key)
+            ]
 
 
 class _Project:
