@@ -70,6 +70,38 @@ def test_bad_lines_are_rejected_by_number_and_the_others_are_delivered(desk):
     assert desk.cli("queues", "flow").stdout.splitlines()[1].split() == ["queue", "1", holder, waiter]
 
 
+@pytest.mark.parametrize(
+    ("data", "reasons"),
+    [
+        (b'\xef\xbb\xbf{"n": 1}\r\n' * 2 + b"\xef\xbb\xbf", [None, None]),
+        (b'{"n": 1}\r{"n": 2, "customer": "\xe9"}\r{"n": 3}', [None, "Line 2 is not UTF-8.", None]),
+        (
+            b'{"n": 1, "n": 2}\n{"n": NaN}\n{"n": 1, "customer": "\\ud83d"}\n' + b"[" * 5000,
+            [
+                "Line 1 cannot be read: duplicate key.",
+                "Line 2: The data has a number that is NaN or infinite, which JSON cannot hold.",
+                "Line 3 has half of a surrogate pair, which is not a character.",
+                "Line 4 is nested too deeply.",
+            ],
+        ),
+    ],
+    ids=["joined files", "old line ends", "causes"],
+)
+def test_only_a_faulty_line_is_rejected_and_for_its_own_cause(desk, data, reasons):
+    desk.on()
+    (desk.root / "events.jsonl").write_bytes(data)
+    done = desk.cli("trigger", "flow", "--jsonl", "events.jsonl", "--json")
+    assert [(line["line"], line.get("reason")) for line in lines_of(done)] == list(enumerate(reasons, 1))
+
+
+@pytest.mark.parametrize(("encoding", "cause"), [("utf-16", "cut short"), ("utf-32", "UTF-32")])
+def test_a_file_whose_lines_cannot_be_told_apart_is_refused_whole(desk, encoding, cause):
+    desk.on()
+    (desk.root / "events.jsonl").write_bytes('{"n": 1}\n{"n": 2}'.encode(encoding)[:-1])
+    error = desk.json("trigger", "flow", "--jsonl", "events.jsonl")["error"]
+    assert (error["code"], cause in error["message"], desk.receipts()) == ("document.syntax", True, [])
+
+
 def test_wait_follows_events_through_their_batch_and_exits_as_the_run_ended(staffed):
     staffed.on(
         "batch: {max_wait: 200ms}", "steps: [{no: {wf.fail: too.many, when: len(ticket) > 1}}]", "waited"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Final, TypeAlias
 
 import typer
 
-from workfile_celery.cli.arguments import DATA_HELP, JsonFlag, open_session, read_data, read_file
+from workfile_celery.cli.arguments import DATA_HELP, JsonFlag, open_session, origin_of, read_data, read_file
 from workfile_celery.cli.deploying import WorkflowName
 from workfile_celery.cli.output import FAILED, HELD, REFUSED, print_json, print_json_line, safe, say
 from workfile_celery.errors import WorkfileError
@@ -117,28 +117,46 @@ def _time_ms(text: str, option: str) -> int:
 
 def _lines(name: str) -> list[tuple[int, str]]:
     """The lines that are not blank. Bytes that are not UTF-8 spoil only their own line."""
-    from workfile_celery.formats.text import UndecodableText, decode_text
+    from workfile_celery.formats.text import UndecodableText, decode_text, normalise_text
 
     data = read_file(name, _LARGEST_FILE_BYTES)
     try:
         text = decode_text(data)
-    except UndecodableText:
-        text = data.decode("utf-8-sig", errors="surrogateescape")
-    return [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
+    except UndecodableText as problem:
+        # UTF-16 or UTF-32, no line of which would read as UTF-8.
+        if b"\0" in data[:4]:
+            raise WorkfileError(problem.code, f"{origin_of(name)}: {problem.message}") from None
+        text = normalise_text(data.decode(errors="surrogateescape"))
+    # Files that were joined have a byte order mark where each began.
+    lines = (line.removeprefix("\ufeff") for line in text.split("\n"))
+    return [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
 
 
 def _event(number: int, line: str, id: str | None) -> "Incoming":
+    from json import JSONDecodeError
+
     from workfile_celery.formats.yaml import strict_json
     from workfile_celery.plan.values import Fault
     from workfile_triggers.admission import Incoming
 
     try:
         line.encode()
-        return Incoming(strict_json(line), None if id is None else f"{id}:{number}")
     except UnicodeError:
         return Incoming(None, problem=f"Line {number} is not UTF-8.")
-    except (ValueError, RecursionError, Fault):
-        return Incoming(None, problem=f"Line {number} is not JSON.")
+    try:
+        return Incoming(strict_json(line), None if id is None else f"{id}:{number}")
+    except JSONDecodeError:
+        problem = f"Line {number} is not JSON."
+    except UnicodeError:
+        problem = f"Line {number} has half of a surrogate pair, which is not a character."
+    except ValueError as error:
+        # After the semicolon, Python gives advice to programmers.
+        problem = f"Line {number} cannot be read: {str(error).partition(';')[0]}."
+    except RecursionError:
+        problem = f"Line {number} is nested too deeply."
+    except Fault as fault:
+        problem = f"Line {number}: {fault.message}"
+    return Incoming(None, problem=problem)
 
 
 def _deliver(
