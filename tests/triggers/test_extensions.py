@@ -3,6 +3,7 @@
 import pytest
 
 from tests.triggers.support import HOLD
+from workfile_celery.client import retries
 from workfile_celery.errors import WorkfileError
 
 
@@ -123,6 +124,17 @@ class TestWorkflowChanged:
         bench.launch(self.FAIL)
         bench.settle()
         assert (bench.statuses("alert"), bench.statuses("child")) == (["failed"], ["failed"])
+
+    def test_a_retry_fires_it_only_if_the_original_did(self, bench):
+        bench.deploy(f"on: {{workflow.changed: {{status: [failed]}}}}\n{self.FAIL}", "alert")
+        run = bench.launch(self.FAIL)
+        bench.settle()
+        retries.retry(bench.session, bench.summaries("alert")[0].id, retries.RetryRequest())
+        bench.settle()
+        assert (bench.statuses("alert"), len(bench.receipts("alert"))) == (["failed", "failed"], 1)
+        again = retries.retry(bench.session, run.id, retries.RetryRequest())
+        bench.settle()
+        assert [change["run"] for change in bench.payloads("alert")] == [run.id, run.id, again.run]
 
     def test_it_follows_a_queued_run_through_its_statuses(self, bench):
         on = "{workflow.changed: {status: [queued, running, succeeded], workflows: [flow]}}"
