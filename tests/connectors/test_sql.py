@@ -175,6 +175,25 @@ def test_literals_are_checked_offline():
     assert objections(sql, "query", sql="select :given_by_an_expression") == {}
 
 
+@pytest.mark.parametrize("verb", ["commit", "END", "rollback", "abort", "/* done */ commit"])
+def test_no_statement_among_several_ends_the_transaction(db, verb):
+    text = f"insert into orders (id) values (1); {verb}; insert into orders (id) values (1)"
+    assert (failure(db.execute, sql=text).code, notes(db)) == ("sql.request", {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "create trigger t after insert on orders begin select case when 1 then 2 end; select 2; end",
+        "create function f() returns int begin atomic select 1; end; select f()",
+        "do $$ begin perform 1; end $$; select '; commit'",
+    ],
+)
+def test_the_end_of_a_body_is_not_that_of_the_transaction(text):
+    assert objections(sql, "execute", sql=text) == {}
+    assert "transaction" in objections(sql, "execute", sql=f"{text}; commit")["sql"]
+
+
 def test_a_locked_sqlite_file_is_retryable(lite, tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as other:
         other.execute("begin immediate")

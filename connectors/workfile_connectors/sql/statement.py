@@ -1,6 +1,7 @@
 """Finding the placeholders in SQL text. SQLAlchemy alone would also find them in strings and comments."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _LOOKS_BOUND = re.compile(r"(?<![:\w]):(?=\w+(?![:\w]))")
+_TRANSACTION_VERBS = ("begin", "start", "commit", "end", "rollback", "abort")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Statement:
     lists: frozenset[str]
     arrays: frozenset[str]
     is_several: bool
+    steers_transaction: bool
 
 
 @functools.lru_cache(maxsize=256)
@@ -56,8 +59,29 @@ def parse(sql: str) -> Statement:
             words.append(part.lower())
     verb = next((word for word in words if word != "("), "")
     return Statement(
-        "".join(parts), verb, frozenset(names), frozenset(lists), frozenset(arrays), ";" in words
+        "".join(parts),
+        verb,
+        frozenset(names),
+        frozenset(lists),
+        frozenset(arrays),
+        ";" in words,
+        _steers_transaction(words),
     )
+
+
+def _steers_transaction(words: list[str]) -> bool:
+    """In any statement: after a COMMIT among several, a failure would no longer mean that nothing changed."""
+    verb, in_body = "", False
+    for before, word in itertools.pairwise([";", *words]):
+        if in_body:
+            in_body = not (word == "end" and before in (";", "begin", "atomic"))
+        elif before == ";":
+            verb = word
+            if verb in _TRANSACTION_VERBS:
+                return True
+        elif verb == "create" and word == "begin":
+            in_body = True  # That of a trigger or a function, which has statements of its own.
+    return False
 
 
 def objections(arguments: Mapping[str, Any], *, reads: bool = False) -> Iterator[tuple[str, str]]:
@@ -69,7 +93,7 @@ def objections(arguments: Mapping[str, Any], *, reads: bool = False) -> Iterator
         yield "sql", "The SQL text is empty."
     elif reads and statement.is_several:
         yield "sql", "A query is one statement, but this text has several."
-    elif statement.verb in ("begin", "start", "commit", "end", "rollback"):
+    elif statement.steers_transaction:
         yield "sql", "Each step is a transaction of its own, which its SQL text cannot begin or end."
     if (params := arguments.get("params")) is not None:
         for name in sorted(statement.names - params.keys()):
