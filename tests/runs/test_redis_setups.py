@@ -114,6 +114,18 @@ def test_an_unsafe_write_waits_for_a_replica_when_asked_and_a_safe_one_does_not(
         assert (run.outputs(), run.ledger()) == ({}, ["safe", "unsafe"])
 
 
+def test_an_accepted_write_reaches_its_replica_and_is_made_when_redis_is_full(tmp_path):
+    with replicated() as (primary, _), Deployment(tmp_path, primary.url, lease_ms=1000) as own:
+        own.start_worker(env={"WORKFILE_REPLICAS": "1"})
+        own.start_beat()
+        run = own.launch("steps: [{l: {bank.look: {what: l, gate: g}}}, {a: {bank.pay: {what: a}}}]")
+        run.reaches("l")
+        primary.client().config_set("maxmemory", 1)
+        run.open_gate("g")
+        wait_until(lambda: run.view().status in ("held", "succeeded"))
+        assert (run.view().status, run.ledger()) == ("succeeded", ["l", "a"])
+
+
 @pytest.mark.slow
 def test_a_sentinel_failover_repeats_no_unsafe_write_and_loses_no_replicated_run(tmp_path):
     with replicated() as (primary, _), contextlib.ExitStack() as stack:

@@ -19,6 +19,8 @@ T = TypeVar("T")
 FOREVER: Final = math.inf
 _log: Final = logging.getLogger("workfile.store")
 _PASSING_REPLIES: Final = ("BUSY", "MISCONF", "MASTERDOWN", "NOREPLICAS")
+# A full Redis would refuse a plain SET.
+_PROBE: Final = "#!lua flags=allow-oom\nreturn redis.call('SET', KEYS[1], 1, 'PX', 60000)"
 
 
 class StoreUnavailable(WorkfileError):
@@ -71,7 +73,7 @@ class Store:
         def ask() -> int:
             # WAIT covers only what its own connection wrote, and with that all that came before.
             pipeline = self.redis.pipeline(transaction=False)
-            pipeline.set(self.keys("replication_probe"), 1, px=60_000)
+            pipeline.eval(_PROBE, 1, self.keys("replication_probe"))
             pipeline.execute_command("WAIT", wanted, timeout_ms)
             return int(pipeline.execute()[-1])
 
