@@ -4,7 +4,9 @@ import os
 import signal
 import time
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 from celery import Celery, shared_task
 
@@ -32,6 +34,12 @@ def private(word):
 @shared_task
 def year_of(moment: datetime) -> int:
     return moment.year
+
+
+@app.task
+def invoice():
+    at = datetime.fromisoformat("2026-01-02T03:04:05")
+    return {"total": Decimal("1.10"), "id": UUID(int=1), "when": [at, at.date(), at.time()]}
 
 
 @app.task

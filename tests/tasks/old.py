@@ -10,7 +10,7 @@ from celery import Celery, signals
 from workfile_celery.sdk import Connector
 
 old = Connector("old", version="1.0.0")
-for task in (legacy.add, legacy.year_of, legacy.gather, legacy.flaky):
+for task in (legacy.add, legacy.year_of, legacy.gather, legacy.flaky, legacy.invoice):
     old.task(task, effect="read")
 for task in (legacy.notify, legacy.pay, legacy.mishap, legacy.stranded):
     old.task(task)

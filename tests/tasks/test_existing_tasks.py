@@ -95,6 +95,14 @@ def test_a_task_runs_on_its_own_worker_and_gives_its_result(shop, body, result):
     assert shop.watches(run) == []
 
 
+def test_what_only_celerys_json_carries_comes_back_as_text(shop):
+    assert shop.step("old.invoice: {}").outputs(60)["it"] == {
+        "total": "1.10",
+        "id": "00000000-0000-0000-0000-000000000001",
+        "when": ["2026-01-02T03:04:05", "2026-01-02", "03:04:05"],
+    }
+
+
 @pytest.mark.parametrize(
     ("body", "code", "words"),
     [

@@ -4,11 +4,14 @@ import functools
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any, NoReturn
+from uuid import UUID
 
 from msgspec import UNSET
 
+from workfile_celery.plan.values import MAX_DEPTH
 from workfile_celery.sdk.errors import ActionError, DeclarationError
 from workfile_celery.sdk.members import Member, signature_of
 from workfile_celery.sdk.plain import to_plain
@@ -99,6 +102,24 @@ def _member(member: Member, parameter: inspect.Parameter) -> Member:
     return replace(
         member, annotation=annotation, required=parameter.default is parameter.empty, default=UNSET
     )
+
+
+def with_text_scalars(result: Any, depth: int = 0) -> Any:
+    """Celery's JSON carries these and a workflow has no type for them, but the task is not ours to change."""
+    if depth > MAX_DEPTH:
+        return result
+    match result:
+        case Mapping():
+            return {key: with_text_scalars(member, depth + 1) for key, member in result.items()}
+        case list() | tuple():
+            return [with_text_scalars(item, depth + 1) for item in result]
+        case Decimal() | UUID():
+            return str(result)
+        case datetime() if result.utcoffset() is not None:
+            return result
+        case date() | time():
+            return result.isoformat()
+    return result
 
 
 def _for_json(value: Any) -> Any:

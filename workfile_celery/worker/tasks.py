@@ -17,7 +17,7 @@ from workfile_celery.runtime.claims import Claim, Work
 from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk import ActionError
 from workfile_celery.sdk.actions import BoundAction, plain_result
-from workfile_celery.sdk.tasks import ExistingTask
+from workfile_celery.sdk.tasks import ExistingTask, with_text_scalars
 from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.store import StoreUnavailable
 from workfile_celery.store.watches import Watch, task_id_of
@@ -159,7 +159,7 @@ def _settle(
             raise ActionError("task.revoked", f"The Celery task {existing.name} was revoked, or expired.")
         if answer.state == states.FAILURE:
             raise task_apps.failure(existing, manifest, answer.result)
-        result = plain_result(ref.action, answer.result)
+        result = plain_result(ref.action, with_text_scalars(answer.result))
     except Exception as error:
         outcome = outcomes.raised(error)
     else:
