@@ -20,7 +20,9 @@ needs a connection before a workflow can use it. To add your own, see
 [Writing connectors](writing-connectors.md).
 
 An error code means that the action failed, and a workflow can `catch` it. An **ambiguous** attempt may have
-had its effect: it is reissued if the action reads or is idempotent, and otherwise the run is held by default.
+had its effect. If the action reads or is idempotent, it is reissued while the step's `retry` has
+attempts left. Otherwise a write holds the run by default. See
+[the failure order](language.md#the-failure-order).
 """
 
 
