@@ -8,6 +8,7 @@ from workfile_celery.engine.replay import replay
 from workfile_celery.plan.limits import Limits
 from workfile_celery.project import load_project
 from workfile_celery.project.config import Retention
+from workfile_celery.project.connection_limits import ConnectionLimits
 from workfile_celery.runtime import claims, decider, starting, views
 from workfile_celery.runtime.clock import Clock
 from workfile_celery.runtime.history import History
@@ -191,3 +192,17 @@ def test_a_cancellation_that_arrives_twice_does_not_abandon_a_write_that_was_hel
     bench.wait(LEASE_MS)
     bench.tick()
     assert bench.summary().status == "held"
+
+
+def test_a_stray_copy_of_a_claim_that_was_told_to_wait_takes_nothing(bench):
+    pay = "[pay: {shop.write: {what: rent}}]"
+    bench.start(f"steps: [both: {{wf.parallel: {{a: {pay}, b: {pay}}}}}]")
+    first, second, third = (bench.claim(f"both.{branch}.pay") for branch in "abb")
+    first.limits = second.limits = third.limits = ConnectionLimits("shop", concurrency=1)
+    copies = []
+    bench.after_each("claim", copies.append)
+    assert claims.take(bench.runtime, first, "worker")
+    assert claims.take(bench.runtime, second, "worker") is None
+    claims.finish(bench.runtime, first, inputs.AttemptSucceeded("both.a.pay", 1, {"id": "1"}))
+    copies[1]()
+    assert claims.take(bench.runtime, third, "worker")

@@ -50,6 +50,8 @@ LAYOUT: Final = {
     "limit_called": "connection:{}:called",
     "limit_running": "connection:{}:running",
     "limit_window": "connection:{}:window",
+    # The nonce of a claim that was told to wait. It expires.
+    "turned_away": "turned-away:{}",
     # Written only so that WAIT has something to wait for.
     "replication_probe": "replication-probe",
     # A broadcast event by number; the last number given; a seen event id.

@@ -4,13 +4,20 @@
 -- Returns {'claimed', tail}, {'waiting'} (in its connection's line), {'gone'}, {'stale'} or {'newer_format', format}.
 --#include attempts
 
+local TURNED_AWAY_MS = 600000
+
 local format = tonumber(redis.call('HGET', keys.run(p.run), 'format')) or 0
 if format > FORMAT then return { 'newer_format', format } end
 
 local open, field = open_attempt(p.run, p.attempt)
 local ticket = p.run .. '|' .. p.attempt
 if open then
-  if p.limit and not enter_connection(p.run, p.attempt, open, p.limit) then return { 'waiting' } end
+  -- A worker that is told to wait goes away, so no stray copy of its claim may win the attempt later.
+  if p.limit and (redis.call('EXISTS', keys.turned_away(p.nonce)) == 1
+    or not enter_connection(p.run, p.attempt, open, p.limit)) then
+    redis.call('SET', keys.turned_away(p.nonce), 1, 'PX', TURNED_AWAY_MS)
+    return { 'waiting' }
+  end
   redis.call('HSET', keys.work(p.run), p.attempt, 'claimed|' .. p.nonce)
   if redis.call('ZREM', keys.sent(open.queue), ticket) == 0 then clear_due('resend', p.run, p.attempt) end
   redis.call('HDEL', keys.run(p.run), 'note')
