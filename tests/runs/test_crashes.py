@@ -277,6 +277,14 @@ def test_when_redis_is_full_new_runs_are_refused_and_accepted_ones_finish(tmp_pa
         assert run.outputs() == {}
 
 
+def test_a_worker_that_connects_to_a_full_redis_finishes_the_accepted_runs(tmp_path):
+    with RedisServer() as redis, Deployment(tmp_path, redis.url) as own:
+        run = own.launch("steps: [{a: {bank.pay: {what: a}}}]")
+        redis.client().config_set("maxmemory", 1)
+        own.start_worker()
+        assert (run.outputs(), run.ledger()) == ({}, ["a"])
+
+
 @pytest.mark.parametrize("request_holding", [b"attempt_claimed", b"attempt_succeeded"])
 def test_a_lost_reply_and_a_doubled_message_give_one_effect_and_no_hold(
     tmp_path, redis_server, request_holding

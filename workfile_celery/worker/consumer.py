@@ -1,12 +1,30 @@
 """Celery's consumer, made to come back as soon as Redis does."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
+from redis.exceptions import OutOfMemoryError
 
 _log = logging.getLogger("workfile.worker")
+
+
+class _DeclaresWhenFull:
+    """A full Redis refuses kombu's declarations, and a worker that cannot connect cannot finish its runs.
+
+    Scripts push straight onto the queues' lists, so consuming needs neither the bindings nor the sizes.
+    """
+
+    def _queue_bind(self, *binding: Any) -> None:
+        with suppress(OutOfMemoryError):
+            super()._queue_bind(*binding)  # type: ignore[misc]
+
+    def _size(self, queue: str) -> Any:
+        with suppress(OutOfMemoryError):
+            return super()._size(queue)  # type: ignore[misc]
+        return 0
 
 
 class EagerConsumer(Consumer):  # type: ignore[misc]
@@ -15,6 +33,11 @@ class EagerConsumer(Consumer):  # type: ignore[misc]
     def ensure_connected(self, conn: Any) -> Any:
         reported = False
 
+        def create_transport() -> Any:
+            transport = type(conn).create_transport(conn)
+            transport.Channel = type("Channel", (_DeclaresWhenFull, transport.Channel), {})
+            return transport
+
         def report(error: Exception, _pause_s: float) -> None:
             nonlocal reported
             if not reported:
@@ -22,6 +45,8 @@ class EagerConsumer(Consumer):  # type: ignore[misc]
             reported = True
             maybe_shutdown()
 
+        # The URL chooses the transport's class, and each move to another sentinel makes a new one.
+        conn.create_transport = create_transport
         conn.ensure_connection(report, interval_start=0.1, interval_step=0.1, interval_max=0.9)
         self.first_connection_attempt = False
         return conn
