@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -11,6 +12,8 @@ settings.load_profile("repeatable")
 
 
 def pytest_configure():
+    # A shell ignores SIGINT in a background job, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Before collection, so that not even an import can reach the developer's own deployment.
     for name in [name for name in os.environ if name.startswith("WORKFILE_")]:
         del os.environ[name]

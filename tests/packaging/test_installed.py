@@ -58,6 +58,17 @@ def test_ctrl_c_stops_the_embedded_stack_and_a_later_command_finishes_the_run(em
     assert embedded.json("show", run)["status"] == "succeeded"
 
 
+def test_dev_keeps_the_stack_up_so_that_a_deployed_schedule_fires(embedded):
+    (embedded.root / "often.yaml").write_text("on: {schedule.every: {interval: 1s}}\nsteps: []")
+    assert embedded.json("deploy", "often.yaml")["error"]["code"] == "deployment.target"
+    dev = embedded.start("dev")
+    wait_until(lambda: "are up" in dev.log())
+    assert embedded.cli("deploy", "often.yaml").returncode == 0
+    wait_until(lambda: embedded.json("runs", "--status", "succeeded"))
+    dev.signal(signal.SIGINT)
+    assert dev.wait() == 0
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_a_built_wheel_in_a_new_environment_runs_a_workflow_in_an_empty_folder(tmp_path):

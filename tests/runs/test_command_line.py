@@ -75,9 +75,7 @@ def test_an_invalid_file_is_exit_1_to_validate_and_exit_2_to_run_with_its_line(s
     path = shared.write("steps:\n  - a: {bank.pay: {what: x}}\n  - b: '{{ a.idd }}'\n")
     checked = shared.cli("validate", path.name)
     assert (checked.returncode, f"{path.name}:3:14" in checked.stdout) == (1, True)
-    assert shared.cli("validate", path.name, "--format", "github").stdout.startswith(
-        f"::error file={path.name}"
-    )
+    assert f"file={path.name},line=3" in shared.cli("validate", path.name, "--format", "github").stdout
     assert refusal(shared.cli("run", path.name, "--json"))["message"].startswith(f"{path.name}:3:14: ")
 
 

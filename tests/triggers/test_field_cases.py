@@ -201,6 +201,22 @@ def test_each_polled_item_runs_once_through_an_error_a_redeploy_and_a_crash(desk
     assert (desk.numbers(), source().problem) == ([1, 2, 3, 4], None)
 
 
+def test_undoing_a_deployment_that_broke_a_poll_misses_no_item_and_repeats_none(desk):
+    box = desk.root / "box"
+    box.mkdir()
+    on = "on: {desk.inbox: {folder: %s, interval: 50ms, take_existing: true}}\nsteps: []"
+    (box / "items").write_text('{"n": 1}\n')
+    desk.deploy(on % "box")
+    desk.start_worker()
+    desk.start_beat()
+    desk.until_ended(1)
+    desk.deploy(on % "mistyped")
+    (box / "items").write_text('{"n": 1}\n{"n": 2}\n')
+    assert desk.cli("rollback", "flow").returncode == 0
+    desk.until_ended(2)
+    assert desk.numbers() == [1, 2]
+
+
 def test_a_poll_that_outlasts_its_lease_and_a_redeploy_is_still_the_only_one(desk):
     box = desk.root / "box"
     box.mkdir()

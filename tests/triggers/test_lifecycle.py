@@ -98,12 +98,22 @@ def test_a_kept_event_whose_entry_has_gone_is_recorded_as_rejected(bench):
     bench.on()
     bench.set_state("paused")
     bench.ticket(1)
-    assert bench.on("as: other").state == "paused"
+    assert bench.deploy(f"on: {{event.received: {{name: other}}}}\n{HOLD}").state == "paused"
     bench.set_state("active")
     bench.settle()
     assert [(r.disposition, r.reason) for r in bench.receipts()] == [
         ("rejected", "Version 2 has no entry ticket.")
     ]
+
+
+def test_a_kept_event_follows_an_entry_that_is_renamed(bench):
+    bench.on()
+    bench.set_state("paused")
+    bench.ticket(1)
+    bench.deploy(f"on: [{{desk.ticket: null, as: renamed}}, {{event.received: {{name: x}}, as: x}}]\n{HOLD}")
+    bench.set_state("active")
+    bench.settle()
+    assert [receipt.disposition for receipt in bench.receipts()] == ["started"]
 
 
 def test_rolling_back_restores_a_versions_triggers_and_inputs(bench):

@@ -169,12 +169,33 @@ class Admission:
         deployment, steps = kept.deployment, list[Step]()
         version = deployment.active
         policies = {name: self._policy(deployment, version, name) for name in version.record.entries}
+        for former in {event.entry for event in kept.events} - policies.keys():
+            if (renamed := self._renamed(deployment, former)) is not None:
+                policies[former] = policies[renamed]
         for event in kept.events:
             if event.entry in policies:
                 steps.append(policies[event.entry].on_receipt(event.payload))
             else:
                 steps.append(rejection(event.entry, f"Version {version.number} has no entry {event.entry}."))
         return steps
+
+    def _renamed(self, deployment: Deployment, former: str) -> str | None:
+        """The active version's one entry with the trigger and configuration that `former` last had."""
+        for number in reversed(deployments.version_numbers(self._store, deployment.id)):
+            earlier = deployments.find(self._store, deployment.id, version=number)
+            if earlier and earlier.version and former in earlier.version.record.entries:
+                source = self._sources(earlier.version)[former]
+                heirs = [name for name, own in self._sources(deployment.active).items() if own == source]
+                return heirs[0] if len(heirs) == 1 else None
+        return None
+
+    def _sources(self, version: Version) -> dict[str, str]:
+        record = version.record
+        return {
+            entry.name: record.entries[entry.name].source
+            or digest_of([entry.trigger.name, entry.connection, record.entries[entry.name].config])
+            for entry in self._programs.plan(record.digest).workflow.triggers
+        }
 
     def _group_step(self, group: ClosedGroup) -> Step:
         """The active version takes over a group of its own shape. Any other keeps its first version."""

@@ -43,7 +43,7 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
         admissions.queues,
     ],
     "Repair": [operating.cancel, operating.resolve, repairing.retry, repairing.doctor],
-    "Fleet": [fleet.worker, fleet.beat],
+    "Fleet": [fleet.dev, fleet.worker, fleet.beat],
 }
 
 app = typer.Typer(

@@ -12,6 +12,7 @@ from workfile_celery.errors import WorkfileError
 if TYPE_CHECKING:
     from workfile_celery.client.deployments import WorkflowView
     from workfile_celery.store.deployments import State
+    from workfile_celery.client.session import Session
     from workfile_triggers.lifecycle import Changed
 
 WorkflowName: TypeAlias = Annotated[str, typer.Argument(metavar="NAME", help="A deployed workflow.")]
@@ -44,6 +45,7 @@ def deploy(
         for stranded in stranded_runs(session):
             say(f"warning: {stranded.message}")
         outcomes = deployments.deploy(session, plans)
+        _warn_of_kept_events(session, outcomes)
     if unattended:
         say("Triggers fire only while the embedded stack is up.")
     if json:
@@ -129,7 +131,20 @@ def rollback(
     from workfile_triggers import lifecycle
 
     with open_session() as session:
-        _report(lifecycle.roll_back(session.runtime, session.project, name, to), json)
+        outcome = lifecycle.roll_back(session.runtime, session.project, name, to)
+        _warn_of_kept_events(session, [outcome])
+    _report(outcome, json)
+
+
+def _warn_of_kept_events(session: "Session", outcomes: "list[Changed]") -> None:
+    from workfile_celery.client import deployments
+
+    for outcome in (outcome for outcome in outcomes if outcome.changed and outcome.state == "paused"):
+        if kept := deployments.describe(session, outcome.workflow).kept_events:
+            say(
+                f"warning: {outcome.workflow} has {kept} kept events. On resume, version {outcome.version} "
+                "rejects and discards any whose trigger it lacks or whose payload it does not accept."
+            )
 
 
 def _set_state(name: str, state: "State", json: bool) -> None:

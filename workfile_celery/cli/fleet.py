@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from workfile_celery.cli.arguments import JsonFlag, open_session
+from workfile_celery.cli.output import say
 from workfile_celery.errors import WorkfileError
 
 
@@ -21,6 +22,33 @@ class LogLevel(enum.StrEnum):
     info = "info"
     warning = "warning"
     error = "error"
+
+
+def dev(json: JsonFlag = False) -> None:
+    """Keep the project's embedded stack up, so that triggers fire and other commands start quickly.
+
+    Example: workfile dev
+    """
+    import contextlib
+    import time
+
+    from workfile_celery.client.embedded import attach
+    from workfile_celery.project import load_project
+    from workfile_celery.project.settings import Settings
+
+    if Settings.from_environment().redis_url:
+        raise WorkfileError(
+            "usage", "WORKFILE_REDIS_URL is set, so commands would not use the embedded stack."
+        )
+    project = load_project()
+    project.load_connectors()
+    with attach(project.root, fleet=True, keep_up=True) as stack, contextlib.suppress(KeyboardInterrupt):
+        say(
+            f"Redis, a worker and a beat are up, with their logs in {project.root / '.workfile'}. Ctrl-C stops them."
+        )
+        while not (problem := stack.problem()):
+            time.sleep(1)
+        raise WorkfileError("embedded.failed", problem)
 
 
 def worker(

@@ -101,6 +101,8 @@ LAYOUT: Final = {
     "source": "source:{}",
     "schedules": "schedules",
     "schedule_watch": "schedule-watch",
+    # For a while, a copy of a poll that the active version no longer has.
+    "retired_source": "source:{}:retired",
 }
 
 

@@ -57,6 +57,7 @@ if source then
   redis.call('HDEL', key, 'leased_ms', 'failures', 'problem')
   if redis.call('HGET', key, 'kind') == 'poll' then
     set_due(source.next_ms, 'poll', source.id)
+    if p.steps[1] then redis.call('HSET', keys.deployment(w), 'last_polled', next_number()) end
   else
     -- A pause that came meanwhile has taken it out, and no beat could fire it.
     redis.call('ZADD', keys.schedules, 'XX', source.next_ms, source.id)

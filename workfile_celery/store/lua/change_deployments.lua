@@ -25,13 +25,31 @@ local function wiring_of(w)
   return cjson.decode(redis.call('HGET', keys.deployment(w), 'wiring') or '{"topics":[],"sources":{},"shapes":{}}')
 end
 
-local function rewire(w, text, messages)
+-- A poll that a version removes is set aside, so that undoing a bad deployment misses no item.
+local function retire_poll(w, id)
+  if redis.call('COPY', keys.source(id), keys.retired_source(id), 'REPLACE') == 1 then
+    redis.call('HSET', keys.retired_source(id), 'retired', next_number())
+    redis.call('PEXPIRE', keys.retired_source(id), redis.call('HGET', keys.deployment(w), 'retention_ms'))
+  end
+end
+
+-- Not if a poll has found items since, for those may be the same ones, and would run twice.
+local function restore_cursor(w, id)
+  local kept = redis.call('HMGET', keys.retired_source(id), 'retired', 'cursor', 'sealed')
+  if kept[2] and tonumber(kept[1]) > (tonumber(redis.call('HGET', keys.deployment(w), 'last_polled')) or 0) then
+    redis.call('HSET', keys.source(id), 'cursor', kept[2], 'sealed', kept[3] or '')
+  end
+  redis.call('DEL', keys.retired_source(id))
+end
+
+local function rewire(w, text, messages, state)
   local old, new = wiring_of(w), cjson.decode(text)
   redis.call('HSET', keys.deployment(w), 'wiring', text)
   for _, pair in ipairs(old.topics) do redis.call('SREM', keys.listeners(pair[1]), w .. '|' .. pair[2]) end
   for _, pair in ipairs(new.topics) do redis.call('SADD', keys.listeners(pair[1]), w .. '|' .. pair[2]) end
-  for id in pairs(old.sources) do
+  for id, kind in pairs(old.sources) do
     if not new.sources[id] then
+      if kind == 'poll' and state ~= 'archived' then retire_poll(w, id) end
       redis.call('DEL', keys.source(id))
       redis.call('ZREM', keys.schedules, id)
       clear_due('poll', id)
@@ -41,7 +59,7 @@ local function rewire(w, text, messages)
     if not old.sources[id] then
       redis.call('HSET', keys.source(id), 'format', FORMAT, 'w', w, 'kind', kind, 'turn', next_number(),
         'message', messages[id] or '')
-      if kind == 'schedule' then redis.call('HSET', keys.source(id), 'cursor', now) end
+      if kind == 'schedule' then redis.call('HSET', keys.source(id), 'cursor', now) else restore_cursor(w, id) end
     end
   end
   for shape in pairs(new.shapes) do clear_due('shape', w, shape) end
@@ -74,7 +92,7 @@ for _, change in ipairs(p.changes) do
   for name, value in pairs(change.settings or {}) do redis.call('HSET', key, name, value) end
   local version = change.add and add_version(w, change.add) or change.version
   if version then redis.call('HSET', key, 'version', version) end
-  if change.wiring then rewire(w, change.wiring, change.messages or {}) end
+  if change.wiring then rewire(w, change.wiring, change.messages or {}, change.state) end
   if change.wiring or was ~= change.state then set_sources_going(w, change.state, was) end
   for _, kept in ipairs(redis.call('ZRANGE', keys.versions(w), 0, -1)) do drop_version_if_unused(w, kept) end
   fill_slots(w)
