@@ -5,7 +5,8 @@ import threading
 import time
 from typing import Final
 
-from workfile_celery.store.store import Store, StoreUnavailable
+from workfile_celery.errors import WorkfileError
+from workfile_celery.store.store import Store
 from workfile_triggers.schedule.firing import Schedules
 
 # Nothing announces a new timer, so this bounds how late one can fire.
@@ -34,9 +35,9 @@ class Beat:
                 if away:
                     _log.info("Redis answers again.")
                 away = False
-            except StoreUnavailable as error:
+            except WorkfileError as error:
                 if not away:
-                    _log.warning("%s Trying again until it answers.", error)
+                    _log.warning("%s Trying again until that passes.", error)
                 away, self._contact_since, nap_s = True, None, 0.1
             stop.wait(nap_s)
 

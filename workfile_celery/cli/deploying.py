@@ -11,8 +11,8 @@ from workfile_celery.errors import WorkfileError
 
 if TYPE_CHECKING:
     from workfile_celery.client.deployments import WorkflowView
-    from workfile_celery.store.deployments import State
     from workfile_celery.client.session import Session
+    from workfile_celery.store.deployments import State
     from workfile_triggers.lifecycle import Changed
 
 WorkflowName: TypeAlias = Annotated[str, typer.Argument(metavar="NAME", help="A deployed workflow.")]

@@ -43,9 +43,7 @@ def dev(json: JsonFlag = False) -> None:
     project = load_project()
     project.load_connectors()
     with attach(project.root, fleet=True, keep_up=True) as stack, contextlib.suppress(KeyboardInterrupt):
-        say(
-            f"Redis, a worker and a beat are up, with their logs in {project.root / '.workfile'}. Ctrl-C stops them."
-        )
+        say(f"Redis, a worker and a beat are up until Ctrl-C. Logs: {project.root / '.workfile'}")
         while not (problem := stack.problem()):
             time.sleep(1)
         raise WorkfileError("embedded.failed", problem)
