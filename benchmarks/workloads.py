@@ -1,0 +1,74 @@
+"""The four workloads that every contender runs. A step adds one to a number, and every result is checked."""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Protocol
+
+from benchmarks.sandbox import Sandbox, sandbox
+
+
+@dataclass(frozen=True)
+class Sizes:
+    runs: int = 300
+    steps: int = 10
+    long_steps: int = 100
+    long_runs: int = 5
+    samples: int = 200
+    width: int = 1000
+    warm_up: int = 20
+
+
+class Contender(Protocol):
+    def chains(self, runs: int, steps: int) -> list[int]:
+        """Start all the runs, then collect their results. Run `n` counts up from `n`."""
+
+    def fan_out(self, width: int) -> int:
+        """The sum of the step's results for 0 to `width` - 1, taken in parallel."""
+
+
+def compete(start: Callable[[Sandbox, Sizes], Contender], package: str) -> None:
+    """A contender's `main`. Its argument is the sizes, as JSON."""
+    sizes = Sizes(**json.loads(sys.argv[1] if sys.argv[1:] else "{}"))
+    with sandbox(patience_s=600) as box:
+        figures = _measure(start(box, sizes), box, sizes)
+    print(json.dumps({"version": version(package), **figures}))
+
+
+def _measure(contender: Contender, box: Sandbox, sizes: Sizes) -> dict[str, object]:
+    _time_chains(contender, sizes.warm_up, sizes.steps)
+    _time_fan_out(contender, 2)
+    long_s = [_time_chains(contender, 1, sizes.long_steps) for _ in range(sizes.long_runs)]
+    short_s = [_time_chains(contender, 1, 1) for _ in range(sizes.samples)]
+    steps = sizes.runs * sizes.steps
+    before = box.cpu_seconds()
+    many_s = _time_chains(contender, sizes.runs, sizes.steps)
+    after = box.cpu_seconds()
+    return {
+        "steps_per_s": steps / many_s,
+        "long_run_ms": statistics.median(long_s) * 1000,
+        "one_step_ms": statistics.median(short_s) * 1000,
+        "fan_out_s": _time_fan_out(contender, sizes.width),
+        "cpu_ms_per_step": {role: round((after[role] - before[role]) * 1000 / steps, 3) for role in after},
+    }
+
+
+def _time_chains(contender: Contender, runs: int, steps: int) -> float:
+    return timed(lambda: contender.chains(runs, steps), [start + steps for start in range(runs)])
+
+
+def _time_fan_out(contender: Contender, width: int) -> float:
+    return timed(lambda: contender.fan_out(width), sum(range(1, width + 1)))
+
+
+def timed(work: Callable[[], object], expected: object) -> float:
+    began = time.perf_counter()
+    result = work()
+    taken_s = time.perf_counter() - began
+    if result != expected:
+        raise RuntimeError(f"Expected {expected!r:.200}, and got {result!r:.200}.")
+    return taken_s
