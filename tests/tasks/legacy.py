@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
 
-from celery import Celery, shared_task
+from celery import Celery, group, shared_task
 
 app = Celery("legacy", broker=os.environ["LEGACY_URL"], backend=os.environ["LEGACY_URL"])
 app.conf.broker_transport_options = {"global_keyprefix": os.environ["LEGACY_PREFIX"]}
@@ -52,6 +52,28 @@ def flaky(self):
     if self.request.retries < 2:
         raise self.retry(countdown=0)
     return self.request.retries
+
+
+@app.task(bind=True)
+def overtaken(self, fails):
+    """As if its first try stored RETRY just after its second stored the result, and before anyone looked."""
+    if not self.request.retries:
+        raise self.retry(countdown=0)
+    store = self.backend.store_result
+
+    def store_retry_instead(task_id, *_, **__):
+        del self.backend.store_result
+        store(task_id, None, "RETRY")
+
+    self.backend.store_result = store_retry_instead
+    if fails:
+        raise ValueError("No such account.")
+    return "second"
+
+
+@app.task(bind=True)
+def replaced(self):
+    return self.replace(group(add.s(1), add.s(2)))
 
 
 @app.task(ignore_result=True)

@@ -12,7 +12,7 @@ from workfile_celery.sdk import Connector
 old = Connector("old", version="1.0.0")
 for task in (legacy.add, legacy.year_of, legacy.gather, legacy.flaky, legacy.invoice):
     old.task(task, effect="read")
-for task in (legacy.notify, legacy.pay, legacy.mishap, legacy.stranded):
+for task in (legacy.notify, legacy.pay, legacy.mishap, legacy.stranded, legacy.overtaken, legacy.replaced):
     old.task(task)
 old.task(legacy.stranded, effect="read", name="stranded_read")
 

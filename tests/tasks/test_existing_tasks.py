@@ -86,6 +86,8 @@ def shop(tmp_path_factory, redis_server):
         ("old.gather: {first: 1, more: [2, 3], other: 4}", [1, [2, 3], {"other": 4}]),
         ("old.private: {word: hush}", "HUSH"),
         ("old.flaky: {}", 2),
+        ("old.overtaken: {fails: false}", "second"),
+        ("old.replaced: {}", [11, 12]),
         ("old.notify: {}", "sent"),
     ],
 )
@@ -107,6 +109,7 @@ def test_what_only_celerys_json_carries_comes_back_as_text(shop):
     ("body", "code", "words"),
     [
         ("old.mishap: {kind: value}", "task.ValueError", "No such account."),
+        ("old.overtaken: {fails: true}", "task.ValueError", "No such account."),
         ("old.mishap: {kind: card}", "task.CardDeclined", "visa is expired"),
         ("old.mishap: {kind: lies}", "action.output", "old.mishap"),
         ("old.mishap: {kind: reset}, on_unknown: fail", "action.unknown", "ConnectionResetError"),

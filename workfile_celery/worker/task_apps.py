@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Final
 
+from celery import states
 from celery.backends.base import DisabledBackend
+from celery.backends.redis import RedisBackend
 from celery.backends.rpc import RPCBackend
 from celery.utils.serialization import get_pickled_exception
 from kombu.exceptions import EncodeError, SerializerNotInstalled
@@ -64,8 +66,39 @@ def results_kept_ms(existing: ExistingTask) -> int | None:
 
 
 def look(existing: ExistingTask, task_id: str) -> Answer:
-    meta = _backend(existing).get_task_meta(task_id, cache=False)
-    return Answer(meta["status"], meta.get("result"))
+    backend = _backend(existing)
+    meta = backend.get_task_meta(task_id, cache=False)
+    answer = Answer(meta["status"], meta.get("result"))
+    if answer.state == states.PENDING or answer.state in states.READY_STATES:
+        return answer
+    return _second_copy(backend, task_id) or answer
+
+
+def _asking_for_second_copy(backend: Any, task_id: str) -> dict[str, Any]:
+    """Options that make the task's worker keep its final result where no later state replaces it.
+
+    A task that retries itself sends its next try first and stores RETRY afterwards, which can erase that
+    try's result for good. On Redis, each member of a chord also adds its final result to the chord's own key.
+    This chord is never given a size, so its body is never sent.
+    """
+    if not isinstance(backend, RedisBackend):
+        return {}
+    body = {"task": "celery.accumulate", "args": [], "kwargs": {}, "options": {}}
+    return {"group_id": task_id, "group_index": 0, "chord": body}
+
+
+def _second_copy(backend: Any, task_id: str) -> Answer | None:
+    if not isinstance(backend, RedisBackend):
+        return None
+    client, key = backend.client, backend.get_key_for_group(task_id, ".j")
+    # Which of the two it is depends on the `result_chord_ordered` of the task's worker.
+    read = {b"zset": client.zrange, b"list": client.lrange}.get(client.type(key))
+    for stored in read(key, 0, -1) if read else ():
+        _, member, state, result = backend.decode(stored)
+        if member == task_id:
+            failed = state in states.EXCEPTION_STATES
+            return Answer(state, backend.exception_to_python(result) if failed else result)
+    return None
 
 
 @contextmanager
@@ -88,6 +121,7 @@ def publish(
     """Once, with no retry. `ActionError` means that nothing was sent."""
     options = {"task_id": task_id, "connection": connection, "retry": False}
     options |= {"ignore_result": False, "add_to_parent": False}
+    options |= _asking_for_second_copy(_backend(existing), task_id)
     if hide_arguments:
         options |= {"argsrepr": "(withheld)", "kwargsrepr": "(withheld)"}
     try:
