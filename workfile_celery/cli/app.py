@@ -14,6 +14,7 @@ from workfile_celery.cli import (
     deploying,
     describing,
     fleet,
+    graphing,
     inspecting,
     operating,
     repairing,
@@ -24,7 +25,13 @@ from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_refusal, use_
 from workfile_celery.errors import WorkfileError
 
 _PANELS: dict[str, list[Callable[..., object]]] = {
-    "Author": [authoring.validate, authoring.plan, describing.connectors, triggering.schedule],
+    "Author": [
+        authoring.validate,
+        authoring.plan,
+        graphing.graph,
+        describing.connectors,
+        triggering.schedule,
+    ],
     "Run": [running.run, operating.emit, triggering.trigger, triggering.backfill],
     "Deploy": [
         deploying.deploy,

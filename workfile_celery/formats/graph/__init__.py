@@ -1,0 +1,1 @@
+"""A plan as a picture, whatever format it was written in."""
