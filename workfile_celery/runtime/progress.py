@@ -3,10 +3,11 @@
 from contextlib import suppress
 
 from workfile_celery.engine import decisions, inputs
+from workfile_celery.engine.apply_decisions import apply_decision
 from workfile_celery.engine.decisions import Decision
 from workfile_celery.engine.inputs import Failure
 from workfile_celery.engine.state import State, Step
-from workfile_celery.engine.turns import apply_turn
+from workfile_celery.engine.turns import begin_turn
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.runtime import views
@@ -31,9 +32,9 @@ class Progress:
         # The summary first, so that a run is never shown as ended without its last steps.
         view = RunView(**vars(views.summary(self._runtime.store, self._run)))
         for turn, _ in self._history.read():
-            apply_turn(self.state, turn)
+            begin_turn(self.state, turn.at_ms, turn.input)
             for decision in turn.decisions:
-                self._note(decision, turn.at_ms)
+                self.take(decision, turn.at_ms)
         if not self._history.more:
             self.state.clear_agenda()
         waiting = [accepted.input for accepted in self._history.waiting]
@@ -51,6 +52,10 @@ class Progress:
         view.held = [self._hold(self.state.steps[path]) for path in sorted(self.state.held)]
         view.steps = list(self._steps.values())
         return view
+
+    def take(self, decision: Decision, at_ms: int) -> None:
+        apply_decision(self.state, decision)
+        self._note(decision, at_ms)
 
     @property
     def is_undecided(self) -> bool:
