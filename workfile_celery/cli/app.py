@@ -19,6 +19,7 @@ from workfile_celery.cli import (
     operating,
     repairing,
     running,
+    serving,
     triggering,
 )
 from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_refusal, use_utf8
@@ -50,7 +51,7 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
         admissions.queues,
     ],
     "Repair": [operating.cancel, operating.resolve, repairing.retry, repairing.doctor],
-    "Fleet": [fleet.dev, fleet.worker, fleet.beat],
+    "Fleet": [fleet.dev, fleet.worker, fleet.beat, serving.serve],
 }
 
 app = typer.Typer(
@@ -63,6 +64,7 @@ app = typer.Typer(
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)
+app.add_typer(serving.keys_app, rich_help_panel="Fleet")
 
 
 def run_command_line() -> NoReturn:

@@ -101,6 +101,11 @@ LAYOUT: Final = {
     "source": "source:{}",
     "schedules": "schedules",
     "schedule_watch": "schedule-watch",
+    # A hash from an API key's id to its role, its limits and the hash of its secret.
+    "api_keys": "api-keys",
+    # A hash: the draft's source, revision, author and time. The set of names that have a draft.
+    "draft": "workflow:{}:draft",
+    "drafts": "drafts",
     # For a while, a copy of a poll that the active version no longer has.
     "retired_source": "source:{}:retired",
 }

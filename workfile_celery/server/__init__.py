@@ -1,0 +1,1 @@
+"""`workfile serve`. Only `keys` and `options` can be imported without the `server` extra."""

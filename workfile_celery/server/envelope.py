@@ -1,0 +1,39 @@
+"""What holds for every request, whichever route takes it: a bound on its body, and safe headers."""
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from workfile_celery.server.services import Services
+
+
+class Envelope:
+    def __init__(self, app: ASGIApp, services: Services) -> None:
+        self._app = app
+        self._services = services
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["workfile.services"] = self._services
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        limit, received = self._services.body_bytes, 0
+        declared = int(Headers(scope=scope).get("content-length", 0))
+
+        async def receive_bounded() -> Message:
+            nonlocal received
+            if declared <= limit:
+                message = await receive()
+                received += len(message.get("body", b""))
+                if received <= limit:
+                    return message
+            # FastAPI would report any other exception as a malformed body.
+            raise HTTPException(413, f"The body is larger than {limit} bytes.")
+
+        async def send_marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.setdefault("X-Content-Type-Options", "nosniff")
+                headers.setdefault("Cache-Control", "no-store")
+            await send(message)
+
+        return await self._app(scope, receive_bounded, send_marked)

@@ -1,0 +1,114 @@
+"""The one shape of an error, `{"error": {"code", "message"}}`, and the status that each code has."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.responses import JSONResponse
+
+from workfile_celery.client.sources import InvalidWorkflow
+from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.rendering import render_json
+from workfile_celery.server.rates import RateLimited
+
+# A code is looked up whole, then by its family. Any other refusal is 422.
+_STATUSES: Final = {
+    "request.malformed": 400,
+    "auth.key": 401,
+    "webhook.signature": 401,
+    "webhook.timestamp": 401,
+    "auth": 403,
+    "request.not_found": 404,
+    "workflow.not_found": 404,
+    "run.not_found": 404,
+    "plan.not_found": 404,
+    "draft.not_found": 404,
+    "key.not_found": 404,
+    "request.method": 405,
+    "invocation.conflict": 409,
+    "event.mismatch": 409,
+    "workflow": 409,
+    "run": 409,
+    "draft": 409,
+    "workflow.stale": 412,
+    "draft.stale": 412,
+    "request.too_large": 413,
+    "request.media_type": 415,
+    "request.precondition": 428,
+    "request.rate_limited": 429,
+    "trigger.backlog": 429,
+    "redis": 503,
+    "embedded": 503,
+    "project": 503,
+    "server": 503,
+    "deployment.secret_key": 503,
+    "server.error": 500,
+}
+# For what the framework refuses.
+_CODES: Final = {
+    400: "request.malformed",
+    404: "request.not_found",
+    405: "request.method",
+    413: "request.too_large",
+}
+_FAULTS_NAMED: Final = 5
+
+
+def status_of(refusal: WorkfileError) -> int:
+    if isinstance(refusal, InvalidWorkflow):
+        return 422
+    return _STATUSES.get(refusal.code) or _STATUSES.get(refusal.code.partition(".")[0], 422)
+
+
+def headers_of(refusal: WorkfileError) -> dict[str, str]:
+    if isinstance(refusal, RateLimited):
+        return {"Retry-After": str(refusal.retry_after_s)}
+    if refusal.code == "auth.key":
+        return {"WWW-Authenticate": "Bearer"}
+    return {"Retry-After": "5"} if status_of(refusal) in (429, 503) else {}
+
+
+def error_response(
+    refusal: WorkfileError, status: int | None = None, headers: Mapping[str, str] | None = None
+) -> JSONResponse:
+    # A message may quote a request, whose text need not be Unicode.
+    error: dict[str, Any] = {
+        "code": refusal.code,
+        "message": refusal.message.encode(errors="replace").decode(),
+    }
+    if isinstance(refusal, InvalidWorkflow):
+        error["diagnostics"] = [d for report in render_json(refusal.reports) for d in report["diagnostics"]]
+    return JSONResponse(
+        {"error": error}, status or status_of(refusal), {**headers_of(refusal), **(headers or {})}
+    )
+
+
+def install(app: FastAPI) -> None:
+    for kind in (WorkfileError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _respond)
+
+
+async def _respond(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, WorkfileError):
+        return error_response(error)
+    if isinstance(error, RequestValidationError):
+        return error_response(_invalid(error))
+    if isinstance(error, HTTPException):
+        code = _CODES.get(error.status_code, "request.invalid")
+        message = {404: "There is no such route.", 405: f"This route does not take {request.method}."}
+        refusal = WorkfileError(code, message.get(error.status_code, error.detail))
+        return error_response(refusal, error.status_code, error.headers)
+    if isinstance(error, ClientDisconnect):
+        return error_response(WorkfileError("request.malformed", "The body was cut short."))
+    # Starlette raises it again after this, so uvicorn logs it.
+    return error_response(WorkfileError("server.error", "The server failed. Its log has the cause."))
+
+
+def _invalid(error: RequestValidationError) -> WorkfileError:
+    """Places and causes only: the values may be secrets."""
+    faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()]
+    more = f" (and {len(faults) - _FAULTS_NAMED} more)" * (len(faults) > _FAULTS_NAMED)
+    return WorkfileError("request.invalid", f"{'; '.join(faults[:_FAULTS_NAMED])}{more}.")

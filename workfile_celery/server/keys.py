@@ -1,0 +1,132 @@
+"""API keys. Redis holds only a hash of each, and is asked on every request, so revocation holds at once."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Final, Literal, TypeAlias
+
+import msgspec
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import times
+from workfile_celery.store.store import Store
+
+Role: TypeAlias = Literal["viewer", "operator", "admin"]
+ROLES: Final[tuple[Role, ...]] = ("viewer", "operator", "admin")
+
+_SECRET: Final = re.compile(r"wfk_(?P<id>[0-9a-f]{12})_[0-9a-f]{64}")
+_LONGEST_NAME: Final = 100
+
+
+@dataclass(frozen=True)
+class Key:
+    """`workflows` is None for a key that reaches every workflow."""
+
+    id: str
+    role: Role
+    name: str | None
+    workflows: tuple[str, ...] | None
+    created_at: str
+    created_by: str | None = None
+    revoked_at: str | None = None
+
+    @property
+    def by(self) -> str:
+        """What a run or a version records of it."""
+        return f"{self.name} (key {self.id})" if self.name else f"key {self.id}"
+
+    def can(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def sees(self, workflow: str) -> bool:
+        return self.workflows is None or workflow in self.workflows
+
+    def need(self, role: Role) -> None:
+        if not self.can(role):
+            raise WorkfileError("auth.role", f"This needs the role {role}, and the key has {self.role}.")
+
+    def need_workflow(self, workflow: str) -> None:
+        if not self.sees(workflow):
+            raise WorkfileError("auth.workflow", f"This key is limited to other workflows than {workflow}.")
+
+    def need_every_workflow(self) -> None:
+        if self.workflows is not None:
+            message = "This reaches every workflow, and the key is limited to some."
+            raise WorkfileError("auth.workflow", message)
+
+
+@dataclass(frozen=True)
+class _Stored:
+    key: Key
+    sha256: str
+
+
+def create(
+    store: Store,
+    role: Role,
+    *,
+    name: str | None = None,
+    workflows: Sequence[str] | None = None,
+    by: str | None = None,
+) -> tuple[Key, str]:
+    """The key, and its secret, which nothing can show again."""
+    if name is not None and not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
+        raise WorkfileError("usage", f"A key's name is one line of 1 to {_LONGEST_NAME} characters.")
+    if workflows is not None and not (workflows and all(workflow.strip() for workflow in workflows)):
+        raise WorkfileError("usage", "A limited key needs at least one workflow, and no name may be empty.")
+    limit = None if workflows is None else tuple(sorted(set(workflows)))
+    key = Key(secrets.token_hex(6), role, name, limit, times.timestamp_at(store.now_ms()), by)
+    secret = f"wfk_{key.id}_{secrets.token_hex(32)}"
+    # Never HSET: a copy that arrived late would undo a revocation.
+    store.command("HSETNX", store.keys("api_keys"), key.id, msgspec.json.encode(_Stored(key, _hash(secret))))
+    return key, secret
+
+
+def authenticate(store: Store, secret: str) -> Key | None:
+    """None unless the secret is that of a key that stands."""
+    parts = _SECRET.fullmatch(secret)
+    stored = _read(store, parts["id"]) if parts else None
+    if stored is None or not hmac.compare_digest(stored.sha256, _hash(secret)):
+        return None
+    return None if stored.key.revoked_at else stored.key
+
+
+def find(store: Store, id: str) -> Key | None:
+    """None unless the key stands. For whatever outlives the request that showed the secret."""
+    stored = _read(store, id)
+    return stored.key if stored and not stored.key.revoked_at else None
+
+
+def list_keys(store: Store) -> list[Key]:
+    """Oldest first. Revoked keys stay, since runs name them."""
+    rows = store.command("HVALS", store.keys("api_keys"))
+    found = (store.codec.unpack(row, _Stored).key for row in rows)
+    return sorted(found, key=lambda key: (times.epoch_ms(times.parse_timestamp(key.created_at)), key.id))
+
+
+def revoke(store: Store, id: str) -> Key:
+    """`id` may also be the secret, which is all that someone who finds a leaked key has."""
+    if parts := _SECRET.fullmatch(id):
+        id = parts["id"]
+    stored = _read(store, id)
+    if stored is None:
+        # The id is not repeated, for it may be a mistyped secret.
+        raise WorkfileError("key.not_found", "There is no key with that id. See `workfile keys list`.")
+    if stored.key.revoked_at:
+        return stored.key
+    key = replace(stored.key, revoked_at=times.timestamp_at(store.now_ms()))
+    store.command("HSET", store.keys("api_keys"), id, msgspec.json.encode(replace(stored, key=key)))
+    return key
+
+
+def _read(store: Store, id: str) -> _Stored | None:
+    row = store.command("HGET", store.keys("api_keys"), id)
+    return store.codec.unpack(row, _Stored) if row else None
+
+
+def _hash(secret: str) -> str:
+    # The secret has 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,0 +1,15 @@
+"""What one server process allows."""
+
+from dataclasses import dataclass
+from typing import Final
+
+DEFAULT_PORT: Final = 8000
+
+
+@dataclass(frozen=True)
+class Options:
+    """Rates are requests a minute, and 0 is no limit. `body_bytes` defaults to twice `limits.value_bytes`."""
+
+    body_bytes: int | None = None
+    key_rate: int = 6_000
+    hook_rate: int = 6_000
