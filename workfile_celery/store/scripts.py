@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, Final
 
 import msgspec
-from redis import Redis
 from redis.exceptions import NoScriptError
 
 from workfile_celery.store import messages
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.keys import LAYOUT, STORE_FORMAT, Keys
+from workfile_celery.store.sender import Sender
 
 LUA: Final = Path(__file__).parent / "lua"
 _INCLUDE: Final = re.compile(r"^--#include (\w+)\n", re.MULTILINE)
@@ -26,8 +26,8 @@ _KEY: Final = re.compile(r"\bkeys\.(\w+)")
 class Scripts:
     """`overrides` replaces includes by name, which is how tests control the clock."""
 
-    def __init__(self, redis: Redis, keys: Keys, overrides: Mapping[str, str] | None = None) -> None:
-        self._redis = redis
+    def __init__(self, sender: Sender, keys: Keys, overrides: Mapping[str, str] | None = None) -> None:
+        self._sender = sender
         self._keys = keys
         self._overrides = overrides or {}
         self._assembled: dict[str, tuple[str, str]] = {}
@@ -39,9 +39,9 @@ class Scripts:
         source, sha = self._assembled[name]
         arguments = _arguments(parameters)
         try:
-            return self._redis.execute_command("EVALSHA", sha, 0, *arguments)  # type: ignore[no-untyped-call]
+            return self._sender.execute_command("EVALSHA", sha, 0, *arguments)
         except NoScriptError:
-            return self._redis.execute_command("EVAL", source, 0, *arguments)  # type: ignore[no-untyped-call]
+            return self._sender.execute_command("EVAL", source, 0, *arguments)
 
     def source(self, name: str) -> str:
         shebang, _, text = (LUA / f"{name}.lua").read_text(encoding="utf-8").partition("\n")

@@ -13,6 +13,7 @@ from workfile_celery.store.codec import Codec
 from workfile_celery.store.connection import Location
 from workfile_celery.store.keys import Keys
 from workfile_celery.store.scripts import Scripts
+from workfile_celery.store.sender import Sender
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class Store:
         self.redis: Any = location.connect()
         self.keys = Keys(namespace)
         self.codec = Codec(secret_key)
-        self.scripts = Scripts(self.redis, self.keys, overrides)
+        self.scripts = Scripts(Sender(self.redis), self.keys, overrides)
         self._patience_s = patience_s
 
     def script(self, name: str, /, **parameters: object) -> Any:
