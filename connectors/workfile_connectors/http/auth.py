@@ -84,12 +84,12 @@ def _fetch_token(ctx: Context, client: OAuth2) -> _Token:
         raise ActionError(
             "http.auth", f"The reply from {urls.origin(answer.url)} holds no OAuth2 access_token."
         )
-    lifetime_s = _lifetime_s(grant.get("expires_in"))
-    return _Token(text, asked_at_s + max(lifetime_s - _EARLY_RENEWAL_S, lifetime_s / 2))
+    return _Token(text, asked_at_s + usable_for_s(grant.get("expires_in")))
 
 
-def _lifetime_s(expires_in: Any) -> float:
+def usable_for_s(expires_in: Any) -> float:
     try:
-        return float(expires_in)
+        lifetime_s = float(expires_in)
     except (TypeError, ValueError, OverflowError):
         return math.inf  # It is then kept until the API refuses it.
+    return max(lifetime_s - _EARLY_RENEWAL_S, lifetime_s / 2)

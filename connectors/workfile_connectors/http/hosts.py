@@ -12,15 +12,23 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 def check_allowed(host: str, port: int, allowed: Sequence[str] | None) -> None:
+    if allowed is not None and not is_listed(host, port, allowed):
+        message = f"{_spellings(host, port)[-1]} is not among the connection's allowed_hosts."
+        raise ActionError("http.host", message)
+
+
+def is_listed(host: str, port: int, entries: Sequence[str]) -> bool:
     """An entry is `name`, `*.name` for its subdomains, or either with `:port`."""
-    if allowed is None:
-        return
+    return any(
+        spelling == entry or (entry.startswith("*.") and spelling.endswith(entry[1:]))
+        for spelling in _spellings(host, port)
+        for entry in map(str.lower, entries)
+    )
+
+
+def _spellings(host: str, port: int) -> tuple[str, ...]:
     name = host.lower().removesuffix(".")
-    spellings = (name, f"[{name}]", f"[{name}]:{port}") if ":" in name else (name, f"{name}:{port}")
-    for entry in map(str.lower, allowed):
-        if any(s == entry or (entry.startswith("*.") and s.endswith(entry[1:])) for s in spellings):
-            return
-    raise ActionError("http.host", f"{spellings[-1]} is not among the connection's allowed_hosts.")
+    return (name, f"[{name}]", f"[{name}]:{port}") if ":" in name else (name, f"{name}:{port}")
 
 
 def is_link_local(address: str) -> bool:

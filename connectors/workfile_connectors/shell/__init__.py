@@ -3,14 +3,16 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from workfile_celery.sdk import ActionError, Connector, Context, UnknownOutcome, project_folder
-from workfile_connectors.shell import process
+from workfile_connectors import mcp
+from workfile_connectors.shell import mcp_stdio, process
 
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -19,6 +21,10 @@ _STEERING = re.compile(
     r"PATH|ENV|BASH_ENV|SHELLOPTS|PS4|GCONV_PATH|NODE_OPTIONS|PERL5.*|RUBY(OPT|LIB)|PYTHON(PATH|HOME)|(DY)?LD_.*"
 )
 _DETAILS_CHARACTERS = 16_384
+_INTERPRETERS = {"sh": ("sh", ".sh"), "python": ("python3", ".py"), "javascript": ("node", ".cjs")}
+_MODULE_SYNTAX = re.compile(r"^[ \t]*(import[ \t]+[\w{*'\"]|export[ \t])", re.MULTILINE)
+_COMMON_JS = re.compile(r"\b(require\(|module\.exports|__dirname|__filename)")
+_MCP_TIMEOUT = timedelta(minutes=10)
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,8 +68,9 @@ shell = Connector(
     | `shell.denied` | The program is not in the connection's `allow`. |
     | `shell.start` | The program or the folder is missing, or it cannot be executed. |
     | `shell.request` | Faulty arguments. |
+    | `mcp.error`, `mcp.lost` | An MCP server refused a request, or ended before any tool was called. |
 
-    None is retryable. A program that times out, or dies by a signal, is ambiguous.
+    Only `mcp.lost` is retryable. A program that times out, or dies by a signal, is ambiguous.
     """,
 )
 
@@ -107,6 +114,67 @@ def run(
     - `timeout`: Then the group gets SIGTERM, and SIGKILL within two seconds. It holds on every pool, where
       the step's own `timeout` stops the program only on prefork.
     """
+    return _finish(_command(ctx, args, stdin, env, timeout), ok_codes)
+
+
+@shell.action
+def script(
+    ctx: Context,
+    language: Literal["sh", "python", "javascript"],
+    code: str,
+    args: tuple[str, ...] = (),
+    stdin: str = "",
+    env: dict[str, str] | None = None,
+    check: bool = True,
+    timeout: timedelta = timedelta(days=1),
+) -> Finished:
+    """Run code from a temporary file, as `run` would. `allow` must list `sh`, `python3` or `node`.
+
+    - `code`: JavaScript is an ES module, unless it uses `require` and has no `import` statement.
+    - `check`: Whether an exit code other than 0 is a failure.
+    """
+    program, suffix = _INTERPRETERS[language]
+    if language == "javascript" and (_MODULE_SYNTAX.search(code) or not _COMMON_JS.search(code)):
+        suffix = ".mjs"
+    with tempfile.TemporaryDirectory(prefix="workfile-") as folder:
+        path = Path(folder, f"script{suffix}")
+        command = _command(ctx, [program, str(path), *args], stdin, env, timeout)
+        path.write_text(code, encoding="utf-8")
+        return _finish(command, (0,) if check else range(256))
+
+
+@shell.action(effect="read", check=_objections)
+def mcp_read(
+    ctx: Context,
+    args: list[str],
+    method: mcp.ReadMethod,
+    parameters: dict[str, Any] | None = None,
+    env: dict[str, str] | None = None,
+    protocol_version: str = mcp.PROTOCOL_VERSION,
+    client: mcp.ClientInfo | None = None,
+) -> Any:
+    """Start an MCP server that speaks over stdio, and list or read what it offers."""
+    request = mcp.Request(method, parameters, protocol_version, client)
+    return mcp_stdio.perform(_command(ctx, args, "", env, _MCP_TIMEOUT), request)
+
+
+@shell.action(check=_objections)
+def mcp_tool(
+    ctx: Context,
+    args: list[str],
+    parameters: dict[str, Any] | None = None,
+    env: dict[str, str] | None = None,
+    protocol_version: str = mcp.PROTOCOL_VERSION,
+    client: mcp.ClientInfo | None = None,
+) -> Any:
+    """Start an MCP server that speaks over stdio, and call one of its tools. It has ten minutes."""
+    request = mcp.Request(mcp.TOOL_CALL, parameters, protocol_version, client)
+    return mcp_stdio.perform(_command(ctx, args, "", env, _MCP_TIMEOUT), request)
+
+
+def _command(
+    ctx: Context, args: list[str], stdin: str, env: dict[str, str] | None, timeout: timedelta
+) -> process.Command:
     for _, problem in _objections({"args": args, "env": env, "timeout": timeout}):
         raise ActionError("shell.request", problem)
     connection: ShellConnection = ctx.connection
@@ -118,9 +186,13 @@ def run(
     folder = project_folder() / connection.folder
     program = _find(args[0], folder, variables.get("PATH", os.defpath))
     limits = timeout.total_seconds(), connection.max_output_bytes
-    ended = process.run(process.Command(program, args, stdin.encode(), variables, folder, *limits))
+    return process.Command(program, args, stdin.encode(), variables, folder, *limits)
+
+
+def _finish(command: process.Command, ok_codes: Container[int]) -> Finished:
+    args, ended = command.args, process.run(command)
     if ended.status is None:
-        raise UnknownOutcome(f"{args[0]} was stopped at its timeout of {timeout.total_seconds():g} s.")
+        raise UnknownOutcome(f"{args[0]} was stopped at its timeout of {command.timeout_s:g} s.")
     if ended.status < 0:
         raise UnknownOutcome(f"{args[0]} was ended by signal {-ended.status}.")
     stdout, stderr = (output.content.decode(errors="replace") for output in (ended.stdout, ended.stderr))

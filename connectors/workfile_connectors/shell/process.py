@@ -66,6 +66,19 @@ def run(command: Command) -> Ended:
         return Ended(status, pipes.stdout, pipes.stderr)
 
 
+@contextmanager
+def dialogue(command: Command) -> Iterator["Dialogue"]:
+    """At the end the program's input is closed, and it has a moment to stop by itself."""
+    with (
+        _guarded_group() as group,
+        _started(command, group) as child,
+        selectors.DefaultSelector() as selector,
+    ):
+        program = Dialogue(child, command, selector)
+        yield program
+        program.hang_up()
+
+
 def _signal(group: int, number: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)
@@ -162,4 +175,52 @@ class _Pipes:
             self._unsent = self._unsent[:0]
         if not self._unsent:
             self._selector.unregister(self._stdin)
-            self._stdin.close()
+            self._all_sent()
+
+    def _all_sent(self) -> None:
+        self._stdin.close()
+
+
+class NoLine(Exception):
+    """Its text says what the program did instead, such as "ended"."""
+
+
+class Dialogue(_Pipes):
+    """Lines to and from a program. The command's timeout bounds them all, and its limit each line."""
+
+    def __init__(
+        self, child: "subprocess.Popen[bytes]", command: Command, selector: selectors.BaseSelector
+    ) -> None:
+        super().__init__(child, command, selector)
+        self._deadline_s = time.monotonic() + command.timeout_s
+        self._longest_line_bytes = command.max_output_bytes
+        # Room for the chunk that ends a line to hold the start of the next.
+        self._limit_bytes += _CHUNK_BYTES
+
+    def write(self, line: bytes) -> None:
+        self._unsent = memoryview(bytes(self._unsent) + line)
+        if self._stdin not in self._selector.get_map():
+            self._selector.register(self._stdin, selectors.EVENT_WRITE)
+
+    def read_line(self) -> bytes:
+        unread = self.stdout.content
+        while time.monotonic() < self._deadline_s:
+            if (end := unread.find(b"\n", 0, self._longest_line_bytes + 1)) >= 0:
+                line = bytes(unread[:end])
+                del unread[: end + 1]
+                return line
+            if len(unread) > self._longest_line_bytes:
+                raise NoLine("wrote a line longer than the connection's max_output_bytes")
+            has_ended = self._child.poll() is not None
+            if not self._exchange(0 if has_ended else _LONGEST_PAUSE_S) and has_ended:
+                raise NoLine("ended")
+        raise NoLine("ran out of time")
+
+    def hang_up(self) -> None:
+        if self._stdin in self._selector.get_map():
+            self._selector.unregister(self._stdin)
+        self._stdin.close()
+        self.serve(_GRACE_S)
+
+    def _all_sent(self) -> None:
+        """The input stays open for the next line."""

@@ -1,0 +1,1 @@
+"""gRPC calls, from a .proto file that is compiled at use."""

@@ -1,0 +1,89 @@
+"""An HTTP call, from its request to its output, and what a failure on the way means."""
+
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Final
+
+from workfile_celery.sdk import ActionError, UnknownOutcome
+from workfile_connectors.http import urls
+from workfile_connectors.http.answers import decode_body
+from workfile_connectors.http.wire import Answer, ReplyLost
+from workfile_connectors.remote import bodies, methods, transport
+from workfile_connectors.remote.caller import WITHHELD, Caller
+from workfile_connectors.remote.shapes import Output, Request
+
+# With these a gateway says that it passed the request on, and does not know what came of it.
+_GATEWAY_DOUBTS: Final = (502, 504)
+_CREDENTIAL_HEADERS: Final = ("authorization", "proxy-authorization", "cookie")
+_TEXTUAL: Final = re.compile(
+    r"text/.*|.*[/+](json|xml|yaml|x-yaml|x-ndjson|javascript|x-www-form-urlencoded)|"
+)
+
+
+def perform(caller: Caller, request: Request, output: Output, redirect: bool) -> Any:
+    method = request["method"].upper()
+    if not re.fullmatch(r"[A-Z][A-Z_-]*", method) or method == "CONNECT":
+        raise ActionError("http.request", "The method is not one such as GET or POST.")
+    url = urls.with_query(transport.parse_url(request["uri"]), bodies.as_fields(request.get("query") or {}))
+    headers = header_texts(request.get("headers"))
+    content = None
+    if request.get("body") is not None:
+        content, headers["content-type"] = bodies.encode_body(request["body"], headers.get("content-type"))
+    with doubting_lost_replies(method not in methods.SAFE, f"The {method}"):
+        answer = caller.send(method, url, headers, content)
+        if not 200 <= answer.status < (400 if redirect else 300):
+            raise refusal(caller, method, answer, repeatable=method in methods.IDEMPOTENT)
+    if answer.fault and method not in methods.SAFE:
+        raise UnknownOutcome(f"The {method} was answered with {answer.status}. {answer.fault.message}")
+    if answer.fault:
+        raise answer.fault
+    answer = caller.cleaned(answer)
+    if output == "raw":
+        return base64.b64encode(answer.content).decode()
+    if output == "content":
+        return _content(answer)
+    sent = transport.all_headers(url, headers | ({"authorization": ""} if caller.policy else {}))
+    return {
+        "request": {
+            "method": method,
+            "uri": str(url.copy_with(userinfo=b"")),
+            "headers": {name: WITHHELD if name in _CREDENTIAL_HEADERS else sent[name] for name in sent},
+        },
+        "statusCode": answer.status,
+        "headers": dict(answer.headers.items()),
+        "content": _content(answer),
+    }
+
+
+def header_texts(given: dict[str, Any] | None) -> dict[str, str]:
+    return {name.lower(): bodies.as_text(value) for name, value in (given or {}).items() if value is not None}
+
+
+@contextmanager
+def doubting_lost_replies(writes: bool, subject: str) -> Iterator[None]:
+    try:
+        yield
+    except ReplyLost as lost:
+        if writes:
+            raise UnknownOutcome(f"{lost.message} {subject} may have taken effect.") from None
+        raise
+
+
+def refusal(caller: Caller, method: str, answer: Answer, *, repeatable: bool) -> ActionError:
+    error = caller.error(method, answer)
+    if answer.status in _GATEWAY_DOUBTS and not repeatable:
+        return ReplyLost(error.code, error.message)
+    return error
+
+
+def _content(answer: Answer) -> Any:
+    content_type = answer.headers.get("content-type", "")
+    if not answer.content:
+        return None
+    if _TEXTUAL.fullmatch(bodies.media_type(content_type)) or "charset=" in content_type.lower():
+        body = decode_body(answer.content, content_type)
+        if body != {"base64": base64.b64encode(answer.content).decode()}:
+            return body
+    return base64.b64encode(answer.content).decode()
