@@ -12,7 +12,16 @@ from workfile_celery.runtime import views
 
 BRIEFLY = '[retention]\nsucceeded = "300ms"\nended = "300ms"\nevents = "300ms"\nidempotency = "300ms"\n'
 # One of each for a namespace or a plan's event name, however many runs there have been.
-FIXTURES = ("celery:", "queues", "event-counter", "event-shapes:", "indexed-shapes", "sequence", "heartbeat")
+FIXTURES = (
+    "celery:",
+    "queues",
+    "event-counter",
+    "event-shapes:",
+    "indexed-shapes",
+    "sequence",
+    "heartbeat",
+    "totals:",
+)
 
 
 def test_retention_removes_all_that_ended_runs_and_old_events_left_and_spares_unfinished_runs(

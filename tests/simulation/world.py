@@ -23,6 +23,7 @@ from workfile_celery.runtime import commits, decider, loaded
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import deployments
 from workfile_celery.store.gates import workflow_id
+from workfile_celery.telemetry.durations import Durations
 from workfile_celery.worker import app
 from workfile_celery.worker.process import WorkerProcess
 from workfile_triggers import beat
@@ -87,6 +88,8 @@ class World:
         with ExitStack() as patches:
             patches.enter_context(mock.patch.object(beat, "_LONGEST_NAP_S", _BEAT_NAP_S))
             patches.enter_context(mock.patch.object(app, "WorkerProcess", self._new_worker_process))
+            # A real thread would use the simulated wire out of turn.
+            patches.enter_context(mock.patch.object(Durations, "_keep_flushing", lambda _: None))
             for module, name, sizes in _TINY:
                 if self.rng.random() < 0.15:
                     patches.enter_context(mock.patch.object(module, name, self.rng.choice(sizes)))

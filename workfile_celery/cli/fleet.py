@@ -69,6 +69,7 @@ def worker(
 
     Example: workfile worker --concurrency 8
     """
+    from workfile_celery.telemetry import logs
     from workfile_celery.worker.app import create_app
 
     with open_session() as session:
@@ -78,7 +79,9 @@ def worker(
             known = ", ".join(app.conf.task_queues)
             raise WorkfileError("usage", f"There is no queue {min(unknown)}. This project has: {known}.")
         session.check_reachable()
-        arguments = ["worker", "--pool", pool.value, "--loglevel", log_level.value]
+        # Celery's banner is not JSON.
+        arguments = ["--quiet"] if logs.wants_json() else []
+        arguments += ["worker", "--pool", pool.value, "--loglevel", log_level.value]
         arguments += ["--hostname", f"workfile-{os.getpid()}@%h", "--without-gossip", "--without-mingle"]
         arguments += ["--concurrency", str(concurrency)] if concurrency else []
         arguments += ["--queues", ",".join(chosen)] if chosen else []
@@ -94,13 +97,15 @@ def beat(json: JsonFlag = False) -> None:
     import signal
     import threading
 
+    from workfile_celery.telemetry import logs, tracing
     from workfile_triggers.beat import Beat
 
-    logging.basicConfig(level=logging.INFO, format="[%(asctime)s: %(levelname)s/beat] %(message)s")
+    logs.configure("beat")
     stop = threading.Event()
     for stopping in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stopping, lambda *_: stop.set())
     with open_session() as session:
         session.check_reachable()
         logging.getLogger("workfile.beat").info("The beat is running on Redis at %s.", session.store.address)
-        Beat(session.new_store(patience_s=0), session.settings.lease_ms).run(stop)
+        with tracing.exporting_ended_runs(session.store):
+            Beat(session.new_store(patience_s=0), session.settings.lease_ms).run(stop)

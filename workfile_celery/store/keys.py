@@ -43,6 +43,12 @@ LAYOUT: Final = {
     "queues": "queues",
     # When a beat was last running. It expires.
     "heartbeat": "heartbeat",
+    # Hashes of totals for the metrics; the held runs, by the time that they were held.
+    "ended_totals": "totals:ended",
+    "duration_totals": "totals:durations",
+    "held_since": "held-since",
+    # A list of runs whose spans a beat is to export; see take_ended.lua. It expires.
+    "ended_to_trace": "ended-to-trace",
     # By connection: a hash of its limits; the attempts that wait, in order; sets of those called and those
     # running; recent claims by time. See include/connection_limits.lua.
     "limits": "connection:{}:limits",

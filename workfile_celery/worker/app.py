@@ -13,6 +13,7 @@ from workfile_celery.runtime import decider
 from workfile_celery.store import messages, watches
 from workfile_celery.store.connection import Location
 from workfile_celery.store.keys import Keys
+from workfile_celery.telemetry.logs import configure_celery
 from workfile_celery.worker import attempts, interrupts, logs, polls, tasks
 from workfile_celery.worker.process import WorkerProcess
 from workfile_triggers.admission import Admission
@@ -56,7 +57,17 @@ def create_app(project: Project, settings: Settings) -> Celery:
     signals.worker_process_init.connect(
         lambda **_: interrupts.enable(own_process=os.getpid() != main_pid), weak=False
     )
+
+    def send_last_telemetry(**_: Any) -> None:
+        if process := processes.get(os.getpid()):
+            process.observer.close()
+
+    for ending in (signals.worker_process_shutdown, signals.worker_shutdown):
+        ending.connect(send_last_telemetry, weak=False)
     logs.install()
+    configure_celery()
+    # Flower asks for events only every few seconds, and a step's link to it should work from the first task.
+    app.conf.worker_send_task_events = bool(os.environ.get("WORKFILE_FLOWER_URL"))
     return app
 
 

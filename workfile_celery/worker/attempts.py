@@ -43,7 +43,8 @@ def perform(process: WorkerProcess, ref: AttemptRef) -> None:
         if work and isinstance(action.function, ExistingTask):
             tasks.send(process, claim, work, action, action.function)
         elif work:
-            claims.finish(runtime, claim, _call(process, claim, work, action, connection))
+            outcome = process.observer.attempt(ref, lambda: _call(process, claim, work, action, connection))
+            claims.finish(runtime, claim, outcome)
 
 
 def _take_replicated(process: WorkerProcess, claim: Claim) -> Work | None:

@@ -7,6 +7,7 @@ from workfile_celery.project import Project
 from workfile_celery.project.settings import Settings
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store.store import FOREVER, Store
+from workfile_celery.telemetry.observer import Observer
 from workfile_celery.worker.leases import LeaseKeeper
 
 
@@ -21,3 +22,4 @@ class WorkerProcess:
         self.misses_replicas = False
         self.runtime = Runtime(store, settings.lease_ms, project.retention)
         self.leases = LeaseKeeper(self.runtime)
+        self.observer = Observer(store, self.name)

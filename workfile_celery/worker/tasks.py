@@ -165,6 +165,7 @@ def _settle(
     else:
         outcome = outcomes.returned(result)
     claims.finish(runtime, Claim(ref, watch.nonce), outcome)
+    process.observer.took(ref, outcome, (runtime.clock.now_ms() - watch.sent_ms) / 1000)
     return True
 
 

@@ -26,6 +26,12 @@ local function set_status(run, status, error)
   redis.call('HSET', keys.run(run), 'status', status)
   redis.call('ZREM', keys.runs_with_status(fields[1]), run)
   redis.call('ZADD', keys.runs_with_status(status), fields[2], run)
+  if status == 'held' then redis.call('ZADD', keys.held_since, now, run) end
+  if fields[1] == 'held' then redis.call('ZREM', keys.held_since, run) end
+  if ENDED[status] then
+    redis.call('HINCRBY', keys.ended_totals, status .. '|' .. fields[3], 1)
+    redis.call('RPUSHX', keys.ended_to_trace, run)
+  end
   announce(run, fields[3], status, error)
   -- Only a hint to those who wait for the result, so a user without channels must not fail here.
   if ENDED[status] or status == 'held' then redis.pcall('PUBLISH', keys.run(run), status) end

@@ -1,0 +1,54 @@
+"""How long attempts take: counted in a worker's memory, and added to the fleet's totals once a second."""
+
+import bisect
+import math
+import threading
+import time
+from collections import Counter
+from typing import Final
+
+from redis.exceptions import RedisError
+
+from workfile_celery.store.store import Store
+
+# The totals are stored by these bounds, so changing one splits a series.
+BOUNDS_S: Final = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0, math.inf)
+MICROSECONDS: Final = "us"
+_FLUSH_EVERY_S: Final = 1.0
+
+
+class Durations:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._flushing = threading.Lock()
+        self._unsent: Counter[tuple[str, str, str, float | str]] = Counter()
+        threading.Thread(target=self._keep_flushing, name="workfile-durations", daemon=True).start()
+
+    def observe(self, workflow: str, action: str, outcome: str, seconds: float) -> None:
+        bound = BOUNDS_S[bisect.bisect_left(BOUNDS_S, seconds)]
+        with self._lock:
+            self._unsent[workflow, action, outcome, bound] += 1
+            self._unsent[workflow, action, outcome, MICROSECONDS] += max(0, int(seconds * 1e6))
+
+    def flush(self) -> None:
+        with self._flushing:
+            with self._lock:
+                taken, self._unsent = self._unsent, Counter()
+            if not taken:
+                return
+            # The workflow comes last, because only its name may hold the separator.
+            amounts = {
+                f"{part}|{outcome}|{action}|{w}": str(n) for (w, action, outcome, part), n in taken.items()
+            }
+            try:
+                # Not through `Store.script`, which would wait for Redis and keep a worker from stopping.
+                self._store.scripts.call("add_durations", {"amounts": amounts})
+            except RedisError:
+                with self._lock:
+                    self._unsent.update(taken)
+
+    def _keep_flushing(self) -> None:
+        while True:
+            time.sleep(_FLUSH_EVERY_S)
+            self.flush()
