@@ -17,12 +17,13 @@ _DAY_MS: Final = 24 * _HOUR_MS
 
 @dataclass(frozen=True)
 class Retention:
-    """How long Redis keeps succeeded runs, other ended runs, broadcast events, and idempotency keys."""
+    """How long Redis keeps succeeded runs, other ended runs, events, idempotency keys and notifications."""
 
     succeeded_ms: int = 7 * _DAY_MS
     ended_ms: int = 30 * _DAY_MS
     events_ms: int = 7 * _DAY_MS
     idempotency_ms: int = 24 * _HOUR_MS
+    notifications_ms: int = 90 * _DAY_MS
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def _limits(file: TomlFile) -> Iterator[tuple[str, int]]:
 
 
 def _retention(file: TomlFile) -> Iterator[tuple[str, int]]:
-    for key, value in file.table(("retention",), ("succeeded", "ended", "events", "idempotency")).items():
+    kinds = ("succeeded", "ended", "events", "idempotency", "notifications")
+    for key, value in file.table(("retention",), kinds).items():
         try:
             span_ms = times.to_ms(times.parse_duration(value)) if isinstance(value, str) else 0
         except ValueError as error:

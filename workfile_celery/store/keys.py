@@ -114,6 +114,17 @@ LAYOUT: Final = {
     "drafts": "drafts",
     # For a while, a copy of a poll that the active version no longer has.
     "retired_source": "source:{}:retired",
+    # Hashes of records by name; see notifications/tables.py.
+    "notify_templates": "notify:templates",
+    "notify_categories": "notify:categories",
+    "notify_preferences": "notify:preferences",
+    # A hash by id; see include/notifications.lua. Lexical sorted sets of them, the last three by recipient.
+    "notification": "notification:{}",
+    "notifications": "notifications",
+    "notifications_with_status": "notifications:status:{}",
+    "notifications_to": "notifications:to:{}",
+    "notify_inbox": "notifications:inbox:{}",
+    "notify_unread": "notifications:unread:{}",
 }
 
 

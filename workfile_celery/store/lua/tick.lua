@@ -4,6 +4,7 @@
 -- Returns {now, when the next thing is due or -1, whether the budget ran out}.
 --#include admission_due
 --#include attempts
+--#include notifications
 --#include runs
 --#include waits
 
@@ -18,6 +19,7 @@ function kinds.task(run, attempt) ask_for_check(run, attempt) end
 function kinds.connection(connection) return call_waiting(connection) end
 function kinds.slot(connection, ticket) return free_slot(connection, ticket) end
 function kinds.remove_run(run) remove_run(run) end
+function kinds.remove_notification(id) remove_notification(id) end
 
 function kinds.timeout(run, attempt)
   deliver(run, attempt_input('attempt_unknown', attempt, ',"cause":"timeout"'))

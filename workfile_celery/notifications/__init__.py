@@ -1,0 +1,1 @@
+"""What notifications keep in Redis: templates, categories, preferences, the log and the inboxes."""

@@ -1,0 +1,123 @@
+"""Liquid with bounded work, no partials, and output escaped for where it goes. Faults are `ValueError`."""
+
+import functools
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Final, TextIO
+
+from liquid import BoundTemplate, Environment, RenderContext, is_undefined
+from liquid.builtin.output import Output, OutputNode
+from liquid.builtin.tags.capture_tag import CaptureNode, CaptureTag
+from liquid.builtin.tags.echo_tag import EchoTag
+from liquid.exceptions import LiquidError, LiquidInterrupt
+from liquid.stringify import to_liquid_string
+
+_MIB: Final = 1024 * 1024
+# Slack reads <!channel> as a mention and <url|words> as a link. An & is harmless, and URLs need it.
+_SLACK: Final = str.maketrans({"<": "&lt;", ">": "&gt;"})
+# What is captured is escaped when it is finally written, and so not before.
+_capturing: Final = ContextVar("capturing", default=False)
+
+
+def check(source: str, escaping: tuple[str, ...]) -> None:
+    with _faults():
+        template = _parsed(source, escaping)
+        unknown = sorted(set(template.filter_names(include_partials=False)) - set(template.env.filters))
+    if unknown:
+        raise ValueError(f"there is no filter {unknown[0]}")
+
+
+def render(source: str, escaping: tuple[str, ...], data: Mapping[str, Any]) -> str:
+    with _faults():
+        return _parsed(source, escaping).render(dict(data))
+
+
+@contextmanager
+def _faults() -> Iterator[None]:
+    try:
+        yield
+    except LiquidError as error:
+        place = ""
+        if error.token and error.token.start_index >= 0:
+            line = error.token.source.count("\n", 0, error.token.start_index) + 1
+            place = f" (line {line})"
+        raise ValueError(f"{error.message}{place}") from None
+    except (
+        ArithmeticError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        LiquidInterrupt,
+    ) as error:
+        # Filters let these through for data of a shape that they do not expect.
+        raise ValueError(f"it cannot handle this data ({type(error).__name__})") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(source: str, escaping: tuple[str, ...]) -> BoundTemplate:
+    return _dialect(escaping).from_string(source)
+
+
+class _Json(str):
+    """The `json` filter's result, which is written as it is."""
+
+
+def _to_json(value: object) -> _Json:
+    return _Json(json.dumps(None if is_undefined(value) else value, ensure_ascii=False))
+
+
+class _EscapedNode(OutputNode):
+    def render_to_output(self, context: RenderContext, buffer: TextIO) -> int:
+        assert isinstance(context.env, _Dialect)
+        value = self.expression.evaluate(context)
+        text = to_liquid_string(value, autoescape=False)
+        if not _capturing.get():
+            if "slack" in context.env.escaping:
+                text = text.translate(_SLACK)
+            if "json" in context.env.escaping and not isinstance(value, _Json):
+                text = json.dumps(text, ensure_ascii=False)[1:-1]
+        return buffer.write(text)
+
+
+class _UnescapedCaptureNode(CaptureNode):
+    def render_to_output(self, context: RenderContext, buffer: TextIO) -> int:
+        outer = _capturing.set(True)
+        try:
+            return super().render_to_output(context, buffer)
+        finally:
+            _capturing.reset(outer)
+
+
+class _Output(Output):
+    node_class = _EscapedNode
+
+
+class _Echo(EchoTag):
+    node_class = _EscapedNode  # type: ignore[assignment]
+
+
+class _Capture(CaptureTag):
+    node_class = _UnescapedCaptureNode
+
+
+class _Dialect(Environment):
+    loop_iteration_limit = 200_000
+    local_namespace_limit = 4 * _MIB
+    output_stream_limit = 4 * _MIB
+
+    def __init__(self, escaping: tuple[str, ...]) -> None:
+        super().__init__(autoescape="html" in escaping)
+        self.escaping = escaping
+        self.add_filter("json", _to_json)
+        del self.tags["include"], self.tags["render"]
+        if escaping and not self.autoescape:
+            # It writes its values past the escaping below.
+            del self.tags["cycle"]
+            for tag in (_Output, _Echo, _Capture):
+                self.add_tag(tag)
+
+
+_dialect: Final = functools.cache(_Dialect)

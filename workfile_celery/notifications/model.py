@@ -1,0 +1,119 @@
+"""The stored records. Times are milliseconds on Redis's clock."""
+
+import json
+import uuid
+from typing import Any, Final, Literal
+
+from workfile_celery.plan.record import Record
+
+CHANNELS: Final = ("email", "in_app", "webhook", "sms", "slack", "teams", "discord")
+Status = Literal["queued", "sending", "sent", "failed", "suppressed", "delivered"]
+
+_ID_SPACE: Final = uuid.UUID("0c1f6d0e-5b0a-4f43-9d55-7f2f3f0b6a11")
+
+
+def stable_id(*parts: object) -> str:
+    """A UUID that is always the same for the same parts."""
+    return str(uuid.uuid5(_ID_SPACE, json.dumps(parts)))
+
+
+def notification_id(run_id: str, step_path: str) -> str:
+    return stable_id("notification", run_id, step_path)
+
+
+class Body(Record, frozen=True):
+    """One channel's Liquid sources. `structured` renders to JSON."""
+
+    subject: str | None = None
+    html: str | None = None
+    text: str | None = None
+    structured: str | None = None
+
+
+class Template(Record, frozen=True):
+    key: str
+    name: str
+    bodies: dict[str, Body] = {}
+    created_ms: int = 0
+    updated_ms: int = 0
+
+    @property
+    def id(self) -> str:
+        return stable_id("template", self.key)
+
+    def body_for(self, channel: str) -> Body | None:
+        """A webhook has no body of its own, and carries the email's."""
+        return self.bodies.get("email" if channel == "webhook" else channel)
+
+
+class Category(Record, frozen=True):
+    key: str
+    name: str
+    default_channels: tuple[str, ...] = CHANNELS
+    description: str | None = None
+    is_critical: bool = False
+    default_opt_in: bool = True
+    is_archived: bool = False
+
+    @property
+    def id(self) -> str:
+        return stable_id("category", self.key)
+
+
+class QuietHours(Record, frozen=True):
+    """`start` and `end` are HH:MM in `timezone`. The start is quiet, and the end is not."""
+
+    start: str
+    end: str
+    timezone: str
+
+
+class UserPreferences(Record, frozen=True):
+    """`choices` says, by category and then channel, whether the user opted in."""
+
+    choices: dict[str, dict[str, bool]] = {}
+    quiet_hours: QuietHours | None = None
+
+
+class Content(Record, frozen=True):
+    subject: str | None = None
+    html: str | None = None
+    text: str | None = None
+    structured: Any = None
+
+
+class Attachment(Record, frozen=True):
+    """The log keeps no attachment's bytes."""
+
+    filename: str
+    content_type: str
+    size_bytes: int
+
+
+class Happening(Record, frozen=True):
+    type: str
+    at_ms: int
+    detail: str | None = None
+
+
+class Notification(Record, frozen=True, kw_only=True):
+    id: str
+    channel: str
+    recipient: dict[str, Any]
+    status: Status = "queued"
+    content: Content = Content()
+    template_key: str | None = None
+    template_data: dict[str, Any] | None = None
+    category: str | None = None
+    action_url: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    run_id: str | None = None
+    idempotency_key: str | None = None
+    suppression_reason: str | None = None
+    # The log keeps the rest, and ignores what a caller puts there.
+    created_ms: int = 0
+    sent_ms: int | None = None
+    delivered_ms: int | None = None
+    read_ms: int | None = None
+    attempt_count: int = 0
+    events: tuple[Happening, ...] = ()

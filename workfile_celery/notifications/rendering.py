@@ -1,0 +1,87 @@
+"""A channel's body and some data, turned into what is sent."""
+
+import importlib.util
+import json
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, Final, NoReturn
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.notifications.model import Body, Content
+
+# A body needs one of these parts.
+_NEEDS: Final = {
+    "email": ("html", "text"),
+    "in_app": ("html", "text"),
+    "sms": ("text",),
+    "slack": ("structured", "text"),
+    "teams": ("structured", "text"),
+    "discord": ("structured", "text"),
+}
+
+
+def check(body: Body, channel: str) -> None:
+    """Refuses a body that no data could make sendable."""
+    if channel not in _NEEDS:
+        raise _unusable(f"A template has no {channel} body; those that it can have are {', '.join(_NEEDS)}.")
+    if not any(getattr(body, part) for part in _NEEDS[channel]):
+        raise _unusable(f"The {channel} body needs a {' or '.join(_NEEDS[channel])} template.")
+    if channel == "email" and not body.subject:
+        raise _unusable("The email body needs a subject template.")
+    for part in Body.__struct_fields__:
+        if (source := getattr(body, part)) is not None:
+            try:
+                _liquid().check(source, _escaping(part, channel))
+            except ValueError as error:
+                raise _unusable(f"The {channel} body's {part} template is not valid: {error}.") from None
+
+
+def render(body: Body, channel: str, data: Mapping[str, Any]) -> Content:
+    """Values are escaped for HTML in `html`, and for a JSON string in `structured`."""
+    parts: dict[str, Any] = {}
+    for part in Body.__struct_fields__:
+        if (source := getattr(body, part)) is not None:
+            try:
+                parts[part] = _finished(part, _liquid().render(source, _escaping(part, channel), data))
+            except ValueError as error:
+                raise _unusable(
+                    f"The {channel} body's {part} template cannot be rendered: {error}."
+                ) from None
+    return Content(**parts)
+
+
+def _finished(part: str, text: str) -> Any:
+    if part == "subject":
+        return " ".join(text.split())
+    if part != "structured":
+        return text
+    try:
+        value = json.loads(text, parse_constant=_refuse_constant)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"its output is not JSON: {error}") from None
+    except RecursionError:
+        raise ValueError("its output is nested too deeply") from None
+    if not isinstance(value, dict | list):
+        raise ValueError("its output is neither a JSON object nor an array")
+    return value
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"its output is not JSON: {name} is no number")
+
+
+def _escaping(part: str, channel: str) -> tuple[str, ...]:
+    markup = ("slack",) if channel == "slack" and part in ("text", "structured") else ()
+    return (*markup, *{"html": ("html",), "structured": ("json",)}.get(part, ()))
+
+
+def _liquid() -> ModuleType:
+    if importlib.util.find_spec("liquid") is None:
+        raise _unusable("Templates need python-liquid: pip install 'workfile-celery[notifications]'.")
+    from workfile_celery.notifications import liquid_dialect
+
+    return liquid_dialect
+
+
+def _unusable(message: str) -> WorkfileError:
+    return WorkfileError("notification.template", message)
