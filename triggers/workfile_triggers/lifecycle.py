@@ -1,9 +1,13 @@
-"""Deploying, pausing, resuming, rolling back and archiving. Each is one compare-and-set script."""
+"""Deploying, pausing, resuming, rolling back and archiving. Each is one compare-and-set script.
 
-from collections.abc import Sequence
+With `expected`, the generation that the caller saw (0 for none), a deployment that has moved on is refused.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec import json
+from msgspec.structs import replace
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import canonical
@@ -13,7 +17,15 @@ from workfile_celery.project import Project
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.starting import register
 from workfile_celery.store import deployments, messages
-from workfile_celery.store.deployments import Change, Deployment, NewVersion, State, VersionRecord, Wiring
+from workfile_celery.store.deployments import (
+    Change,
+    Definition,
+    Deployment,
+    NewVersion,
+    State,
+    VersionRecord,
+    Wiring,
+)
 from workfile_celery.store.gates import workflow_id
 from workfile_triggers.binding import bind, check_support, wiring_of
 
@@ -29,20 +41,32 @@ class Changed:
     changed: bool
 
 
-def deploy(runtime: Runtime, project: Project, plans: Sequence[Plan], by: str | None) -> list[Changed]:
+def deploy(
+    runtime: Runtime,
+    project: Project,
+    plans: Sequence[Plan],
+    by: str | None,
+    *,
+    definitions: Mapping[str, Definition] | None = None,
+    expected: Mapping[str, int] | None = None,
+) -> list[Changed]:
     """All of the plans, or none. A paused workflow stays paused."""
     records = [bind(project, plan, canonical.digest(plan)) for plan in plans]
+    packed = {name: runtime.store.codec.pack(text) for name, text in (definitions or {}).items()}
     while True:
         for plan in plans:
             register(runtime, plan)
         changes = [_deploying(runtime, project, *pair, by) for pair in zip(plans, records, strict=True)]
-        if deployments.change(runtime.store, changes):
+        for change in changes:
+            _check_fresh(change.name, change.generation, (expected or {}).get(change.name))
+        if deployments.change(runtime.store, [replace(c, definition=packed.get(c.name)) for c in changes]):
             return [_outcome(runtime, change.name, changed=change.add is not None) for change in changes]
 
 
-def set_state(runtime: Runtime, name: str, state: State) -> Changed:
+def set_state(runtime: Runtime, name: str, state: State, *, expected: int | None = None) -> Changed:
     while True:
         deployment = deployments.load(runtime.store, name, with_secrets=False)
+        _check_fresh(name, deployment.generation, expected)
         if deployment.state == state:
             return _outcome(runtime, name, changed=False)
         _ = deployment.active
@@ -52,11 +76,14 @@ def set_state(runtime: Runtime, name: str, state: State) -> Changed:
             return _outcome(runtime, name, changed=True)
 
 
-def roll_back(runtime: Runtime, project: Project, name: str, to: int | None) -> Changed:
+def roll_back(
+    runtime: Runtime, project: Project, name: str, to: int | None, *, expected: int | None = None
+) -> Changed:
     """Make an earlier version active, with the inputs that it had: `to`, or the one before the active one."""
     store = runtime.store
     while True:
         deployment = deployments.load(store, name, with_secrets=False)
+        _check_fresh(name, deployment.generation, expected)
         number = _target(deployment, deployments.version_numbers(store, deployment.id), to)
         if number == deployment.active.number:
             return _outcome(runtime, name, changed=False)
@@ -80,6 +107,12 @@ def roll_back(runtime: Runtime, project: Project, name: str, to: int | None) -> 
         )
         if deployments.change(store, [change]):
             return _outcome(runtime, name, changed=True)
+
+
+def _check_fresh(name: str, generation: int, expected: int | None) -> None:
+    if expected not in (None, generation):
+        cause = "is already deployed" if expected == 0 else "has changed since it was read"
+        raise WorkfileError("workflow.stale", f"{name} {cause}. Read it again.")
 
 
 def _target(deployment: Deployment, kept: list[int], to: int | None) -> int:

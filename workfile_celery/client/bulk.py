@@ -31,16 +31,22 @@ class Change:
     retry: str | None = None
 
 
-def cancel(session: Session, selector: Selector, *, apply: bool) -> Iterator[Change]:
+def cancel(session: Session, selector: Selector, *, apply: bool, by: str | None = None) -> Iterator[Change]:
     def one(change: Change) -> None:
-        if apply and not runs.cancel(session, change.id):
+        if apply and not runs.cancel(session, change.id, by=by):
             change.result, change.detail = "skipped", "It had already ended."
 
     return _each(_chosen(session, selector, "cancel", UNFINISHED, UNFINISHED), one, apply)
 
 
 def resolve(
-    session: Session, selector: Selector, how: Literal["value", "retry", "fail"], value: Value, *, apply: bool
+    session: Session,
+    selector: Selector,
+    how: Literal["value", "retry", "fail"],
+    value: Value,
+    *,
+    apply: bool,
+    by: str | None = None,
 ) -> Iterator[Change]:
     def one(change: Change) -> None:
         held = Progress(session.runtime, change.id).refresh().held
@@ -51,7 +57,7 @@ def resolve(
             else [(RUN_PATH, None)]
         )
         for path in (path for path, code in places if selector.covers(path, code)):
-            runs.resolve(session, change.id, path, how, value, preview=not apply)
+            runs.resolve(session, change.id, path, how, value, preview=not apply, by=by)
             change.steps.append(path)
         change.detail = ", ".join(change.steps)
         if not change.steps:

@@ -1,14 +1,16 @@
 """Deploying workflows, and looking at what is deployed."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
+from workfile_celery.client.definitions import Deployable, definition_of
 from workfile_celery.client.session import Session, operator
 from workfile_celery.client.sources import InvalidWorkflow, check_file
 from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.files import recording
 from workfile_celery.plan import times
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.store import deployments
@@ -40,6 +42,8 @@ class VersionView:
 
 @dataclass(frozen=True)
 class WorkflowView:
+    """`generation` counts its changes."""
+
     name: str
     state: State
     version: int | None
@@ -48,12 +52,16 @@ class WorkflowView:
     versions: list[VersionView]
     kept_events: int
     problem: str | None
+    generation: int
 
 
-def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Plan]:
+def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]:
     """Every fault of every file is reported at once. This needs no Redis."""
     files = {os.path.realpath(file): file for path in paths for file in _files(path)}.values()
-    reports = [check_file(session.project, file) for file in files]
+    reports, read = [], {}
+    for file in files:
+        with recording() as read[file]:
+            reports.append(check_file(session.project, file))
     if faulty := [report for report in reports if report.plan is None]:
         raise InvalidWorkflow(faulty)
     plans = [report.plan for report in reports if report.plan]
@@ -62,11 +70,28 @@ def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Plan]:
         if (first := first_files.setdefault(plan.workflow.name, file)) != file:
             message = f"Both {first} and {file} are the workflow {plan.workflow.name}. Give one another name."
             raise WorkfileError("deployment.conflict", message)
-    return plans
+    return [
+        Deployable(plan, definition_of(file, read[file])) for file, plan in zip(files, plans, strict=True)
+    ]
 
 
-def deploy(session: Session, plans: Sequence[Plan]) -> list[Changed]:
-    return lifecycle.deploy(session.runtime, session.project, plans, operator())
+def deploy(
+    session: Session,
+    plans: Sequence[Deployable | Plan],
+    *,
+    by: str | None = None,
+    expected: Mapping[str, int] | None = None,
+) -> list[Changed]:
+    """`expected` has, by name, the generation that a deployment must still be at."""
+    items = [item if isinstance(item, Deployable) else Deployable(item) for item in plans]
+    return lifecycle.deploy(
+        session.runtime,
+        session.project,
+        [item.plan for item in items],
+        by or operator(),
+        definitions={item.plan.workflow.name: item.definition for item in items if item.definition},
+        expected=expected,
+    )
 
 
 def _files(path: Path) -> list[Path]:
@@ -102,6 +127,7 @@ def describe(session: Session, name: str) -> WorkflowView:
         [_version(number, row) for number, row in zip(numbers, rows, strict=True) if row],
         store.command("LLEN", store.keys("intake", w)) // 4,
         own.get("problem", b"").decode() or None,
+        deployment.generation,
     )
 
 

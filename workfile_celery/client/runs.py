@@ -41,9 +41,9 @@ def start_plan(session: Session, digest: str, request: Request) -> str:
     )
 
 
-def cancel(session: Session, run: str) -> bool:
+def cancel(session: Session, run: str, *, by: str | None = None) -> bool:
     """False if the run had already ended."""
-    return decider.deliver(session.runtime, run, CancelRequested(operator()))
+    return decider.deliver(session.runtime, run, CancelRequested(by or operator()))
 
 
 def resolve(
@@ -54,6 +54,7 @@ def resolve(
     value: Value = None,
     *,
     preview: bool = False,
+    by: str | None = None,
 ) -> None:
     """A `preview` makes every check, and changes nothing."""
     progress = Progress(session.runtime, run)
@@ -77,7 +78,7 @@ def resolve(
         declared = _binding_type(engine, step)
         value = invocation.checked(engine.program, declared, value, engine.limits, "value", "action.output")
     if not preview:
-        decider.deliver(session.runtime, run, Resolved(step.path, step.hold, how, value, operator()))
+        decider.deliver(session.runtime, run, Resolved(step.path, step.hold, how, value, by or operator()))
 
 
 def _binding_type(engine: Run, step: Step) -> Type:

@@ -39,19 +39,24 @@ class Selector:
 
 def select(session: Session, selector: Selector, statuses: Sequence[str] = ()) -> Iterator[RunSummary]:
     """Newest first within each status. `statuses` is what is looked at when the selector names none."""
-    now_ms = session.runtime.clock.now_ms()
-    since_ms, until_ms = _moment(selector.since, "since", now_ms), _moment(selector.until, "until", now_ms)
-    if since_ms is not None and until_ms is not None and since_ms > until_ms:
-        raise WorkfileError("usage", "--since is later than --until, so no run could match.")
+    since_ms, until_ms = period_of(session, selector)
     seen = set()
     for status in [selector.status] if selector.status or not statuses else statuses:
         for run in views.list_runs(session.store, selector.workflow, status, since_ms, until_ms):
-            if run.id not in seen and _is_at_fault(session, selector, run):
+            if run.id not in seen and is_at_fault(session, selector, run):
                 seen.add(run.id)
                 yield run
 
 
-def _is_at_fault(session: Session, selector: Selector, run: RunSummary) -> bool:
+def period_of(session: Session, selector: Selector) -> tuple[int | None, int | None]:
+    now_ms = session.runtime.clock.now_ms()
+    since_ms, until_ms = _moment(selector.since, "since", now_ms), _moment(selector.until, "until", now_ms)
+    if since_ms is not None and until_ms is not None and since_ms > until_ms:
+        raise WorkfileError("usage", "--since is later than --until, so no run could match.")
+    return since_ms, until_ms
+
+
+def is_at_fault(session: Session, selector: Selector, run: RunSummary) -> bool:
     """An ended run is matched by its error and its failed undos; any other, by the steps that it is at."""
     if selector.code is None and selector.step is None:
         return True

@@ -58,6 +58,7 @@ class Callees:
     _stack: list[_Frame] = field(default_factory=list)
     _compiled: dict[str, Compiled] = field(default_factory=dict)
     _named: dict[str, list[Path]] = field(default_factory=dict)
+    _deployed: dict[str, bytes] = field(default_factory=dict)
 
     def compile(self, data: bytes | str, path: Path, reporter: Reporter) -> Compiled:
         frame = _Frame(path, files.identity(path))
@@ -70,7 +71,7 @@ class Callees:
 
     def resolve(self, subject: str, caller: Path) -> Compiled:
         """`subject` is a path relative to the caller, or the name of a workflow of the project."""
-        path = self._find(subject) if _is_name(subject) else relative_to(caller, subject)
+        path, plan = self._find(subject) if _is_name(subject) else (relative_to(caller, subject), None)
         identity = files.identity(path)
         for index, frame in enumerate(self._stack):
             if frame.identity == identity:
@@ -81,7 +82,7 @@ class Callees:
             raise Unresolved(f"Calls are nested more than {self.limits.call_depth} deep (limits.call_depth).")
         if known is None:
             try:
-                data = files.read_bounded(path, self.limits.definition_bytes * PLAN_GROWTH)
+                data = plan or files.read_bounded(path, self.limits.definition_bytes * PLAN_GROWTH)
             except files.Unreadable as reason:
                 message = f"The callee {quote(subject)} cannot be read: {reason}."
                 raise Unresolved(message, suggest_file(path)) from None
@@ -89,11 +90,23 @@ class Callees:
         self._stack[-1].height = max(self._stack[-1].height, known.height + 1)
         return known
 
-    def _find(self, name: str) -> Path:
+    def _find(self, name: str) -> tuple[Path, bytes | None]:
+        """Its file, or else a name for the plan of the deployed workflow, and that plan."""
+        sent = files.sent()
         if name not in self._named:
-            paths = {files.identity(path): path for path in self.catalog.workflow_files()}
-            self._named[name] = [path for path in paths.values() if self._is_named(path, name)]
+            candidates = map(Path, sent.texts) if sent else self.catalog.workflow_files()
+            paths = {files.identity(path): path for path in candidates}
+            # A file that is only searched is no part of the definition.
+            with files.recording():
+                self._named[name] = [path for path in paths.values() if self._is_named(path, name)]
         found = self._named[name]
+        if not found and sent:
+            if name not in self._deployed and (plan := sent.deployed(name)):
+                self._deployed[name] = plan
+            if name in self._deployed:
+                return Path("/deployed", name), self._deployed[name]
+            message = f"No workflow named {quote(name)} is deployed, or was sent with the definition."
+            raise Unresolved(message, "Deploy it first, or send its file too.")
         if not found:
             stems = (files.stem_of(path) for path in self.catalog.workflow_files())
             help = did_you_mean(name, (stem for stem in stems if stem != name))
@@ -102,7 +115,7 @@ class Callees:
         if len(found) > 1:
             listed = ", ".join(sorted(map(files.display, found)))
             raise Unresolved(f"Several workflows are named `{name}`: {listed}.", "Call one by its path.")
-        return found[0]
+        return found[0], None
 
     def _is_named(self, path: Path, name: str) -> bool:
         reporter = Reporter(files.display(path))
@@ -131,11 +144,7 @@ def relative_to(file: Path, reference: str) -> Path:
 
 
 def suggest_file(missing: Path) -> str | None:
-    try:
-        names = [files.display(sibling.name) for sibling in missing.parent.iterdir() if sibling != missing]
-    except (OSError, ValueError):
-        return None
-    return did_you_mean(missing.name, names)
+    return did_you_mean(missing.name, [files.display(sibling.name) for sibling in files.siblings(missing)])
 
 
 def _is_name(subject: str) -> bool:

@@ -1,7 +1,11 @@
-"""Reading definitions from disk, within a bound on their size."""
+"""Reading definitions, within a bound on their size. Front ends reach the disk through this alone."""
 
 import os
 import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
 from workfile_celery.formats.diagnostics import SYNTAX, Abandoned, Reporter
@@ -12,8 +16,67 @@ class Unreadable(Exception):
     """Its text is the reason, such as "there is no such file"."""
 
 
+@dataclass(frozen=True)
+class Sent:
+    """What came with a definition: texts by normalised path, and each deployed workflow's plan by name."""
+
+    texts: Mapping[str, str]
+    deployed: Callable[[str], bytes | None]
+
+
+# Not parameters, so that no front end can forget to pass them on.
+_sent: ContextVar[Sent | None] = ContextVar("sent", default=None)
+_read: ContextVar[dict[Path, bytes] | None] = ContextVar("read", default=None)
+
+
+@contextmanager
+def confined(to: Sent) -> Iterator[None]:
+    """Within this, no other file exists, and the disk is not touched."""
+    token = _sent.set(to)
+    try:
+        yield
+    finally:
+        _sent.reset(token)
+
+
+def sent() -> Sent | None:
+    return _sent.get()
+
+
+@contextmanager
+def recording() -> Iterator[dict[Path, bytes]]:
+    """The files that are read within this, and not within a further one."""
+    read: dict[Path, bytes] = {}
+    token = _read.set(read)
+    try:
+        yield read
+    finally:
+        _read.reset(token)
+
+
 def read_bounded(path: Path, limit_bytes: int, *, regular_only: bool = True) -> bytes:
     """At most one byte more than the limit. A pipe or device could block, so they are read only if asked."""
+    if (given := sent()) is None:
+        data = _read_from_disk(path, limit_bytes, regular_only)
+    elif (text := given.texts.get(identity(path))) is not None:
+        data = text.encode(errors="surrogatepass")[: limit_bytes + 1]
+    else:
+        raise Unreadable("it is not among the files that were sent with the definition")
+    if (read := _read.get()) is not None:
+        read[path] = data
+    return data
+
+
+def siblings(path: Path) -> list[Path]:
+    """The other files of its folder."""
+    try:
+        found = [*map(Path, given.texts)] if (given := sent()) else [*path.parent.iterdir()]
+    except (OSError, ValueError):
+        return []
+    return [other for other in found if other.parent == path.parent and other != path]
+
+
+def _read_from_disk(path: Path, limit_bytes: int, regular_only: bool) -> bytes:
     try:
         if path.is_dir():
             raise Unreadable("it is a folder")
@@ -41,7 +104,7 @@ def read_source(data: bytes | str, reporter: Reporter) -> None:
 def identity(path: Path) -> str:
     """The same text for every path to one file."""
     try:
-        return os.path.realpath(path)
+        return os.path.normpath(path) if sent() else os.path.realpath(path)
     except (OSError, ValueError):
         return str(path)
 

@@ -37,6 +37,13 @@ class VersionRecord(Record, frozen=True):
     entries: dict[str, BoundEntry] = {}
 
 
+class Definition(Record, frozen=True):
+    """A workflow's source in any format, and the files that it refers to, by their paths relative to it."""
+
+    source: str
+    files: dict[str, str] = {}
+
+
 @dataclass(frozen=True)
 class Version:
     number: int
@@ -95,6 +102,8 @@ class Change(Record, frozen=True):
     wiring: str | None = None
     messages: dict[str, str] = {}
     settings: dict[str, str | int] = {}
+    # For the version that is then active. Comments and layout can change without a new one.
+    definition: Packed | None = None
 
 
 def change(store: Store, changes: Sequence[Change]) -> bool:
@@ -122,6 +131,11 @@ def names(store: Store) -> list[str]:
 
 def version_numbers(store: Store, w: str) -> list[int]:
     return [int(number) for number in store.command("ZRANGE", store.keys("versions", w), 0, -1)]
+
+
+def read_definition(store: Store, w: str, version: int) -> Definition | None:
+    data = store.command("GET", store.keys("definition", w, version))
+    return store.codec.unpack(data, Definition) if data else None
 
 
 def as_deployment(codec: Codec, reply: Sequence[Any], *, with_secrets: bool = True) -> Deployment:

@@ -78,6 +78,8 @@ LAYOUT: Final = {
     "deployment": "workflow:{}",
     "versions": "workflow:{}:versions",
     "version": "workflow:{}:version:{}",
+    # The text that a version was compiled from; see `deployments.Definition`.
+    "definition": "workflow:{}:version:{}:definition",
     # A list of events that wait to be admitted; a sorted set of receipt numbers; a seen event id.
     "intake": "workflow:{}:intake",
     "receipts": "workflow:{}:receipts",
@@ -109,7 +111,7 @@ LAYOUT: Final = {
     "schedule_watch": "schedule-watch",
     # A hash from an API key's id to its role, its limits and the hash of its secret.
     "api_keys": "api-keys",
-    # A hash: the draft's source, revision, author and time. The set of names that have a draft.
+    # A hash: the draft's definition, revision, author and time. The set of names that have a draft.
     "draft": "workflow:{}:draft",
     "drafts": "drafts",
     # For a while, a copy of a poll that the active version no longer has.

@@ -92,6 +92,9 @@ for _, change in ipairs(p.changes) do
   for name, value in pairs(change.settings or {}) do redis.call('HSET', key, name, value) end
   local version = change.add and add_version(w, change.add) or change.version
   if version then redis.call('HSET', key, 'version', version) end
+  if change.definition then
+    redis.call('SET', keys.definition(w, redis.call('HGET', key, 'version')), data(change.definition))
+  end
   if change.wiring then rewire(w, change.wiring, change.messages or {}, change.state) end
   if change.wiring or was ~= change.state then set_sources_going(w, change.state, was) end
   for _, kept in ipairs(redis.call('ZRANGE', keys.versions(w), 0, -1)) do drop_version_if_unused(w, kept) end

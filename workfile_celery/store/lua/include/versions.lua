@@ -8,7 +8,7 @@ local function drop_version_if_unused(w, version)
   local fields = redis.call('HMGET', keys.version(w, version), 'digest', 'groups')
   local wanted = version == deployment[2] or tonumber(version) > deployment[3] - VERSIONS_KEPT
   if not fields[1] or fields[2] ~= '0' or (wanted and deployment[1] ~= 'archived') then return end
-  redis.call('DEL', keys.version(w, version))
+  redis.call('DEL', keys.version(w, version), keys.definition(w, version))
   redis.call('ZREM', keys.versions(w), version)
   release_plan(fields[1])
 end

@@ -1,0 +1,107 @@
+"""Definitions that come as text. Checking one reads no file: it sees only what came with it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final, TypeAlias
+
+from workfile_celery.client.session import Session
+from workfile_celery.client.sources import InvalidWorkflow
+from workfile_celery.errors import WorkfileError
+from workfile_celery.formats import files
+from workfile_celery.formats.compiler import compile_source
+from workfile_celery.formats.diagnostics import STRUCTURE, Diagnostic, Report, quote
+from workfile_celery.formats.text import UndecodableText, decode_text
+from workfile_celery.plan.canonical import canonical_json
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.store import deployments
+from workfile_celery.store.deployments import Definition
+from workfile_celery.store.gates import workflow_id
+
+__all__ = ["Definition", "Deployable", "check", "deployable", "deployed_definition"]
+
+MayCall: TypeAlias = Callable[[str], bool]
+
+_UNNAMED: Final = "workflow"
+_MOST_FILES: Final = 1000
+
+
+@dataclass(frozen=True)
+class Deployable:
+    """A valid plan, and what it was compiled from."""
+
+    plan: Plan
+    definition: Definition | None = None
+
+
+def _anything(_: str) -> bool:
+    return True
+
+
+def check(
+    session: Session, name: str | None, definition: Definition, may_call: MayCall = _anything
+) -> Report:
+    """In any format. With `name`, it must be that workflow, and is called so if it gives itself no name.
+
+    A call by name finds one of the definition's files, or else the active version of a deployed workflow.
+    """
+
+    def deployed(callee: str) -> bytes | None:
+        if callee == name or not may_call(callee):
+            return None
+        found = deployments.find(session.store, workflow_id(callee), with_secrets=False)
+        if found is None or found.state == "archived":
+            return None
+        return canonical_json(session.runtime.programs.plan(found.active.record.digest))
+
+    path = Path(f"{(name or _UNNAMED).replace('/', '_')}.yaml")
+    with files.confined(files.Sent(checked_files(definition), deployed)):
+        report = compile_source(definition.source, path, session.project.catalog, session.project.limits)
+    if name is None or report.plan is None or report.plan.workflow.name == name:
+        return report
+    message = f"This defines the workflow {quote(report.plan.workflow.name)}, not {quote(name)}."
+    return Report(report.file, "invalid", (Diagnostic(STRUCTURE, message, report.file), *report.diagnostics))
+
+
+def deployable(
+    session: Session, name: str | None, definition: Definition, may_call: MayCall = _anything
+) -> Deployable:
+    report = check(session, name, definition, may_call)
+    if report.plan is None:
+        raise InvalidWorkflow([report])
+    return Deployable(report.plan, definition)
+
+
+def checked_files(definition: Definition) -> dict[str, str]:
+    """Its files, each under the one spelling of its path."""
+    if len(definition.files) > _MOST_FILES:
+        raise WorkfileError("document.resolution", f"A definition has at most {_MOST_FILES} files.")
+    tidy: dict[str, str] = {}
+    for path, text in definition.files.items():
+        if not path or path.startswith("/") or not path.isprintable():
+            raise WorkfileError("document.resolution", f"The file name {quote(path)} is not a relative path.")
+        if tidy.setdefault(os.path.normpath(path), text) != text:
+            raise WorkfileError("document.resolution", f"The file {quote(path)} is given twice.")
+    return tidy
+
+
+def definition_of(path: Path, read: dict[Path, bytes]) -> Definition | None:
+    """From the files that compiling `path` read. None if one is not text."""
+    try:
+        parts = {
+            files.display(os.path.relpath(part, path.parent)): decode_text(data)
+            for part, data in read.items()
+            if part != path
+        }
+        return Definition(decode_text(read[path]), parts)
+    except UndecodableText:
+        return None
+
+
+def deployed_definition(session: Session, name: str, version: int | None = None) -> Definition | None:
+    """That of `version`, or of the active one. None if it is not kept, or was deployed as a bare plan."""
+    found = deployments.find(session.store, workflow_id(name), with_secrets=False)
+    if found is None or found.state == "archived":
+        return None
+    return deployments.read_definition(session.store, found.id, version or found.active.number)

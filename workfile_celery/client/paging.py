@@ -1,0 +1,144 @@
+"""Lists a page at a time. A cursor is a position, so what comes or goes meanwhile shifts nothing."""
+
+import base64
+import binascii
+import heapq
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Final, Generic, TypeVar
+
+from workfile_celery.client.selection import Selector, is_at_fault, period_of
+from workfile_celery.client.session import Session
+from workfile_celery.errors import WorkfileError
+from workfile_celery.runtime import views
+from workfile_celery.runtime.views import RunSummary
+from workfile_celery.store import deployments, receipts
+from workfile_celery.store.receipts import Receipt
+from workfile_celery.store.store import Store
+
+T = TypeVar("T")
+
+_CHUNK: Final = 200
+# A filter that few match must not make one request read everything.
+_MOST_EXAMINED: Final = 5000
+_POSITION: Final = re.compile(r"([0-9]{1,18})\|(.+)")
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    """Only a `next_cursor` of None means the end: a page may be short, or empty, before that."""
+
+    items: list[T]
+    next_cursor: str | None
+
+
+def runs_page(
+    session: Session,
+    selector: Selector,
+    *,
+    workflows: Sequence[str] | None = None,
+    cursor: str | None = None,
+    limit: int = 100,
+) -> Page[RunSummary]:
+    """Newest first. With `workflows`, only the runs of those."""
+    store = session.store
+    names = workflows
+    if selector.workflow is not None:
+        names = [selector.workflow] if workflows is None or selector.workflow in workflows else []
+    choices = [[store.keys("runs_of_workflow", name) for name in names]] if names is not None else []
+    choices += [[store.keys("runs_with_status", selector.status)]] if selector.status else []
+    indexes = min(
+        choices or [[store.keys("runs")]], key=lambda keys: sum(store.command("ZCARD", key) for key in keys)
+    )
+    since_ms, until_ms = period_of(session, selector)
+    after = _position(cursor)
+    if until_ms is not None:
+        after = min(after or (until_ms * 1000, ""), (until_ms * 1000, ""))
+    oldest = None if since_ms is None else since_ms * 1000
+
+    def is_wanted(run: RunSummary) -> bool:
+        listed = (names is None or run.workflow in names) and selector.status in (None, run.status)
+        return listed and is_at_fault(session, selector, run)
+
+    positions = heapq.merge(*(_descending(store, index, after, oldest) for index in indexes), reverse=True)
+    return _page(positions, lambda ids: {r.id: r for r in views.summaries(store, ids)}, is_wanted, limit)
+
+
+def events_page(
+    session: Session,
+    name: str,
+    *,
+    id: str | None = None,
+    disposition: str | None = None,
+    cursor: str | None = None,
+    limit: int = 100,
+) -> Page[Receipt]:
+    """What became of a workflow's events, newest first."""
+    store = session.store
+    index = store.keys("receipts", deployments.load(store, name, with_secrets=False).id)
+    return _page(
+        _descending(store, index, _position(cursor), None),
+        lambda numbers: {receipt.number: receipt for receipt in receipts.read(store, numbers)},
+        lambda receipt: id in (None, receipt.id) and disposition in (None, receipt.disposition),
+        limit,
+    )
+
+
+def names_page(names: Iterable[str], cursor: str | None, limit: int) -> Page[str]:
+    after = _position(cursor)
+    rest = sorted(name for name in names if after is None or name > after[1])
+    return Page(rest[:limit], cursor_at(0, rest[limit - 1]) if len(rest) > limit else None)
+
+
+def cursor_at(number: int, name: str) -> str:
+    return base64.urlsafe_b64encode(f"{number}|{name}".encode()).decode().rstrip("=")
+
+
+def _position(cursor: str | None) -> tuple[int, str] | None:
+    if cursor is None:
+        return None
+    try:
+        text = base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", validate=True).decode()
+    except (binascii.Error, ValueError):
+        text = ""
+    if not (parts := _POSITION.fullmatch(text)):
+        raise WorkfileError("request.invalid", "The cursor is not one that an earlier page gave.")
+    return int(parts[1]), parts[2]
+
+
+def _page(
+    positions: Iterator[tuple[int, str]],
+    read: Callable[[list[str]], dict[str, T]],
+    is_wanted: Callable[[T], bool],
+    limit: int,
+) -> Page[T]:
+    items: list[T] = []
+    examined, last = 0, None
+    while chunk := list(itertools.islice(positions, min(limit + 1, _CHUNK))):
+        found = read([member for _, member in chunk])
+        for position in chunk:
+            if last and (len(items) == limit or examined == _MOST_EXAMINED):
+                return Page(items, cursor_at(*last))
+            examined, last = examined + 1, position
+            if (item := found.get(position[1])) is not None and is_wanted(item):
+                items.append(item)
+    return Page(items, None)
+
+
+def _descending(
+    store: Store, index: str, after: tuple[int, str] | None, oldest: int | None
+) -> Iterator[tuple[int, str]]:
+    """Scores and members below `after`. Those that share its score are read again, for they may have moved."""
+    count, floor = _CHUNK, None if oldest is None else str(oldest)
+    while True:
+        newest = str(after[0]) if after else "+inf"
+        flat = store.script("page", index=index, newest=newest, oldest=floor, skip=0, count=count)
+        rows = [(int(float(score)), id.decode()) for id, score in zip(flat[::2], flat[1::2], strict=True)]
+        fresh = [row for row in rows if after is None or row < after]
+        yield from fresh
+        if len(rows) < count:
+            return
+        after = fresh[-1] if fresh else after
+        count = _CHUNK + 2 * sum(score == rows[-1][0] for score, _ in rows)

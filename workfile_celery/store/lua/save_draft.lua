@@ -1,0 +1,13 @@
+#!lua
+-- Replaces a workflow's draft. Refused when Redis is full.
+-- p: w, name, definition, revision, by?, expected? (the revision that it replaces, or '' for none)
+-- Returns the time at which it was saved, or 'stale'.
+--#include clock
+
+local held = redis.call('HMGET', keys.draft(p.w), 'revision', 'saved_ms')
+if held[1] == p.revision then return tonumber(held[2]) end
+if p.expected and p.expected ~= (held[1] or '') then return 'stale' end
+redis.call('HSET', keys.draft(p.w), 'format', FORMAT, 'definition', data(p.definition), 'revision', p.revision,
+  'by', p.by or '', 'saved_ms', now)
+redis.call('SADD', keys.drafts, p.name)
+return tonumber(now)
