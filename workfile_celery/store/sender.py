@@ -16,7 +16,7 @@ class Sender:
 
     def __init__(self, redis: Redis) -> None:
         self._pool: Any = redis.connection_pool
-        self._pid = os.getpid()
+        self._pid: int | None = None
         self._warm: list[tuple[Any, float]] = []
 
     def execute_command(self, *words: str | bytes | int) -> Any:
