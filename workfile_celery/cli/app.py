@@ -51,7 +51,7 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
         admissions.queues,
     ],
     "Repair": [operating.cancel, operating.resolve, repairing.retry, repairing.doctor],
-    "Fleet": [fleet.dev, fleet.worker, fleet.beat, serving.serve],
+    "Fleet": [fleet.dev, fleet.worker, fleet.beat, serving.serve, fleet.flower, fleet.health],
 }
 
 app = typer.Typer(

@@ -42,6 +42,8 @@ def serve(
     import logging
     import sys
 
+    from workfile_celery.telemetry import logs
+
     try:
         from workfile_celery.server import keys, serving
         from workfile_celery.server.app import create_app
@@ -49,18 +51,20 @@ def serve(
         message = f'The server needs {missing.name}. Install it with: pip install "workfile-celery[server]"'
         raise WorkfileError("server.missing_extra", message) from None
 
-    logging.basicConfig(level=logging.WARNING, format="[%(asctime)s: %(levelname)s/server] %(message)s")
-    logging.getLogger("workfile").setLevel(logging.INFO)
+    logs.configure("server")
+    log = logging.getLogger("workfile.server")
     with open_session() as session, serving.listen(host, port) as listener:
         session.project.load_connectors()
         session.check_reachable()
         session.need_fleet()
         app = create_app(session, Options(max_body, key_rate, hook_rate))
         if all(key.revoked_at for key in keys.list_keys(session.store)):
-            say("There is no API key yet, and nothing opens without one: workfile keys create --role admin")
+            log.warning(
+                "There is no API key yet, and nothing opens without one: workfile keys create --role admin"
+            )
 
         def announce() -> None:
-            say(f"Serving on {serving.url_of(listener)}")
+            log.info("Serving on %s", serving.url_of(listener))
             if json:
                 print_json({"url": serving.url_of(listener)})
                 sys.stdout.flush()

@@ -10,6 +10,7 @@ from workfile_celery.errors import WorkfileError
 # The beat leaves its heartbeat every second or two.
 BEAT_SILENCE_MS: Final = 5_000
 _PATIENCE_S: Final = (0.5, 1.5)
+_HEALTH_PATIENCE_S: Final = (0.5, 5.0)
 
 
 class Fleet:
@@ -28,6 +29,10 @@ class Fleet:
 
     def serves(self, queue: str) -> bool:
         return any(queue in queues for queues in self.workers([queue]).values())
+
+    def answers_from(self, host: str) -> bool:
+        asked = (self._ask(timeout_s) for timeout_s in _HEALTH_PATIENCE_S)
+        return any(name.rpartition("@")[2] == host for workers in asked for name in workers)
 
     @functools.cached_property
     def beat_age_ms(self) -> int | None:

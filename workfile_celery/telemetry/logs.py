@@ -27,11 +27,12 @@ def wants_json() -> bool:
 
 
 def configure(role: str) -> None:
-    """Send INFO and above to standard error. A worker uses `configure_celery` instead."""
+    """Log to standard error, and of other libraries only warnings. A worker uses `configure_celery` instead."""
     handler = logging.StreamHandler()
     text = logging.Formatter(f"[%(asctime)s: %(levelname)s/{role}] %(message)s")
     handler.setFormatter(JsonFormatter(role) if wants_json() else text)
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("workfile").setLevel(logging.INFO)
     logging.captureWarnings(True)
 
 

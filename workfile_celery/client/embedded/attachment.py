@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +13,7 @@ from workfile_celery.client.embedded.supervisor.protocol import FOLDER, Fleet
 from workfile_celery.errors import WorkfileError
 
 # -P keeps the project off the import path, where a file such as `http.py` would hide a module.
-_WORKFILE = (sys.executable, "-P", "-m", "workfile_celery")
+WORKFILE = (sys.executable, "-P", "-m", "workfile_celery")
 # A fleet that differs from a command in one of these would never see its runs, or could not read them.
 _AGREED_DEFAULTS = {"WORKFILE_NAMESPACE": "workfile", "WORKFILE_SECRET_KEY": ""}
 _STOPPED = "The embedded stack has stopped, because its supervisor was ended. Run the command again."
@@ -21,8 +21,9 @@ _STOPPED = "The embedded stack has stopped, because its supervisor was ended. Ru
 
 @dataclass(frozen=True)
 class FleetCommands:
-    worker: Sequence[str] = (*_WORKFILE, "worker", "--concurrency", "4", "--pool", "prefork")
-    beat: Sequence[str] = (*_WORKFILE, "beat")
+    worker: Sequence[str] = (*WORKFILE, "worker", "--concurrency", "4", "--pool", "prefork")
+    beat: Sequence[str] = (*WORKFILE, "beat")
+    others: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Attachment:
@@ -34,8 +35,9 @@ class Attachment:
         self.redis_url = environ["WORKFILE_REDIS_URL"]
         self.secret_key = environ["WORKFILE_SECRET_KEY"]
         self._link = link
+        named = {"worker": commands.worker, "beat": commands.beat, **commands.others}
         self._fleet = Fleet(
-            commands={"worker": list(commands.worker), "beat": list(commands.beat)},
+            commands={name: list(command) for name, command in named.items()},
             environ=environ,
             root=str(root),
             settings={
@@ -62,6 +64,10 @@ class Attachment:
                     f"Another command is running this project's embedded worker with a different {name}. "
                     "Use the same value, or wait for that command to end.",
                 )
+
+    def stop(self, names: Sequence[str]) -> None:
+        """End those of the fleet's processes, until `need_fleet` starts them again."""
+        self._link.ask(stop=names)
 
     def problem(self) -> str | None:
         """Why waiting on the stack is in vain, if it is. Cheap enough to ask while polling."""

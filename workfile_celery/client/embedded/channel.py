@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,11 +32,18 @@ class Channel:
         self._owner_pid = os.getpid()
         self._supervisor_pid: int | None = None
 
-    def ask(self, *, join: bool = False, keep_up: bool = False, fleet: Fleet | None = None) -> Status | None:
+    def ask(
+        self,
+        *,
+        join: bool = False,
+        keep_up: bool = False,
+        fleet: Fleet | None = None,
+        stop: Sequence[str] = (),
+    ) -> Status | None:
         """The stack's status after the request, or None if the supervisor has gone or is silent."""
         with self._turn, suppress(OSError):
             self._serial += 1
-            self._connection.sendall(protocol.encode(Request(self._serial, join, keep_up, fleet)))
+            self._connection.sendall(protocol.encode(Request(self._serial, join, keep_up, fleet, stop)))
             while line := self._read_line():
                 status = Status.decode(line)
                 self._supervisor_pid = status.supervisor_pid

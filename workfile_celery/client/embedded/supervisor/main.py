@@ -104,6 +104,7 @@ class Supervisor:
             peer.unanswered.append(request)
             if request.join:
                 self._stack.need_redis()
+            self._stack.stop_some(request.stop)
             if request.fleet:
                 self._stack.need_fleet(request.fleet)
 

@@ -1,6 +1,7 @@
 """What a command and the supervisor agree on: file names, and messages of one JSON line each."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -35,6 +36,8 @@ class Request:
     join: bool = False
     keep_up: bool = False
     fleet: Fleet | None = None
+    # The fleet's processes to end, by name.
+    stop: Sequence[str] = ()
 
     @classmethod
     def decode(cls, line: bytes) -> Self:

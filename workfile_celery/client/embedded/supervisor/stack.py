@@ -65,6 +65,9 @@ class Stack:
             if name not in self._fleet:
                 self._fleet[name] = Child(Program(name, command, fleet.root, fleet.environ), self._lock)
 
+    def stop_some(self, names: Sequence[str]) -> None:
+        _stop([self._fleet.pop(name) for name in names if name in self._fleet], _FLEET_GRACE_S)
+
     def tend(self) -> None:
         for child in self._children:
             child.tend()

@@ -1,0 +1,119 @@
+"""The processes that `workfile dev` adds to the embedded stack, and how to reach them."""
+
+import importlib.util
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from workfile_celery.client.embedded import Attachment, FleetCommands, attach, is_kept_up
+from workfile_celery.client.embedded.attachment import WORKFILE
+from workfile_celery.errors import WorkfileError
+from workfile_celery.project.settings import Settings
+from workfile_celery.server import keys
+from workfile_celery.server.options import DEFAULT_PORT
+from workfile_celery.store.store import Store
+
+_HOST: Final = "127.0.0.1"
+_FLOWER_PORT: Final = 5555
+_KEY_NAME: Final = "workfile dev"
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """Without the extra `server` there is no dashboard, and so no key."""
+
+    dashboard: str | None
+    key: str | None
+    flower: str
+    redis: str
+
+
+class DevStack:
+    def __init__(self, attachment: Attachment, ports: dict[str, int], key: str | None) -> None:
+        self._attachment = attachment
+        self._ports = ports
+        dashboard = _url(ports["server"]) if "server" in ports else None
+        self.addresses = Addresses(dashboard, key, _url(ports["flower"]), attachment.redis_url)
+
+    def check(self) -> None:
+        if problem := self._attachment.problem():
+            raise WorkfileError("embedded.failed", problem)
+
+    def wait_until_listening(self) -> None:
+        for port in self._ports.values():
+            while not _listens(port):
+                self.check()
+                time.sleep(0.05)
+
+    def reload_project(self) -> None:
+        self._attachment.stop(["worker", "server"])
+        self._attachment.need_fleet()
+        self.wait_until_listening()
+
+
+@contextmanager
+def dev_stack(root: Path, port: int | None, flower_port: int | None) -> Iterator[DevStack]:
+    if is_kept_up(root):
+        raise WorkfileError("usage", "`workfile dev` is already running in this project.")
+    wanted = {"server": ("serve", port, DEFAULT_PORT), "flower": ("flower", flower_port, _FLOWER_PORT)}
+    if importlib.util.find_spec("fastapi") is None:
+        del wanted["server"]
+    # Each is held until all are chosen, so that no two are the same.
+    with ExitStack() as held:
+        ports = {name: _reserve(held, given, usual) for name, (_, given, usual) in wanted.items()}
+    others = {
+        name: (*WORKFILE, wanted[name][0], "--host", _HOST, "--port", str(n)) for name, n in ports.items()
+    }
+    environ = {**os.environ, "WORKFILE_FLOWER_URL": _url(ports["flower"])}
+    commands = FleetCommands(others=others)
+    with attach(root, fleet=False, keep_up=True, commands=commands, environ=environ) as attachment:
+        # While another command keeps the stack up, those of a `dev` that was killed are still running.
+        attachment.stop(list(others))
+        try:
+            with _admin_key(attachment) if "server" in ports else nullcontext() as key:
+                attachment.need_fleet()
+                yield DevStack(attachment, ports, key)
+        finally:
+            attachment.stop(list(others))
+
+
+@contextmanager
+def _admin_key(attachment: Attachment) -> Iterator[str]:
+    """It lasts as long as this command, or if that is killed, until the next one."""
+    store = Store(attachment.redis_url, Settings.from_environment().namespace)
+    try:
+        for old in keys.list_keys(store):
+            if old.name == _KEY_NAME and not old.revoked_at:
+                keys.revoke(store, old.id)
+        key, secret = keys.create(store, "admin", name=_KEY_NAME)
+        try:
+            yield secret
+        finally:
+            with suppress(WorkfileError):
+                keys.revoke(store, key.id)
+    finally:
+        store.close()
+
+
+def _reserve(held: ExitStack, given: int | None, usual: int) -> int:
+    """The given port; or without one, the usual port if it is free, and otherwise any."""
+    for port in (usual, 0) if given is None else (given,):
+        try:
+            return int(held.enter_context(socket.create_server((_HOST, port))).getsockname()[1])
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+    raise WorkfileError("server.listen", f"Cannot listen on {_HOST} port {port}: {cause}.")
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((_HOST, port)) == 0
+
+
+def _url(port: int) -> str:
+    return f"http://{_HOST}:{port}"
