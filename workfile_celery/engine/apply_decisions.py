@@ -120,6 +120,8 @@ def _step_ended(state: State, decision: decisions.StepEnded) -> None:
     scope = _holder(state, decision.path)
     if decision.binds != "nothing":
         scope.bindings[step_id(decision.path)] = binding_of(step, decision)
+    elif decision.assigns is not None:
+        state.variables[decision.assigns] = decision.value
     if decision.error and not decision.continues:
         scope.failure = decision.error
     if step is None:
@@ -290,7 +292,8 @@ def _listening(state: State, decision: decisions.Listening) -> None:
 
 
 def _child_started(state: State, decision: decisions.ChildStarted) -> None:
-    _step(state, decision.path).child = Child(decision.run)
+    ended = ChildEnded(decision.path, decision.run, "succeeded") if decision.detached else None
+    _step(state, decision.path).child = Child(decision.run, ended)
     # This child may undo what it was told to reuse, so a later one must not be told the same.
     state.earlier.pop(decision.path, None)
 

@@ -9,6 +9,7 @@ def apply_input(state: State, entry: inputs.Input) -> None:
     if state.ended is not None:
         return
     state.position += 1
+    state.heard += 1
     if isinstance(entry, inputs.EventReceived | inputs.WaitExpired):
         state.forsaken.discard(entry.wait)
     match entry:

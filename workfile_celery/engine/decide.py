@@ -12,6 +12,7 @@ from workfile_celery.engine.decisions import (
     ScopeOpened,
     StepEnded,
     StepFailing,
+    StepStarted,
 )
 from workfile_celery.engine.failure import handle_failure
 from workfile_celery.engine.inputs import Failure
@@ -62,9 +63,9 @@ def _advance_step(run: Run, step: Step, node: nodes.Node) -> Decision | None:
         return StepFailing(step.path, step.child_failure)
     if step.expired:
         return StepFailing(step.path, Failure(step.path, "flow.timeout", "The step's deadline passed."))
-    if step.path == ROOT and not step.entered and (projection := _project(run)):
-        return projection
     try:
+        if step.path == ROOT and not step.entered and (first := _project(run) or _time(run, step, node)):
+            return first
         return BEHAVIOURS[type(node)].advance(run, step, node)
     except Fault as fault:
         return StepFailing(step.path, Failure(step.path, fault.code, fault.message))
@@ -81,6 +82,12 @@ def _project(run: Run) -> Decision | None:
     if bindings is WITHHELD:
         raise ValueWithheld
     return Projected(bindings)
+
+
+def _time(run: Run, root: Step, node: nodes.Node) -> Decision | None:
+    if node.timeout is None or root.deadline_ms is not None:
+        return None
+    return StepStarted(ROOT, deadline_ms=run.after(run.duration_ms(node.timeout, None, "timeout")))
 
 
 def _wind_down(run: Run, step: Step, node: nodes.Node) -> StepEnded:

@@ -66,6 +66,8 @@ class StepEnded(Entry, frozen=True, tag="step_ended"):
     continues: bool = False
     undoable: bool = False
     drops_undos: bool = False
+    # The variable of the run that takes `value`.
+    assigns: str | None = None
 
 
 class ScopeOpened(Entry, frozen=True, tag="scope_opened"):
@@ -144,6 +146,7 @@ class Listening(Entry, frozen=True, tag="listening"):
 class ChildStarted(Entry, frozen=True, tag="child_started"):
     path: str
     run: str
+    detached: bool = False
 
 
 class Reused(Entry, frozen=True, tag="reused"):

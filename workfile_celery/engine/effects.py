@@ -201,7 +201,7 @@ def _child(run: Run, step: Step, child: str) -> RunCreated:
         limits=parent.limits,
         callee=node.callee,
         parent=parent.run,
-        parent_step=step.path,
+        parent_step=None if node.detached else step.path,
         depth=parent.depth + 1,
         retry_of=earlier.child if earlier else None,
         recalled=earlier.inside if earlier else None,

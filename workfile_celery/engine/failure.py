@@ -1,5 +1,6 @@
 """What a failed step goes through, in order: `catch`, its `recovery`, `on_fail`, and then its scope fails."""
 
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from workfile_celery.engine.run import Run, open_handler
 from workfile_celery.engine.starting import start_step
 from workfile_celery.engine.state import Step
 from workfile_celery.plan import nodes
+from workfile_celery.plan.values import Fault
 
 
 def handle_failure(run: Run, step: Step, node: nodes.Node, failure: Failure) -> Decision | None:
@@ -27,20 +29,26 @@ def handle_failure(run: Run, step: Step, node: nodes.Node, failure: Failure) -> 
             step.path, "succeeded", plain_binding(node), step.resolution.value, undoable=undoable
         )
     if step.interrupted:
-        return _failed(step, node, step.unsettled or failure)
+        return _failed(run, step, node, step.unsettled or failure)
     if step.held:
         # Only inside an undo or a reconcile, which cancellation does not interrupt.
         return StepFailing(step.path, replace(failure, released=True)) if step.abandoned else None
     if step.resolution:
         return _resume(run, step, node, failure, step.resolution)
-    if caught is None and (index := _first_catch(node, failure.code)) is not None:
-        return open_handler(step, "catch", f"(catch){index}", {"error": failure.as_value()})
+    try:
+        if caught is None and (index := _first_catch(run, step, node, failure)) is not None:
+            return open_handler(step, "catch", f"(catch){index}", {"error": failure.as_value()})
+    except Fault as fault:
+        failure = Failure(step.path, fault.code, fault.message, released=failure.released)
     return after_tool_failure(run, step, node, failure) or _recover(run, step, node, failure)
 
 
-def _first_catch(node: nodes.Node, code: str) -> int | None:
-    matches = (any(fnmatchcase(code, glob) for glob in handler.codes) for handler in node.catch)
-    return next((index for index, matched in enumerate(matches) if matched), None)
+def _first_catch(run: Run, step: Step, node: nodes.Node, failure: Failure) -> int | None:
+    for index, handler in enumerate(node.catch):
+        is_named = any(fnmatchcase(failure.code, glob) for glob in handler.codes)
+        if is_named and run.holds(handler.when, step.scope, {"error": failure.as_value()}):
+            return index
+    return None
 
 
 def _recover(run: Run, step: Step, node: nodes.Node, failure: Failure) -> Decision:
@@ -55,11 +63,11 @@ def _recover(run: Run, step: Step, node: nodes.Node, failure: Failure) -> Decisi
             return open_handler(step, "on_fail", "(on_fail)", {"error": failure.as_value()})
     if node.on_fail and node.on_fail.then == "continue":
         if handled is None or handled.error is None:
-            return replace(_failed(step, node, failure), continues=True)
+            return replace(_failed(run, step, node, failure), continues=True)
         failure = replace(handled.error, released=failure.released)
     if not failure.released and _meets_a_hold(run, step):
         return StepHeld(step.path, "failed", failure)
-    return _failed(step, node, failure)
+    return _failed(run, step, node, failure)
 
 
 def _meets_a_hold(run: Run, step: Step) -> bool:
@@ -93,5 +101,10 @@ def _resume(run: Run, step: Step, node: nodes.Node, failure: Failure, resolution
     return start_step(run, run.state.scopes[step.scope], step.path, node)
 
 
-def _failed(step: Step, node: nodes.Node, failure: Failure) -> StepEnded:
+def _failed(run: Run, step: Step, node: nodes.Node, failure: Failure) -> StepEnded:
+    if node.restate:
+        # The failure itself matters more than its wording.
+        with suppress(Fault):
+            details = run.produce(node.restate, step.scope, {"error": failure.as_value()})
+            failure = replace(failure, details=details)
     return StepEnded(step.path, "failed", plain_binding(node), error=failure)

@@ -34,7 +34,8 @@ class RunCreated(Entry, frozen=True, tag="run_created"):
     run: str
     workflow: str
     digest: str
-    inputs: dict[str, Value] = {}
+    # A map, unless the workflow has `open_input`.
+    inputs: Value = {}
     entry: str | None = None
     payload: Value = None
     dry_run: bool = False

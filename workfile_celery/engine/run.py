@@ -9,7 +9,7 @@ from workfile_celery.engine.program import Program
 from workfile_celery.engine.state import Scope, State, Step, join_path
 from workfile_celery.plan import nodes, times
 from workfile_celery.plan.conform import Mismatch
-from workfile_celery.plan.expressions import Expr
+from workfile_celery.plan.expressions import CLOCK, SCOPE, Expr
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.types import Object
 from workfile_celery.plan.values import Fault, Value, check_size, reveal
@@ -104,6 +104,8 @@ class _Visible(Mapping[str, Value]):
         if state.projected:
             yield state.projected
         yield self._run.root_bindings()
+        yield state.variables
+        yield {CLOCK: state.now_ms, SCOPE: self._scope}
 
     def __getitem__(self, name: str) -> Value:
         for layer in self._layers():

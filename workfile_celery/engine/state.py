@@ -168,6 +168,9 @@ class State(Mutable):
     occurrences: int = 0
     # How many entries have been applied.
     position: int = 0
+    # How many of them were inputs.
+    heard: int = 0
+    variables: dict[str, Value] = {}
     # A heap of (serial, path, is a scope): the frames that may have something to decide.
     agenda: list[tuple[int, str, bool]] = []
     # The paths of steps with an attempt in flight, and of those that wait for an operator.

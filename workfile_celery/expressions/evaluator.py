@@ -7,7 +7,8 @@ Operations are wrapped to do so only under `sensitive`.
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-from workfile_celery.expressions import cost, secrecy
+from workfile_celery.errors import WorkfileError
+from workfile_celery.expressions import cost, languages, secrecy
 from workfile_celery.expressions.methods import run_method
 from workfile_celery.expressions.operations import OPERATIONS
 from workfile_celery.plan import expressions as plan
@@ -34,7 +35,8 @@ _Slots: TypeAlias = Mapping[str, int]
 def compile_expression(
     expr: plan.Expr, *, sensitive: bool, cost_limit: int
 ) -> Callable[[Mapping[str, Value]], Value]:
-    """A thread-safe function from bindings to the value of `expr`. Its only exception is `Fault`.
+    """A thread-safe function from bindings to the value of `expr`. Its only exception is `Fault`,
+    or `WorkfileError` if this process cannot evaluate a foreign language.
 
     With `sensitive`, any part of a binding may be a `Secret` or `WITHHELD`. Compiling never raises.
     """
@@ -48,7 +50,7 @@ def compile_expression(
     def evaluate(bindings: Mapping[str, Value]) -> Value:
         try:
             return code(_Frame(cost_limit, bindings, slots))
-        except Fault:
+        except (Fault, WorkfileError):
             raise
         except Exception as error:
             message = _unforeseen(error)
@@ -114,6 +116,8 @@ class _Compiler:
                 return _if(*(self.compile(part, scope) for part in (expr.test, expr.then, expr.otherwise)))
             case plan.Each():
                 return self._each(expr, scope)
+            case plan.Foreign():
+                return self._foreign(expr, scope)
             case plan.Apply():
                 return self._apply(expr.operation, [self.compile(part, scope) for part in expr.operands])
 
@@ -177,6 +181,24 @@ class _Compiler:
                 return body(frame)
 
             return run_method(frame, method, of(frame), for_item)
+
+        return run
+
+    def _foreign(self, expr: plan.Foreign, scope: _Slots) -> _Code:
+        arguments = [(name, self.compile(expr.arguments[name], scope)) for name in sorted(expr.arguments)]
+        otherwise = expr.otherwise and self.compile(expr.otherwise, scope)
+        function: languages.Function | None = None
+
+        def run(frame: _Frame) -> Value:
+            nonlocal function
+            function = function or languages.prepare(expr.language, expr.source, frame.limit)
+            given = {name: argument(frame) for name, argument in arguments}
+            try:
+                return function(given)
+            except Fault as fault:
+                if otherwise is None or fault.code != "flow.expression":
+                    raise
+            return otherwise(frame)
 
         return run
 

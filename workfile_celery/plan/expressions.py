@@ -1,4 +1,4 @@
-"""Expressions as the plan holds them: checked trees, with no source text and nothing to execute."""
+"""Expressions as the plan holds them: checked trees, in which only `Foreign` has source text."""
 
 from typing import Final, Literal, TypeAlias
 
@@ -22,6 +22,13 @@ _OPERATIONS_BY_ARITY: Final = {
     (3, 3): "replace",
 }
 ARITY: Final = {name: arity for arity, names in _OPERATIONS_BY_ARITY.items() for name in names.split()}
+
+# Names that the engine binds everywhere: the recorded time of the turn, in milliseconds since the epoch,
+# and the path of the scope.
+CLOCK: Final = "(clock)"
+SCOPE: Final = "(scope)"
+# Bound in the transition that an event causes: the event's `name`, and its `number` in the log.
+EVENT: Final = "(event)"
 
 Method: TypeAlias = Literal["map", "filter", "exists", "all", "sort_by", "group_by"]
 
@@ -102,4 +109,13 @@ class Each(_Expr, frozen=True, tag="each"):
     body: "Expr"
 
 
-Expr: TypeAlias = Const | Name | Member | MakeList | MakeMap | Cast | Let | Apply | If | Each
+class Foreign(_Expr, frozen=True, tag="foreign"):
+    """`source` in one of `expressions.languages`. `otherwise` stands in if it faults, short of a limit."""
+
+    language: str
+    source: str
+    arguments: dict[str, "Expr"] = {}
+    otherwise: "Expr | None" = None
+
+
+Expr: TypeAlias = Const | Name | Member | MakeList | MakeMap | Cast | Let | Apply | If | Each | Foreign

@@ -12,5 +12,6 @@ class Limits(Record, frozen=True):
     expression_cost: int = 10_000_000
     value_bytes: int = 4 * MIB
     run_steps: int = 1_000_000
+    jumps: int = 10_000
     call_depth: int = 32
     backlog: int = 100_000

@@ -17,11 +17,12 @@ CONVERSATION: Final = "(conversation)"
 
 
 class Catch(Record, frozen=True):
-    """`codes` are globs. `value` sees `error` and the bindings of `steps`."""
+    """`codes` are globs. `when` sees `error`; `value` sees it and the bindings of `steps`."""
 
     codes: tuple[str, ...] = ("*",)
     steps: "Steps" = ()
     value: Expr | None = None
+    when: Expr | None = None
 
 
 class OnFail(Record, frozen=True):
@@ -39,6 +40,8 @@ class _Node(Record, frozen=True, kw_only=True, tag_field="node"):
     catch: tuple[Catch, ...] = ()
     recovery: Recovery | None = None
     on_fail: OnFail | None = None
+    # Sees `error`, and gives the details with which a failure leaves the step.
+    restate: Expr | None = None
 
 
 class Reconcile(Record, frozen=True):
@@ -63,6 +66,13 @@ class Action(_Node, frozen=True, kw_only=True, tag="action"):
 
 
 class Compute(_Node, frozen=True, kw_only=True, tag="compute"):
+    value: Expr
+
+
+class Assign(_Node, frozen=True, kw_only=True, tag="assign"):
+    """Sets a variable of the whole run, which every later expression can read, in whatever scope."""
+
+    name: str
     value: Expr
 
 
@@ -104,11 +114,16 @@ class ForEach(_Node, frozen=True, kw_only=True, tag="for_each"):
 
 
 class Parallel(_Node, frozen=True, kw_only=True, tag="parallel"):
-    """Branches start in the order of their names."""
+    """Branches start in the order of their names.
+
+    `results` has an expression for the scope of each branch. With them the step binds their values as a
+    list; or in a race the winner's alone, and then it fails if no branch wins.
+    """
 
     branches: dict[str, "Steps"]
     mode: Literal["all", "race"] = "all"
     on_branch_fail: OnChildFail = "fail"
+    results: tuple[tuple[str, Expr], ...] = ()
 
 
 class Repeat(_Node, frozen=True, kw_only=True, tag="repeat"):
@@ -119,6 +134,23 @@ class Repeat(_Node, frozen=True, kw_only=True, tag="repeat"):
     until: Expr | None = None
     every: Expr | None = None
     retain: Retain = "all"
+
+
+class Loop(_Node, frozen=True, kw_only=True, tag="loop"):
+    """Passes in turn: one for each of `items`, or else without end, while `proceed` and up to `until`.
+
+    A pass binds `name` to its `index`, its `item` and a `value`: at first `initial`, and then the `next` of
+    the pass before. `proceed` sees that before a pass; `next` and `until` see the pass's scope after it.
+    The step binds the last value.
+    """
+
+    name: str
+    initial: Expr
+    steps: "Steps"
+    next: Expr
+    items: Expr | None = None
+    proceed: Expr | None = None
+    until: Expr | None = None
 
 
 class Wait(_Node, frozen=True, kw_only=True, tag="wait"):
@@ -148,10 +180,11 @@ class WaitFor(_Node, frozen=True, kw_only=True, tag="wait_for"):
 
 
 class Call(_Node, frozen=True, kw_only=True, tag="call"):
-    """`callee` is a key of the plan's `callees`."""
+    """`callee` is a key of the plan's `callees`. A `detached` child goes its own way, and the step binds null."""
 
     callee: str
     inputs: Expr
+    detached: bool = False
 
 
 class Agent(_Node, frozen=True, kw_only=True, tag="agent"):
@@ -206,23 +239,30 @@ class State(Record, frozen=True):
 
 
 class Machine(_Node, frozen=True, kw_only=True, tag="machine"):
-    """Binds `result`, evaluated in the final state's scope; `result_names` that it lacks are null there."""
+    """Binds `result`, evaluated in the final state's scope; `result_names` that it lacks are null there.
+
+    `into` is what the initial state accepts. `bounds_jumps` holds the machine to `limits.jumps`.
+    """
 
     initial: str
     states: dict[str, State]
     result: Expr
     result_names: tuple[str, ...] = ()
+    into: Expr | None = None
+    bounds_jumps: bool = False
 
 
 Node: TypeAlias = (
     Action
     | Compute
+    | Assign
     | Sequence
     | Choose
     | Route
     | ForEach
     | Parallel
     | Repeat
+    | Loop
     | Wait
     | WaitFor
     | Call
@@ -241,7 +281,7 @@ def blocks(node: Node) -> Iterator[tuple[str, Steps]]:
             yield "(undo)", node.undo
             if node.reconcile:
                 yield "(reconcile)", node.reconcile.steps
-        case Sequence() | ForEach() | Repeat() | WaitFor():
+        case Sequence() | ForEach() | Repeat() | Loop() | WaitFor():
             yield "", node.steps
         case Choose():
             yield from ((str(index), arm.steps) for index, arm in enumerate(node.arms))

@@ -51,7 +51,11 @@ class TriggerEntry(Record, frozen=True):
 
 
 class Workflow(Record, frozen=True):
-    """`body` has the empty id and carries the file's recovery policy. What it binds is the run's outputs."""
+    """`body` has the empty id and carries the file's recovery policy. What it binds is the run's outputs.
+
+    With `open_input`, a run's inputs are any JSON value, as given, and `inputs` only describes them. Such a
+    workflow can be started directly even if it has triggers.
+    """
 
     name: str
     body: Node
@@ -61,6 +65,7 @@ class Workflow(Record, frozen=True):
     concurrency: Positive | None = None
     owner: str | None = None
     version: int | None = None
+    open_input: bool = False
 
 
 class Source(Record, frozen=True):

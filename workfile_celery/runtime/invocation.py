@@ -26,7 +26,9 @@ def checked(program: Program, declared: Type, value: Value, limits: Limits, subj
         ) from None
 
 
-def checked_inputs(program: Program, given: Value, limits: Limits) -> dict[str, Value]:
+def checked_inputs(program: Program, given: Value, limits: Limits) -> Value:
+    if program.workflow.open_input:
+        return checked(program, types.JSON, given, limits, "inputs", "invocation.inputs")
     declared = program.workflow.inputs
     return with_absent_as_null(
         declared, checked(program, declared, given, limits, "inputs", "invocation.inputs")
@@ -36,9 +38,10 @@ def checked_inputs(program: Program, given: Value, limits: Limits) -> dict[str, 
 def inputs_from_text(workflow: Workflow, texts: Mapping[str, str]) -> dict[str, Value]:
     """Text stays text for an input of a textual type, so that `007` and `true` can be strings."""
     inputs: dict[str, Value] = dict(texts)
+    undeclared = types.JSON if workflow.open_input else types.STRING
     for name, text in texts.items():
         field = workflow.inputs.fields.get(name)
-        declared = types.erase(field.type) if field else types.STRING
+        declared = types.erase(field.type) if field else undeclared
         declared = declared.inner if isinstance(declared, types.Nullable) else declared
         if not isinstance(declared, types.String | types.Enum | types.Timestamp | types.Duration):
             # What is not JSON is left as text, which its type then takes or refuses by name.

@@ -40,7 +40,7 @@ class Request:
 class Invocation:
     """A request that has passed its checks."""
 
-    inputs: dict[str, Value]
+    inputs: Value
     entry: str | None = None
     payload: Value = None
 
@@ -49,8 +49,11 @@ def check_request(program: Program, request: Request, limits: Limits, now_ms: in
     supplied = request.inputs
     if isinstance(supplied, dict):
         supplied = supplied | invocation.inputs_from_text(program.workflow, request.input_texts)
+    elif request.input_texts:
+        raise WorkfileError("invocation.inputs", "Named inputs can only be added to inputs that are a map.")
     inputs = invocation.checked_inputs(program, supplied, limits)
-    if not program.workflow.triggers and request.entry is None and request.payload is UNSET:
+    starts_directly = program.workflow.open_input or not program.workflow.triggers
+    if starts_directly and request.entry is None and request.payload is UNSET:
         return Invocation(inputs)
     entry = invocation.select_entry(program.workflow, request.entry)
     given = request.payload

@@ -34,7 +34,7 @@ def started(run: Run, scope: Scope, path: str, node: nodes.Node, given: Value = 
 
 def plain_binding(node: nodes.Node) -> Binding:
     """How a step binds when its own work did not produce the value."""
-    return "nothing" if isinstance(node, nodes.Wait | nodes.Stop | nodes.Fail) else "value"
+    return "nothing" if isinstance(node, nodes.Wait | nodes.Stop | nodes.Fail | nodes.Assign) else "value"
 
 
 def tolerates_failures(node: nodes.Node) -> bool:

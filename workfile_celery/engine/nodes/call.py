@@ -19,15 +19,17 @@ class Call(Behaviour[nodes.Call]):
             raise Fault(
                 f"Calls are nested more than {run.limits.call_depth} deep (limits.call_depth).", "flow.limit"
             )
-        declared = run.program.plan.callees[node.callee].inputs
-        inputs = run.arguments(run.produce(node.inputs, scope.path), declared, "inputs", "invocation.inputs")
-        return started(run, scope, path, node, with_absent_as_null(declared, inputs))
+        callee, inputs = run.program.plan.callees[node.callee], run.produce(node.inputs, scope.path)
+        if not callee.open_input:
+            inputs = run.arguments(inputs, callee.inputs, "inputs", "invocation.inputs")
+            inputs = with_absent_as_null(callee.inputs, inputs)
+        return started(run, scope, path, node, inputs)
 
     def advance(self, run: Run, step: Step, node: nodes.Call) -> Decision | None:
         if step.child is None:
             # Derived, so that deciding twice cannot start two children.
             child = uuid.uuid5(uuid.NAMESPACE_OID, f"{run.created.run} {step.path} {step.hold}")
-            return ChildStarted(step.path, str(child))
+            return ChildStarted(step.path, str(child), node.detached)
         ended = step.child.ended
         if ended is None:
             return None

@@ -15,6 +15,11 @@ class Compute(Behaviour[nodes.Compute]):
         return StepEnded(path, value=run.produce(node.value, scope.path))
 
 
+class Assign(Behaviour[nodes.Assign]):
+    def start(self, run: Run, scope: Scope, path: str, node: nodes.Assign) -> Decision:
+        return StepEnded(path, binds="nothing", value=run.produce(node.value, scope.path), assigns=node.name)
+
+
 class Stop(Behaviour[nodes.Stop]):
     def start(self, run: Run, scope: Scope, path: str, node: nodes.Stop) -> Decision:
         reason = run.produce(node.reason, scope.path) if node.reason else None

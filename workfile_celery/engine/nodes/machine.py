@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from workfile_celery.engine.decisions import Decision, Listening, ScopeEnded, ScopeOpened, StepEnded, Stopped
 from workfile_celery.engine.inputs import EventReceived
 from workfile_celery.engine.nodes.base import Behaviour
+from workfile_celery.engine.nodes.jumps import counted
 from workfile_celery.engine.nodes.sequence import end_with_result
 from workfile_celery.engine.nodes.subscriptions import NoMatch, decline, payload_for, subscribe
 from workfile_celery.engine.run import Run, only_scope, pause_until
 from workfile_celery.engine.state import EventWait, Scope, Step, join_path
 from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import with_absent_as_null
+from workfile_celery.plan.expressions import EVENT
 from workfile_celery.plan.values import Fault, Value
 
 
@@ -20,10 +22,13 @@ class Machine(Behaviour[nodes.Machine]):
             return _subscribe_on_entry(run, step, node)
         last = step.finished.get("body")
         if last is None:
-            return _enter(step, node.initial, _accepted(run, node, node.initial, {}))
-        if last.goto is None:
+            given = run.produce(node.into, step.scope) if node.into else {}
+            entry = _enter(step, node.initial, _accepted(run, node, node.initial, given))
+        elif last.goto is None:
             return StepEnded(step.path, binds="conclusion")
-        return _enter(step, last.goto, last.conclusion)
+        else:
+            entry = _enter(step, last.goto, last.conclusion)
+        return counted(run, step, entry) if node.bounds_jumps else entry
 
     def conclude(self, run: Run, step: Step, node: nodes.Machine, scope: Scope) -> Decision | None:
         state, wait = node.states[scope.label], step.wait
@@ -95,6 +100,7 @@ def _on_event(
             payload = {name: payload_for(run, way.subscription, wait.filters[name], received.event)}
         except NoMatch:
             continue
+        payload[EVENT] = {"name": received.event and received.event.name, "number": received.number}
         if run.holds(way.transition.when, scope.path, payload):
             return _leave(run, node, scope, way.transition, payload)
     return decline(step, received)

@@ -1,0 +1,49 @@
+"""CloudEvents, as the event log holds them: under their `type`, with the whole event as the payload."""
+
+import json
+from typing import Final
+
+from workfile_celery.plan import times
+from workfile_celery.plan.patterns import compile_pattern
+from workfile_celery.plan.values import Secret, Value, equal
+
+_LIFECYCLE: Final = ("io.serverlessworkflow.workflow.", "io.serverlessworkflow.task.")
+
+
+def envelope(payload: Value, name: str | None, number: int | None) -> Value:
+    """Any other event of the log is a CloudEvent too, whose data is its payload."""
+    if type(payload) is Secret and _is_cloud_event(payload.value):
+        return {
+            key: Secret(value) if key.startswith("data") else value for key, value in payload.value.items()
+        }
+    if _is_cloud_event(payload):
+        return payload
+    event = {"specversion": "1.0", "type": name, "source": "urn:workfile", "data": payload}
+    return event | ({"id": str(number), "time": times.timestamp_at(number // 1000)} if number else {})
+
+
+def _is_cloud_event(payload: Value) -> bool:
+    return type(payload) is dict and payload.keys() >= {"specversion", "type"}
+
+
+def attribute_matches(value: Value, wanted: Value) -> bool:
+    if equal(value, wanted):
+        return True
+    try:
+        return type(value) is type(wanted) is str and compile_pattern(wanted).fullmatch(value) is not None
+    except ValueError:
+        return False
+
+
+def is_lifecycle(type: Value) -> bool:
+    return str(type).startswith(_LIFECYCLE)
+
+
+def raw_data(event: dict[str, Value]) -> Value:
+    """The data as it travels: text, in base64 if it is binary."""
+    data = event.get("data_base64", event.get("data"))
+    return (
+        data
+        if data is None or type(data) is str
+        else json.dumps(data, separators=(",", ":"), ensure_ascii=False)
+    )

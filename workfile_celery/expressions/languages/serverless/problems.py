@@ -1,0 +1,63 @@
+"""A step's failure as the specification's errors, which follow RFC 7807."""
+
+from fnmatch import fnmatchcase
+from typing import Final
+
+from workfile_celery.plan.values import WITHHELD, Value, equal, reveal
+
+_PREFIX: Final = "https://serverlessworkflow.io/spec/1.0.0/errors/"
+# The conformance kit's spelling of the same types.
+_OTHER_PREFIX: Final = "https://serverlessworkflow.io/dsl/errors/types/"
+_STATUSES: Final = {
+    "configuration": 400,
+    "validation": 400,
+    "expression": 400,
+    "authentication": 401,
+    "authorization": 403,
+    "timeout": 408,
+    "communication": 500,
+    "runtime": 500,
+}
+# The first glob that matches a failure's code gives its kind. Without one, it is `runtime`.
+_KINDS: Final = (
+    ("flow.expression", "expression"),
+    ("flow.validation", "validation"),
+    ("invocation.inputs", "validation"),
+    ("action.input", "validation"),
+    ("secret.missing", "authorization"),
+    ("*.timeout", "timeout"),
+    ("auth.*", "authentication"),
+    ("http.*", "communication"),
+    ("remote.*", "communication"),
+    ("grpc.*", "communication"),
+    ("openapi.*", "communication"),
+)
+
+
+def problem(error: Value, instance: str) -> Value:
+    """A failure that is one already stays as it is, so the innermost task is its `instance`."""
+    details = error["details"]
+    if details is WITHHELD or (type(details) is dict and details.keys() >= {"type", "status", "instance"}):
+        return details
+    code = error["code"]
+    kind = next((kind for glob, kind in _KINDS if fnmatchcase(code, glob)), "runtime")
+    family, _, number = code.partition(".")
+    stated = {
+        "type": _PREFIX + kind,
+        "status": int(number) if family == "http" and number.isdecimal() else _STATUSES[kind],
+        "title": f"{kind.capitalize()} Error",
+        "detail": error["message"],
+        "instance": instance,
+    }
+    return stated if details is None else stated | {"cause": details}
+
+
+def is_problem(problem: Value, wanted: dict[str, Value]) -> bool:
+    return all(
+        equal(_one_spelling(reveal(problem.get(name))), _one_spelling(value))
+        for name, value in wanted.items()
+    )
+
+
+def _one_spelling(value: Value) -> Value:
+    return value.replace(_OTHER_PREFIX, _PREFIX) if type(value) is str else value
