@@ -64,7 +64,7 @@ def _encode(method: MethodDescriptor, arguments: dict[str, Any]) -> bytes:
     except (json_format.ParseError, TypeError) as error:
         problem = " ".join(str(error).split())
         raise ActionError("grpc.arguments", f"The arguments do not fit {method.name}: {problem}") from None
-    return message.SerializeToString()
+    return bytes(message.SerializeToString())
 
 
 def _decode(method: MethodDescriptor, reply: bytes) -> Any:

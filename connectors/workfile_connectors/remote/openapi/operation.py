@@ -20,8 +20,7 @@ _VARIABLE: Final = re.compile(r"\{([^{}]*)\}")
 
 
 def request_for(ctx: Context, document: Resource, operation_id: str, parameters: dict[str, Any]) -> Request:
-    operation = _find(load(ctx, document), operation_id)
-    return operation.request({name: value for name, value in parameters.items() if value is not None})
+    return _find(load(ctx, document), operation_id).request(parameters)
 
 
 def _find(api: Part, operation_id: str) -> "_Operation":
@@ -63,7 +62,9 @@ class _Operation:
         for (place, name), parameter in declared.items():
             if place == "body":
                 continue
-            value = given.get(name, _default(parameter) if _is_required(parameter) else None)
+            value = given.get(name)
+            if value is None and _is_required(parameter):
+                value = _default(parameter)
             if value is None:
                 if _is_required(parameter):
                     raise self._refusal(f"needs the parameter `{name}`.")
