@@ -20,6 +20,7 @@ from workfile_celery.cli import (
     repairing,
     running,
     serving,
+    testing,
     triggering,
 )
 from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_refusal, use_utf8
@@ -28,6 +29,7 @@ from workfile_celery.errors import WorkfileError
 _PANELS: dict[str, list[Callable[..., object]]] = {
     "Author": [
         authoring.validate,
+        testing.test,
         authoring.plan,
         graphing.graph,
         describing.connectors,

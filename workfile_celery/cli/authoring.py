@@ -3,12 +3,16 @@
 import enum
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from workfile_celery.cli.arguments import JsonFlag
 from workfile_celery.cli.output import FAILED, as_json, print_json, say, wants_colour
+
+if TYPE_CHECKING:
+    from workfile_celery.formats.diagnostics import Report
+    from workfile_celery.project import Project
 
 
 class Format(enum.StrEnum):
@@ -24,16 +28,15 @@ def validate(
     ] = Format.text,
     json: JsonFlag = False,
 ) -> int:
-    """Check workflows without running them.
+    """Check workflows, and their test files, without running them.
 
     Example: workfile validate orders.yaml refunds.yaml
     """
-    from workfile_celery.client.sources import check_file
     from workfile_celery.formats import rendering
     from workfile_celery.project import load_project
 
     project = load_project()
-    reports = [check_file(project, path) for path in files]
+    reports = [_check(project, path) for path in files]
     if json or format is Format.json:
         print_json(rendering.render_json(reports))
     else:
@@ -46,6 +49,17 @@ def validate(
         for report in reports:
             say(f"{report.file}: {report.verdict}")
     return 0 if all(report.verdict == "valid" for report in reports) else FAILED
+
+
+def _check(project: "Project", path: Path) -> "Report":
+    from workfile_celery.client.sources import check_file
+    from workfile_celery.formats.files import is_test
+
+    if not is_test(path):
+        return check_file(project, path)
+    from workfile_celery.testing.suite import load_suite
+
+    return load_suite(path).report
 
 
 def plan(file: Annotated[Path, typer.Argument(readable=False)], json: JsonFlag = False) -> None:

@@ -13,7 +13,6 @@ from workfile_celery.cli.arguments import JsonFlag, RunId, json_lines, names_a_f
 from workfile_celery.cli.output import FAILED, as_json, print_json, print_json_line, print_table, safe, say
 from workfile_celery.cli.selecting import ByCode, ByStatus, ByStep, ByWorkflow, Since, Until, selector_of
 
-_LARGEST_HISTORY_BYTES = 2**31
 _WIDEST_FIELD = 100
 
 
@@ -144,7 +143,7 @@ def replay(
 
     with open_session() as session:
         if target == "-" or names_a_file(target):
-            turns = turns_from_lines(json_lines(target, _LARGEST_HISTORY_BYTES), origin_of(target))
+            turns = turns_from_lines(json_lines(target, replays.LARGEST_HISTORY_BYTES), origin_of(target))
             replayed = replays.replay_turns(session, turns, against)
         else:
             replayed = replays.replay_run(session, target, against)

@@ -4,21 +4,18 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final
 
 from workfile_celery.client.definitions import Deployable, definition_of
 from workfile_celery.client.session import Session, operator
 from workfile_celery.client.sources import InvalidWorkflow, check_file
 from workfile_celery.errors import WorkfileError
-from workfile_celery.formats.files import recording
+from workfile_celery.formats.files import is_definition, is_editor_schema, is_test, recording
 from workfile_celery.plan import times
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.store import deployments
 from workfile_celery.store.deployments import Deployment, State, read_hashes
 from workfile_triggers import lifecycle
 from workfile_triggers.lifecycle import Changed
-
-_SUFFIXES: Final = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,11 @@ class WorkflowView:
 
 def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]:
     """Every fault of every file is reported at once. This needs no Redis."""
-    files = {os.path.realpath(file): file for path in paths for file in _files(path)}.values()
+    given = {os.path.realpath(file): file for path in paths for file in _files(path)}.values()
+    # A shell's `*.yaml` takes in the tests.
+    files = [file for file in given if not is_test(file)]
+    if given and not files:
+        raise WorkfileError("usage", "Those are test files. Deploy the workflows that they test.")
     reports, read = [], {}
     for file in files:
         with recording() as read[file]:
@@ -100,7 +101,8 @@ def _files(path: Path) -> list[Path]:
     found = []
     for folder, subfolders, names in os.walk(path):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        found += [Path(folder, n) for n in names if not n.startswith(".") and n.lower().endswith(_SUFFIXES)]
+        named = filter(is_definition, (Path(folder, name) for name in names))
+        found += [file for file in named if not (is_test(file) or is_editor_schema(file))]
     if not found:
         raise WorkfileError("usage", f"The folder {path} holds no .yaml, .yml or .json file.")
     return sorted(found)

@@ -17,6 +17,7 @@ from workfile_celery.plan.workflow import Plan
 from workfile_celery.runtime.history import History
 from workfile_celery.runtime.programs import prepare
 
+LARGEST_HISTORY_BYTES: Final = 2**31
 # The engine trusts its journal, and a file may have been edited.
 _INCOHERENT: Final = (LookupError, AssertionError, AttributeError, TypeError, ValueError, StopIteration)
 
@@ -42,7 +43,7 @@ def replay_turns(session: Session, turns: list[Turn], against: Path | None) -> R
     needs_file = "Give the workflow's file, or its plan, with --against."
     if against is None and session.is_embedded:
         raise WorkfileError("plan.not_found", f"A history names its plan, but does not hold it. {needs_file}")
-    _check_coherent(turns)
+    check_coherent(turns)
     try:
         return _replay(session, turns, against, complete=False)
     except WorkfileError as refusal:
@@ -54,7 +55,7 @@ def replay_turns(session: Session, turns: list[Turn], against: Path | None) -> R
         raise WorkfileError("history.invalid", message) from None
 
 
-def _check_coherent(turns: list[Turn]) -> None:
+def check_coherent(turns: list[Turn]) -> None:
     """Entries that were lost or moved must not be mistaken for a difference in the workflow."""
     state = State()
     for number, turn in enumerate(turns):

@@ -6,15 +6,12 @@ from typing import Literal
 
 from workfile_celery.client.session import Session, operator
 from workfile_celery.client.sources import plan_of
-from workfile_celery.engine.failure import can_retry
-from workfile_celery.engine.inputs import CancelRequested, Resolved
+from workfile_celery.engine.inputs import CancelRequested
 from workfile_celery.engine.run import Run
-from workfile_celery.engine.state import ROOT, Step
+from workfile_celery.engine.state import ROOT
 from workfile_celery.errors import WorkfileError
-from workfile_celery.plan import nodes
-from workfile_celery.plan.types import JSON, Type
 from workfile_celery.plan.values import Value, reveal
-from workfile_celery.runtime import decider, invocation, starting
+from workfile_celery.runtime import decider, resolving, starting
 from workfile_celery.runtime.progress import Progress
 from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RUN_PATH
@@ -71,20 +68,6 @@ def resolve(
         raise WorkfileError("run.not_held", f"Step {path} of run {run} is not held for an operator. {state}")
     assert progress.state.created is not None
     engine = Run(session.runtime.programs.of(progress.state.created), progress.state)
-    if (how == "retry" and not can_retry(step)) or (how == "value" and step.path == ROOT):
-        asked = "run again, for its steps would repeat" if how == "retry" else "given a value"
-        raise WorkfileError("run.unresolvable", f"{path} cannot be {asked}. Fail it, or cancel the run.")
-    if how == "value":
-        declared = _binding_type(engine, step)
-        value = invocation.checked(engine.program, declared, value, engine.limits, "value", "action.output")
+    resolved = resolving.resolution(engine, step, how, value, by or operator())
     if not preview:
-        decider.deliver(session.runtime, run, Resolved(step.path, step.hold, how, value, by or operator()))
-
-
-def _binding_type(engine: Run, step: Step) -> Type:
-    node = engine.node(step)
-    if isinstance(node, nodes.Action):
-        return engine.program.output_type(node)
-    if isinstance(node, nodes.Agent):
-        return node.output
-    return engine.program.plan.callees[node.callee].result if isinstance(node, nodes.Call) else JSON
+        decider.deliver(session.runtime, run, resolved)

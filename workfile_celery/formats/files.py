@@ -117,6 +117,18 @@ def display(path: Path | str) -> str:
         return str(path).encode(errors="replace").decode()
 
 
+def is_definition(path: Path) -> bool:
+    return not path.name.startswith(".") and path.suffix.lower() in (".yaml", ".yml", ".json")
+
+
+def is_test(path: Path) -> bool:
+    return is_definition(path) and path.stem.lower().endswith(".test")
+
+
+def is_editor_schema(path: Path) -> bool:
+    return path.name.lower().endswith(".schema.json")
+
+
 def stem_of(path: Path) -> str:
     # Some file systems store accents apart from their letters.
     return unicodedata.normalize("NFC", display(path.stem))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from workfile_celery.formats import files
 from workfile_celery.plan.manifest import ConnectionInfo, ConnectorManifest
 from workfile_celery.plan.values import Value
 from workfile_celery.project.config import ConnectionConfig
@@ -12,10 +13,8 @@ from workfile_celery.project.importing import reporting_failure
 from workfile_celery.project.registry import Registry
 from workfile_celery.project.toml import did_you_mean
 
-_WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", "__pycache__")
-# What a virtual environment, a conda environment or another project holds.
-_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", "workfile.toml")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 class ProjectCatalog:
@@ -69,16 +68,18 @@ class ProjectCatalog:
         return connector.descriptions.get(short_name, "") if connector else ""
 
     def workflow_files(self) -> Sequence[Path]:
-        found = []
-        for folder, subfolders, files in os.walk(self._root):
-            if Path(folder) != self._root and any(
-                mark in files or mark in subfolders for mark in _FOREIGN_MARKS
-            ):
-                subfolders.clear()
-                continue
-            subfolders[:] = [name for name in subfolders if name[0] != "." and name not in _FOREIGN_FOLDERS]
-            named = (
-                Path(folder, name) for name in files if name[0] != "." and name.endswith(_WORKFLOW_SUFFIXES)
-            )
-            found += [path for path in named if os.path.isfile(path)]  # noqa: PTH113 (Path's can raise.)
-        return sorted(found)
+        return [path for path in definition_files(self._root) if not files.is_test(path)]
+
+
+def definition_files(root: Path, *, nested_projects: bool = False) -> list[Path]:
+    """Workflows and their tests, at any depth."""
+    marks = _ENVIRONMENT_MARKS if nested_projects else (*_ENVIRONMENT_MARKS, "workfile.toml")
+    found = []
+    for folder, subfolders, names in os.walk(root):
+        if Path(folder) != root and any(mark in names or mark in subfolders for mark in marks):
+            subfolders.clear()
+            continue
+        subfolders[:] = [name for name in subfolders if name[0] != "." and name not in _FOREIGN_FOLDERS]
+        named = filter(files.is_definition, (Path(folder, name) for name in names))
+        found += [path for path in named if os.path.isfile(path)]  # noqa: PTH113 (Path's can raise.)
+    return sorted(found)

@@ -24,6 +24,10 @@ from workfile_celery.store.operations import new_run
 from workfile_celery.store.plans import save_plan
 
 
+class Suppressed(WorkfileError):
+    """The payload is valid, and its guard is false."""
+
+
 @dataclass(frozen=True)
 class Request:
     inputs: Value = field(default_factory=dict, repr=False)
@@ -79,7 +83,7 @@ def _admitted(program: Program, entry: TriggerEntry, inputs: Value, event: Value
         raise WorkfileError(
             "invocation.trigger", f"The guard of {entry.name} failed: {fault.message}"
         ) from None
-    raise WorkfileError("invocation.trigger", f"The payload does not pass the guard (when) of {entry.name}.")
+    raise Suppressed("invocation.trigger", f"The payload does not pass the guard (when) of {entry.name}.")
 
 
 def register(runtime: Runtime, plan: Plan) -> str:

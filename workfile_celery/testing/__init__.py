@@ -1,0 +1,21 @@
+"""Testing workflows on the real engine, with mocked actions and a virtual clock, and without Redis.
+
+`reading` makes `cases` of a test file, `playing` takes one through a `stage`, and `judging` compares what
+happened with what was expected. `suite` does that for files, and `pytest_plugin` for pytest.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from workfile_celery.testing.tester import Result, Tester
+
+__all__ = ["Result", "Tester"]
+
+
+def __getattr__(name: str) -> Any:
+    # Lazily, because pytest imports this package in every project that has it installed.
+    if name in __all__:
+        from workfile_celery.testing import tester
+
+        return getattr(tester, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,37 @@
+"""The events of a test, and the waits that take them, by the rules of store/lua/include/waits.lua."""
+
+from collections import defaultdict
+
+from workfile_celery.engine.decisions import Filter
+from workfile_celery.engine.effects import Listen
+from workfile_celery.engine.inputs import Event, EventReceived
+from workfile_celery.plan.values import equal, member_at, reveal
+
+
+class EventLog:
+    def __init__(self) -> None:
+        self._events: list[tuple[int, Event]] = []
+        self._taken: defaultdict[str, set[int]] = defaultdict(set)
+
+    def publish(self, at_ms: int, event: Event) -> None:
+        self._events.append((at_ms, event))
+
+    def release(self, run: str, number: int) -> None:
+        self._taken[run].discard(number)
+
+    def take(self, run: str, listen: Listen) -> EventReceived | None:
+        """The oldest match that the run has not taken."""
+        for number in range((listen.after or 0) + 1, len(self._events) + 1):
+            at_ms, event = self._events[number - 1]
+            if number not in self._taken[run] and any(_wants(f, at_ms, event) for f in listen.filters):
+                self._taken[run].add(number)
+                return EventReceived(listen.path, listen.wait, number, event, listen.until_ms)
+        return None
+
+
+def _wants(wanted: Filter, at_ms: int, event: Event) -> bool:
+    return (
+        event.name == wanted.event_name
+        and at_ms >= wanted.since_ms
+        and all(equal(member_at(event.payload, path), reveal(value)) for path, value in wanted.match.items())
+    )

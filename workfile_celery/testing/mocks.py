@@ -1,0 +1,45 @@
+"""What stands in for each action, and for each call of a workflow."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from workfile_celery.plan import times, types
+from workfile_celery.plan.types import Type
+from workfile_celery.plan.values import Value, reveal
+from workfile_celery.sdk import ActionError, UnknownOutcome
+from workfile_celery.sdk.actions import plain_result
+from workfile_celery.testing.cases import Answer, Calls, Fails, Mock, Returns, Unknown
+
+
+def sample_mock(declared: Type) -> str:
+    return f"{{returns: {json.dumps(types.placeholder(declared), ensure_ascii=False)}}}"
+
+
+class Mocks:
+    def __init__(self, mocks: Sequence[Mock]) -> None:
+        self._mocks = mocks
+        self._used: Counter[int] = Counter()
+
+    def answer(self, path: str, action: str | None, arguments: Value) -> Answer | None:
+        for number, mock in enumerate(self._mocks):
+            if mock.selector.picks(path, action):
+                answer = mock.answers[min(self._used[number], len(mock.answers) - 1)]
+                self._used[number] += 1
+                if isinstance(answer.what, Calls):
+                    return replace(answer, what=_called(answer.what, action or path, arguments))
+                return answer
+        return None
+
+
+def _called(mock: Calls, name: str, arguments: Value) -> Returns | Fails | Unknown:
+    """Any other exception is a fault of the test, or its assertion, and goes on up."""
+    try:
+        result = mock.function(**reveal(arguments))
+    except ActionError as error:
+        retry_after_ms = None if error.retry_after is None else times.to_ms(error.retry_after)
+        return Fails(error.code, error.message, error.details, error.retryable, retry_after_ms)
+    except UnknownOutcome:
+        return Unknown("reported")
+    return Returns(plain_result(name, result))

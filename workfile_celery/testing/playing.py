@@ -1,0 +1,143 @@
+"""Taking one case from its start, through its timeline, to a verdict."""
+
+import functools
+from dataclasses import dataclass, field
+
+from msgspec import UNSET
+
+from workfile_celery.engine import inputs
+from workfile_celery.engine.state import ROOT, join_path
+from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.tree import Node
+from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.values import Value
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.project import Project
+from workfile_celery.runtime import resolving
+from workfile_celery.runtime.programs import prepare
+from workfile_celery.runtime.starting import Request, Suppressed, check_request
+from workfile_celery.runtime.views import RUN_PATH
+from workfile_celery.testing import judging
+from workfile_celery.testing.cases import TIMELINE, Cancel, Case, Expectation, Moment, Resolve, Stuck
+from workfile_celery.testing.judging import Standing
+from workfile_celery.testing.mocks import Mocks
+from workfile_celery.testing.outline import Outline, shown
+from workfile_celery.testing.record import Record
+from workfile_celery.testing.stage import Stage
+
+
+class Subject:
+    """A workflow, prepared once for all its tests."""
+
+    def __init__(self, project: Project, plan: Plan) -> None:
+        self.project = project
+        self.plan = plan
+        self.outline = Outline(plan)
+        self.program = functools.cache(functools.partial(prepare, plan, project.limits))
+
+
+@dataclass(frozen=True)
+class Played:
+    standing: Standing
+    record: Record
+    failures: list[Stuck] = field(default_factory=list)
+
+
+def play(subject: Subject, case: Case, *, judges: bool = True) -> Played:
+    """Unless it `judges`, a case that expects nothing need not succeed."""
+    stage = Stage(subject.outline, subject.program, Mocks(case.mocks), case.start_ms)
+    failures: list[Stuck] = []
+    try:
+        created = _created(subject, case)
+    except WorkfileError as refusal:
+        status = "suppressed" if isinstance(refusal, Suppressed) else "rejected"
+        error = {"step": RUN_PATH, "code": refusal.code, "message": refusal.message, "details": None}
+        standing = Standing(status, error=error)
+    else:
+        try:
+            _go_through(stage, case, created, failures)
+        except Stuck as stuck:
+            return Played(_standing(stage, case), stage.record, [*failures, stuck])
+        standing = _standing(stage, case)
+    if judges or case.expect:
+        failures += judging.judge_end(case.expect or Expectation(case.node), standing, stage.record)
+    return Played(standing, stage.record, failures)
+
+
+def _created(subject: Subject, case: Case) -> inputs.RunCreated:
+    workflow, limits = subject.plan.workflow, subject.project.limits
+    given: Value = {} if case.inputs is UNSET else case.inputs
+    if workflow.triggers and isinstance(given, dict):
+        given = subject.project.deployment_inputs(workflow.name) | given
+    request = Request(given, entry=case.entry, payload=case.payload)
+    checked = check_request(subject.program(None), request, limits, case.start_ms)
+    return inputs.RunCreated(
+        case.run_id,
+        workflow.name,
+        subject.outline.digest,
+        checked.inputs,
+        checked.entry,
+        checked.payload,
+        case.dry_run,
+        None if limits == Limits() else limits,
+    )
+
+
+def _go_through(stage: Stage, case: Case, created: inputs.RunCreated, failures: list[Stuck]) -> None:
+    stage.create(created)
+    for moment in sorted(case.timeline, key=lambda moment: moment.at_ms):
+        at_ms = case.start_ms + moment.at_ms
+        if not isinstance(moment.what, inputs.Event):
+            stage.advance(at_ms)
+        elif moment.at_ms >= 0:
+            # An event that comes at the very moment of a timeout is in time.
+            stage.advance(at_ms, inclusive=False)
+        _happen(stage, case, moment, failures)
+    stage.advance(None if case.until_ms is None else case.start_ms + case.until_ms)
+
+
+def _happen(stage: Stage, case: Case, moment: Moment, failures: list[Stuck]) -> None:
+    match moment.what:
+        case inputs.Event() as event:
+            stage.publish(event, case.start_ms + moment.at_ms)
+        case Cancel():
+            if ended := stage.runs[case.run_id].run.state.ended:
+                raise Stuck(
+                    TIMELINE, moment.node, f"The run cannot be cancelled: it has {ended.status} by then."
+                )
+            stage.record.note(stage.now_ms, "", "an operator cancels the run")
+            stage.post(case.run_id, inputs.CancelRequested())
+        case Resolve() as resolve:
+            _resolve(stage, resolve, moment.node)
+        case Expectation() as expectation:
+            failures += judging.judge(expectation, _standing(stage, case), stage.record)
+
+
+def _resolve(stage: Stage, resolve: Resolve, node: Node) -> None:
+    held = [
+        (name, staged.run, step, join_path(staged.prefix, path) if path else staged.prefix)
+        for name, staged in stage.runs.items()
+        for path in sorted(staged.run.state.held)
+        if (step := staged.run.state.steps[path]).held
+    ]
+    for name, run, step, path in held:
+        action = getattr(run.node(step), "action", None)
+        if resolve.selector.picks(path, action) if resolve.selector else path == ROOT:
+            try:
+                resolved = resolving.resolution(run, step, resolve.how, resolve.value)
+            except WorkfileError as refusal:
+                raise Stuck(TIMELINE, node, refusal.message) from None
+            stage.record.note(stage.now_ms, path, f"an operator resolves it ({resolve.how})")
+            stage.post(name, resolved)
+            return
+    others = ", ".join(shown(path) or RUN_PATH for *_, path in held)
+    key = resolve.selector.key if resolve.selector else RUN_PATH
+    raise Stuck(TIMELINE, node, f"`{key}` is not held by then.", f"Held: {others}." if others else None)
+
+
+def _standing(stage: Stage, case: Case) -> Standing:
+    state = stage.runs[case.run_id].run.state
+    if ended := state.ended:
+        error = ended.error and ended.error.as_value() | {"step": shown(ended.error.step)}
+        return Standing(ended.status, state.now_ms - case.start_ms, ended.outputs, error)
+    return Standing(state.status, stage.now_ms - case.start_ms)

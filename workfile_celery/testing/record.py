@@ -1,0 +1,92 @@
+"""What a test sees of its runs: steps, calls, and a trace in time."""
+
+from dataclasses import dataclass, field
+
+from workfile_celery.engine import decisions
+from workfile_celery.engine.decisions import Decision
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.state import join_path, step_id
+from workfile_celery.plan import nodes
+from workfile_celery.plan.values import Value
+from workfile_celery.testing.outline import Place, shown
+
+
+@dataclass
+class SeenStep:
+    action: str | None = None
+    outcome: str = "unfinished"
+    value: Value = None
+
+
+@dataclass(frozen=True)
+class SeenCall:
+    """One attempt of an action, or one call of a workflow, which has no `action`."""
+
+    path: str
+    action: str | None
+    arguments: Value
+
+
+@dataclass
+class Record:
+    """Paths are those of the run under test. A child run's are below the step that called it."""
+
+    steps: dict[str, SeenStep] = field(default_factory=dict)
+    calls: list[SeenCall] = field(default_factory=list)
+    reached: set[Place] = field(default_factory=set)
+    trace: list[tuple[int, str]] = field(default_factory=list)
+    _states: set[str] = field(default_factory=set)
+
+    def note(self, at_ms: int, path: str, text: str) -> None:
+        self.trace.append((at_ms, f"{shown(path)}: {text}" if path else text))
+
+    def observe(self, run: Run, digest: str, prefix: str, decision: Decision) -> None:
+        """Call it once the decision is applied."""
+        path = getattr(decision, "path", None)
+        if not path:
+            return
+        whole = join_path(prefix, path)
+        match decision:
+            case decisions.ScopeOpened(role="body"):
+                owner = run.node(run.state.steps[decision.step])
+                if isinstance(owner, nodes.Machine):
+                    self.reached.add((digest, run.state.scopes[path].address, ""))
+                    if not decision.label.startswith("_"):
+                        self.steps[whole] = SeenStep()
+                        self._states.add(whole)
+                        self.note(run.state.now_ms, whole, "entered")
+            case decisions.ScopeEnded() if whole in self._states:
+                self.steps[whole].outcome = decision.status
+            case (
+                decisions.StepStarted()
+                | decisions.StepFailing()
+                | decisions.StepHeld()
+                | decisions.StepEnded()
+                | decisions.Stopped()
+                | decisions.AttemptScheduled()
+            ):
+                self._observe_step(run, digest, path, whole, decision)
+
+    def _observe_step(self, run: Run, digest: str, path: str, whole: str, decision: Decision) -> None:
+        name, scope = step_id(path), run.state.scopes.get(path.rpartition(".")[0])
+        is_skipped = isinstance(decision, decisions.StepEnded) and decision.outcome == "skipped"
+        if scope and not is_skipped:
+            self.reached.add((digest, scope.address, name))
+        if name.startswith("_"):
+            return
+        step = self.steps.setdefault(whole, SeenStep())
+        match decision:
+            case decisions.StepStarted():
+                step.action, step.outcome = decision.action, "unfinished"
+            case decisions.StepHeld():
+                step.outcome = "held"
+                self.note(run.state.now_ms, whole, f"held ({decision.error.code})")
+            case decisions.StepEnded():
+                step.outcome, step.value = decision.outcome, scope.bindings.get(name) if scope else None
+                cause = f" ({decision.error.code})" if decision.error else ""
+                self.note(run.state.now_ms, whole, decision.outcome + cause)
+            case decisions.Stopped():
+                step.outcome = "succeeded"
+                self.note(run.state.now_ms, whole, "stopped the run")
+            case _:
+                step.outcome = "unfinished"

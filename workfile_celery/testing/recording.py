@@ -1,0 +1,208 @@
+"""A real run's history, as a test of its workflow."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+from ruamel.yaml import YAML
+
+from workfile_celery.engine import decisions, inputs
+from workfile_celery.engine.state import State, step_id
+from workfile_celery.engine.turns import Turn, apply_turn
+from workfile_celery.plan import nodes, times, types
+from workfile_celery.plan.types import Type
+from workfile_celery.plan.values import WITHHELD, Value, conceal
+from workfile_celery.runtime.views import RUN_PATH
+from workfile_celery.testing.judging import span_text
+from workfile_celery.testing.outline import Outline, shown
+
+STAND_IN: Final = "withheld"
+
+
+@dataclass
+class _Call:
+    """`answer` is in the words of a test file."""
+
+    began_ms: int
+    answer: dict[str, Value] = field(default_factory=lambda: {"hangs": True})
+    takes_ms: int = 0
+
+
+class Recording:
+    """Steps that the outline no longer has are left out. A child run is mocked as a whole."""
+
+    def __init__(self, turns: Sequence[Turn], outline: Outline) -> None:
+        self._outline = outline
+        self._state = State()
+        self._calls: defaultdict[str, dict[int | str, _Call]] = defaultdict(dict)
+        self._timeline: list[tuple[int, dict[str, Value]]] = []
+        self._events: dict[int, tuple[int, dict[str, Value]]] = {}
+        self._outcomes: dict[str, str] = {}
+        for turn in turns:
+            if turn.input is not None and not self._state.ended:
+                self._take(turn.at_ms, turn.input)
+            for decision in turn.decisions:
+                self._see(turn.at_ms, decision)
+            apply_turn(self._state, turn)
+        self._state.clear_agenda()
+        assert self._state.created is not None
+        self.created = self._state.created
+        self._start_ms = self._state.started_ms or turns[0].at_ms
+
+    def _take(self, at_ms: int, entry: inputs.Input) -> None:
+        match entry:
+            case inputs.AttemptSucceeded(path=path):
+                self._answer(at_ms, path, entry.attempt, {"returns": self._result(path, entry.value)})
+            case inputs.AttemptFailed():
+                wait = entry.retry_after_ms
+                more = {"retryable": entry.retryable or None, "retry_after": wait and span_text(wait)}
+                self._answer(at_ms, entry.path, entry.attempt, _failure(entry, more))
+            case inputs.AttemptUnknown(cause=cause) if cause != "deadline":
+                self._answer(at_ms, entry.path, entry.attempt, {"unknown": cause})
+            case inputs.AttemptWithdrawn():
+                self._calls[entry.path].pop(entry.attempt, None)
+            case inputs.ChildEnded(status="succeeded", path=path):
+                self._answer(at_ms, path, entry.run, {"returns": self._result(path, entry.outputs)})
+            case inputs.ChildEnded():
+                error = entry.error or inputs.Failure("", "flow.cancelled", "It was cancelled.")
+                self._answer(at_ms, entry.path, entry.run, _failure(error, {}))
+            case inputs.EventReceived(event=event) if event:
+                sent = {"event": event.name, "payload": self._payload(entry.path, event.payload)}
+                self._events.setdefault(entry.number, (at_ms, sent))
+            case inputs.CancelRequested():
+                self._timeline.append((at_ms, {"cancel": True}))
+            case inputs.Resolved(path=path):
+                given = self._result(path, entry.value) if entry.how == "value" else True
+                self._timeline.append((at_ms, {"resolve": shown(path) or RUN_PATH, entry.how: given}))
+
+    def _see(self, at_ms: int, decision: decisions.Decision) -> None:
+        match decision:
+            case decisions.AttemptScheduled():
+                self._calls[decision.path][decision.attempt] = _Call(at_ms)
+            case decisions.ChildStarted():
+                self._calls[decision.path][decision.run] = _Call(at_ms)
+            case decisions.Reused(event=event) if event:
+                sent = {"event": event.name, "payload": self._payload(decision.path, event.payload)}
+                self._timeline.append((at_ms, sent))
+            case decisions.Reused(pause_ms=None, path=path) if self._type_of(path):
+                value = {"returns": self._result(path, decision.value)}
+                self._calls[path][0] = _Call(at_ms, _failure(decision.error, {}) if decision.error else value)
+            case decisions.StepEnded(path=path) if path and not step_id(path).startswith("_"):
+                self._outcomes[shown(path)] = decision.outcome
+
+    def _answer(self, at_ms: int, path: str, which: int | str, answer: dict[str, Value]) -> None:
+        calls = self._calls[path]
+        call = calls.get(which)
+        # A late result takes the place of the doubt that it settles, unless another attempt came first.
+        if call and ("hangs" in call.answer or ("unknown" in call.answer and which == list(calls)[-1])):
+            call.answer, call.takes_ms = answer, at_ms - call.began_ms
+
+    def _nodes_at(self, path: str) -> list[nodes.Node]:
+        selector = self._outline.selector(path)
+        return [step.node for step in self._outline.picked_by(selector) if step.node] if selector else []
+
+    def _type_of(self, path: str) -> Type | None:
+        return next(filter(None, map(self._outline.result_type, self._nodes_at(path))), None)
+
+    def _result(self, path: str, value: Value) -> Value:
+        return filled(value, self._type_of(path) or types.JSON)
+
+    def _payload(self, path: str, value: Value) -> Value:
+        waits = self._nodes_at(path) or [self._outline.plan.workflow.body]
+        declared = [wanted.payload for node in waits for wanted in nodes.subscriptions(node).values()]
+        return filled(value, declared[0] if len(declared) == 1 else types.JSON)
+
+    def case(self, *, timed: bool) -> dict[str, Value]:
+        """Unless `timed`, each action answers at once, which reads better and seldom matters."""
+        created, state, workflow = self.created, self._state, self._outline.plan.workflow
+        given = {name: value for name, value in self._inputs().items() if value is not None}
+        case: dict[str, Value] = {
+            "name": f"run {created.run}",
+            "start": times.timestamp_at(self._start_ms),
+            "run_id": created.run,
+            **({"inputs": given} if given else {}),
+        }
+        if not isinstance(created.inputs, dict):
+            case["inputs"] = filled(created.inputs, types.JSON)
+        if created.entry is not None:
+            entry = next((e for e in workflow.triggers if e.name == created.entry), None)
+            declared = (
+                types.JSON if not entry else types.ListOf(entry.payload) if entry.batch else entry.payload
+            )
+            case |= {"entry": created.entry, "payload": filled(created.payload, declared)}
+        moments = sorted([*self._events.values(), *self._timeline], key=lambda moment: moment[0])
+        optional = {
+            "dry_run": created.dry_run,
+            "mocks": dict(self._mocks(timed)),
+            "timeline": [{"at": span_text(at_ms - self._start_ms), **what} for at_ms, what in moments],
+            "until": None if state.ended else span_text(state.now_ms - self._start_ms),
+        }
+        return case | {key: value for key, value in optional.items() if value} | {"expect": self._expect()}
+
+    def _inputs(self) -> dict[str, Value]:
+        given = filled(self.created.inputs, self._outline.plan.workflow.inputs)
+        return given if isinstance(given, dict) else {}
+
+    def _mocks(self, timed: bool) -> Iterator[tuple[str, Value]]:
+        for path, calls in self._calls.items():
+            answers = [
+                call.answer | ({"takes": span_text(call.takes_ms)} if timed and call.takes_ms else {})
+                for call in calls.values()
+            ]
+            if answers and self._type_of(path):
+                yield shown(path), answers[0] if len(answers) == 1 else answers
+
+    def _expect(self) -> dict[str, Value]:
+        state = self._state
+        expect: dict[str, Value] = {"status": state.status}
+        if state.ended and state.ended.status == "succeeded":
+            expect["outputs"] = conceal(state.ended.outputs)
+        if state.ended and state.ended.error:
+            expect["error"] = {"step": shown(state.ended.error.step), "code": state.ended.error.code}
+        steps = {path: outcome for path, outcome in self._outcomes.items() if self._outline.selector(path)}
+        calls = {shown(path): len(made) for path, made in self._calls.items() if self._type_of(path)}
+        return expect | ({"steps": steps} if steps else {}) | ({"calls": calls} if calls else {})
+
+
+def _failure(error: inputs.Failure | inputs.AttemptFailed, more: dict[str, Value]) -> dict[str, Value]:
+    answer = {
+        "fails": error.code,
+        "message": error.message,
+        "details": filled(error.details, types.JSON),
+        **more,
+    }
+    return {key: value for key, value in answer.items() if value is not None}
+
+
+def filled(value: Value, declared: Type) -> Value:
+    """With something of the right type in the place of each secret, which no history holds."""
+    while isinstance(declared, types.Refined | types.Nullable):
+        declared = declared.inner
+    if value is WITHHELD:
+        return STAND_IN if isinstance(declared, types.String | types.Json) else types.placeholder(declared)
+    if type(value) is list:
+        return [
+            filled(item, declared.item if isinstance(declared, types.ListOf) else types.JSON)
+            for item in value
+        ]
+    if type(value) is dict:
+        return {name: filled(member, _member_type(declared, name)) for name, member in value.items()}
+    return value
+
+
+def _member_type(declared: Type, name: str) -> Type:
+    if isinstance(declared, types.Object) and name in declared.fields:
+        return declared.fields[name].type
+    return declared.value if isinstance(declared, types.MapOf) else types.JSON
+
+
+def as_yaml(document: Value) -> str:
+    writer, text = YAML(typ="safe", pure=True), io.StringIO()
+    writer.default_flow_style, writer.allow_unicode, writer.width = False, True, 1_000_000
+    writer.representer.sort_base_mapping_type_on_output = False
+    writer.representer.ignore_aliases = lambda _: True
+    writer.indent(mapping=2, sequence=4, offset=2)
+    writer.dump(document, text)
+    return text.getvalue()
