@@ -119,9 +119,9 @@ def diff(session: Session, name: str) -> Diff:
     version = current.active.number if current and current.state != "archived" else None
     active = stored.read_definition(session.store, workflow_id(name), version) if version else None
     before = active or Definition("")
-    lines = list(_unified(name, before.source, draft.source))
+    lines = list(unified(name, before.source, draft.source))
     for path in sorted(before.files.keys() | draft.files.keys()):
-        lines += _unified(path, before.files.get(path, ""), draft.files.get(path, ""))
+        lines += unified(path, before.files.get(path, ""), draft.files.get(path, ""))
     text = "".join(f"{line}\n" for line in lines)
     return Diff(draft.revision, version, current.generation if current else 0, text)
 
@@ -152,7 +152,7 @@ def _stale(name: str) -> WorkfileError:
     return WorkfileError("draft.stale", f"The draft of {name} has changed since it was read. Read it again.")
 
 
-def _unified(label: str, before: str, after: str) -> Iterator[str]:
+def unified(label: str, before: str, after: str) -> Iterator[str]:
     old, new = (_lines(text) for text in (before, after))
     if old == new:
         return

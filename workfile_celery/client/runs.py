@@ -52,8 +52,9 @@ def resolve(
     *,
     preview: bool = False,
     by: str | None = None,
+    hold: int | None = None,
 ) -> None:
-    """A `preview` makes every check, and changes nothing."""
+    """A `preview` makes every check, and changes nothing. `hold` is the number of the hold that was seen."""
     progress = Progress(session.runtime, run)
     view = progress.refresh()
     step = progress.state.steps.get(ROOT if path == RUN_PATH else path)
@@ -66,6 +67,10 @@ def resolve(
         held = "; ".join(f"{hold.path} ({hold.message})" for hold in view.held)
         state = f"Held: {held}" if held else f"The run's status is {view.status}."
         raise WorkfileError("run.not_held", f"Step {path} of run {run} is not held for an operator. {state}")
+    if hold not in (None, step.hold):
+        raise WorkfileError(
+            "run.not_held", f"{path} was resolved meanwhile, and is now held again. Look again."
+        )
     assert progress.state.created is not None
     engine = Run(session.runtime.programs.of(progress.state.created), progress.state)
     resolved = resolving.resolution(engine, step, how, value, by or operator())
