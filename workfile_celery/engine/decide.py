@@ -102,7 +102,8 @@ def _end_run(run: Run, root: Step, node: nodes.Node, ended: StepEnded) -> Decisi
     undo_errors = tuple(run.state.undo_errors)
     if root.interrupted == "stop":
         assert run.state.stop is not None
-        return RunEnded("succeeded", run.state.stop.result, undo_errors=undo_errors)
+        stop = run.state.stop
+        return RunEnded("cancelled" if stop.cancels else "succeeded", stop.result, undo_errors=undo_errors)
     if root.interrupted:
         if root.undos and node.recovery != "none":
             return Compensating()

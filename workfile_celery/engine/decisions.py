@@ -128,6 +128,7 @@ class Filter(Record, frozen=True):
     event_name: str
     since_ms: int
     match: dict[str, Value] = {}
+    fresh: bool = False
 
 
 class Subscribed(Entry, frozen=True, tag="subscribed"):
@@ -177,6 +178,7 @@ class Stopped(Entry, frozen=True, tag="stopped"):
     path: str | None
     result: Value
     reason: Value = None
+    cancels: bool = False
 
 
 class RunEnded(Entry, frozen=True, tag="run_ended"):

@@ -106,10 +106,11 @@ class AttemptUnknown(Entry, frozen=True, tag="attempt_unknown"):
 
 
 class AttemptWithdrawn(Entry, frozen=True, tag="attempt_withdrawn"):
-    """The action was certainly not called."""
+    """The action was certainly not called, or did nothing but ask to be called again at `until_ms`."""
 
     path: str
     attempt: int
+    until_ms: int | None = None
 
 
 class TimerFired(Entry, frozen=True, tag="timer_fired"):

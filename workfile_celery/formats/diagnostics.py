@@ -55,9 +55,14 @@ class Report:
     plan: Plan | None = None
 
 
+def _invalidates(code: str) -> bool:
+    """The codes of the notification format's catalog have no family."""
+    return code.startswith("document.") or "." not in code
+
+
 def verdict_of(diagnostics: Iterable[Diagnostic]) -> Verdict:
     codes = {diagnostic.code for diagnostic in diagnostics if not diagnostic.is_warning}
-    if any(code.startswith("document.") for code in codes):
+    if any(map(_invalidates, codes)):
         return "invalid"
     return "unsupported" if codes else "valid"
 
@@ -124,7 +129,7 @@ class Reporter:
                 continue
             self.faults += 1
             self._found[diagnostic] = None
-            if self.faults >= MAX_FAULTS and diagnostic.code.startswith("document."):
+            if self.faults >= MAX_FAULTS and _invalidates(diagnostic.code):
                 message = f"Checking stopped after {self.faults} faults."
                 end = len(self._lines) + 1
                 self._found[Diagnostic("warning.too_many_faults", message, self.file, end)] = None
@@ -132,7 +137,7 @@ class Reporter:
 
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """In source order, this file's first. A warning gives way to a fault that starts where it does."""
-        at_fault = {(d.file, d.line, d.column) for d in self._found if d.code.startswith("document.")}
+        at_fault = {(d.file, d.line, d.column) for d in self._found if _invalidates(d.code)}
         kept = (d for d in self._found if not d.is_warning or (d.file, d.line, d.column) not in at_fault)
         return tuple(sorted(kept, key=lambda d: (d.file != self.file, d.file, d.line, d.column)))
 

@@ -12,11 +12,11 @@ _OPERATIONS_BY_ARITY: Final = {
     (0, None): "text",
     (1, 1): "not negate int number timestamp duration to_json from_json lower upper trim url_encode base64"
     " sha256 escape_html len abs floor ceil min max sum sort unique flatten keys values"
-    " min_time max_time sum_time sort_time order_time canonical_time",
+    " min_time max_time sum_time sort_time order_time canonical_time truthy",
     (1, 2): "round range",
     (2, 2): "index equal not_equal in less less_or_equal greater greater_or_equal"
     " add subtract multiply divide remainder split join contains starts_with ends_with matches"
-    " add_time less_time less_or_equal_time greater_time greater_or_equal_time",
+    " add_time less_time less_or_equal_time greater_time greater_or_equal_time compare",
     (2, 3): "slice format_time",
     (2, None): "and or coalesce merge",
     (3, 3): "replace",

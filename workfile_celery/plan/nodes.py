@@ -168,6 +168,8 @@ class Subscription(Record, frozen=True):
     # Dotted payload paths, and the values that they must equal.
     match: dict[str, Expr] = {}
     lookback: Expr | None = None
+    # It takes only an event that comes while it listens, even among those addressed to its run.
+    fresh: bool = False
     connection: str | None = None
 
 
@@ -180,7 +182,7 @@ class WaitFor(_Node, frozen=True, kw_only=True, tag="wait_for"):
 
 
 class Call(_Node, frozen=True, kw_only=True, tag="call"):
-    """`callee` is a key of the plan's `callees`. A `detached` child goes its own way, and the step binds null."""
+    """`callee` is a key of the plan's `callees`. A `detached` child goes its own way; the step binds null."""
 
     callee: str
     inputs: Expr
@@ -201,6 +203,8 @@ class Agent(_Node, frozen=True, kw_only=True, tag="agent"):
 class Stop(_Node, frozen=True, kw_only=True, tag="stop"):
     result: Expr
     reason: Expr | None = None
+    # The run ends as cancelled. As with any stop, nothing is undone.
+    cancels: bool = False
 
 
 class Fail(_Node, frozen=True, kw_only=True, tag="fail"):

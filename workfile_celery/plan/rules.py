@@ -30,9 +30,8 @@ def _unique_items(_validator: Any, unique: bool, value: Value, _schema: Any) -> 
         yield ValidationError("uniqueItems")
 
 
-_Validator = validators.extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator, {"pattern": _pattern, "multipleOf": _multiple_of, "uniqueItems": _unique_items}
-)
+SAFE_KEYWORDS = {"pattern": _pattern, "multipleOf": _multiple_of, "uniqueItems": _unique_items}
+_Validator = validators.extend(Draft202012Validator, SAFE_KEYWORDS)  # type: ignore[no-untyped-call]
 
 
 def compile_rules(rules: dict[str, Value]) -> Callable[[Value], str | None]:

@@ -7,6 +7,7 @@ from workfile_celery.plan.manifest import ActionManifest, Milliseconds, Positive
 from workfile_celery.plan.nodes import Node
 from workfile_celery.plan.record import Record
 from workfile_celery.plan.types import Object, Type
+from workfile_celery.plan.values import Value, reveal
 
 PLAN_FORMAT: Final = 1
 
@@ -66,6 +67,16 @@ class Workflow(Record, frozen=True):
     owner: str | None = None
     version: int | None = None
     open_input: bool = False
+    # A whole JSON Schema, which the inputs must meet as well.
+    input_schema: dict[str, Value] | None = None
+
+    def schema_mismatch(self, inputs: Value) -> str | None:
+        if self.input_schema is None:
+            return None
+        # Importing jsonschema costs a tenth of a second, which most commands need not pay.
+        from workfile_celery.plan.input_schema import mismatch
+
+        return mismatch(self.input_schema, reveal(inputs), "inputs")
 
 
 class Source(Record, frozen=True):

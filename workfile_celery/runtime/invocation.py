@@ -30,9 +30,10 @@ def checked_inputs(program: Program, given: Value, limits: Limits) -> Value:
     if program.workflow.open_input:
         return checked(program, types.JSON, given, limits, "inputs", "invocation.inputs")
     declared = program.workflow.inputs
-    return with_absent_as_null(
-        declared, checked(program, declared, given, limits, "inputs", "invocation.inputs")
-    )
+    inputs = checked(program, declared, given, limits, "inputs", "invocation.inputs")
+    if problem := program.workflow.schema_mismatch(inputs):
+        raise WorkfileError("invocation.inputs", problem)
+    return with_absent_as_null(declared, inputs)
 
 
 def inputs_from_text(workflow: Workflow, texts: Mapping[str, str]) -> dict[str, Value]:

@@ -140,7 +140,8 @@ def _check_start(past: Past, path: str, given: str, child_past: Callable[[str], 
 
 def _inputs(program: Program, before: RunCreated, request: RetryRequest, limits: Limits) -> dict[str, Value]:
     declared = program.workflow.inputs.fields
-    kept = {name: value for name, value in before.inputs.items() if name in declared}
+    takes_any = not program.workflow.inputs.closed
+    kept = {name: value for name, value in before.inputs.items() if takes_any or name in declared}
     # An optional input that was left out is recorded as null.
     kept = {name: v for name, v in kept.items() if v is not None or _takes_null(declared[name].type)}
     given = {**request.inputs, **invocation.inputs_from_text(program.workflow, request.input_texts)}

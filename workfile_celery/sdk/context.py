@@ -25,6 +25,8 @@ class Context:
     log: "logging.LoggerAdapter[Any] | logging.Logger" = field(repr=False)
     emit: Callable[[str, Any], object] = field(repr=False)
     now: Callable[[], datetime] = field(repr=False)
+    # A `runtime.host.Host`, for the connectors that are part of the platform. It is not public.
+    _host: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         publish = self.emit

@@ -56,5 +56,13 @@ class UnknownOutcome(Exception):
         self.message = str(message)
 
 
+class Deferred(Exception):
+    """The action did nothing, and is to be attempted again at `until_ms`. No retry is spent."""
+
+    def __init__(self, until_ms: int) -> None:
+        super().__init__(until_ms)
+        self.until_ms = until_ms
+
+
 class DeclarationError(TypeError):
     """A connector declares something that no manifest can say."""

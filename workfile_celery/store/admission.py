@@ -28,6 +28,12 @@ class Gather(Record, frozen=True):
     size: int | None = None
     max_wait_ms: int | None = None
     quiet_ms: int | None = None
+    # A batch may also close when nothing has joined it for so long, or at a fixed time.
+    idle_ms: int | None = None
+    closes_ms: int | None = None
+    # Events are refused while `most_tallied` wait in the groups that share this name.
+    tally: str | None = None
+    most_tallied: int | None = None
 
 
 class Step(Record, frozen=True):

@@ -47,15 +47,8 @@ def publish(
     """Broadcast the event, or address it to `run`. A run's own event is stored even when Redis is full."""
     token = uuid.uuid4().hex
     event_id = token if id is None else id
-    shape_keys = [store.keys("event_shapes", name) for name in (event.name, _ANY_NAME)]
     while True:
-        known = [store.command("SMEMBERS", key) for key in shape_keys]
-        entries = sorted({entry.decode() for entries in known for entry in entries} | {"[]"})
-        payload = event.payload
-        for entry in entries:
-            if entry.startswith(_SENSITIVE):
-                payload = _mark_sensitive(payload, json.loads(entry[1:]))
-        shapes = [json.loads(entry) for entry in entries if not entry.startswith(_SENSITIVE)]
+        payload, shapes, entries_seen = as_indexed(store, event)
         verdict, *woken = store.script(
             "emit_from_run" if from_run else "emit",
             name=event.name,
@@ -65,7 +58,7 @@ def publish(
             token=token,
             fingerprints=[event_fingerprint(event.name, payload, shape, step) for shape in shapes],
             every=EVERY_EVENT,
-            shapes=sum(map(len, known)),
+            shapes=entries_seen,
             run=run,
             retention_ms=retention_ms,
         )
@@ -78,6 +71,18 @@ def publish(
             raise WorkfileError("trigger.backlog", f"{message} It was not published.")
         if verdict != b"new_shapes":
             return Published(event_id, verdict == b"duplicate", woken[0] if woken else 0)
+
+
+def as_indexed(store: Store, event: Event) -> tuple[Value, list[list[str]], int]:
+    """The payload with its sensitive parts marked, its shapes, and the count of entries that were read."""
+    known = [store.command("SMEMBERS", store.keys("event_shapes", name)) for name in (event.name, _ANY_NAME)]
+    entries = sorted({entry.decode() for entries in known for entry in entries} | {"[]"})
+    payload = event.payload
+    for entry in entries:
+        if entry.startswith(_SENSITIVE):
+            payload = _mark_sensitive(payload, json.loads(entry[1:]))
+    shapes = [json.loads(entry) for entry in entries if not entry.startswith(_SENSITIVE)]
+    return payload, shapes, sum(map(len, known))
 
 
 def was_published(store: Store, name: str, run: str | None, id: str | None) -> bool:

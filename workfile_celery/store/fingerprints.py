@@ -28,9 +28,21 @@ def event_fingerprint(name: str, payload: Value, shape: Iterable[str], step: str
     return _fingerprint(name, {path: member_at(payload, path) for path in shape}, step)
 
 
+def exact_filter_fingerprint(wanted: Filter) -> str:
+    """Unlike the index, it tells two spellings of a time apart, as a wait on an untyped payload does."""
+    return _digest([wanted.event_name, reveal(wanted.match)])
+
+
+def exact_event_fingerprint(name: str, payload: Value, shape: Iterable[str]) -> str:
+    return _digest([name, {path: member_at(payload, path) for path in shape}])
+
+
 def _fingerprint(name: str, values: dict[str, Value], step: str | None) -> str:
-    text = identity([name, step, {path: _one_spelling(value) for path, value in values.items()}])
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return _digest([name, step, {path: _one_spelling(value) for path, value in values.items()}])
+
+
+def _digest(value: Value) -> str:
+    return hashlib.sha256(identity(value).encode()).hexdigest()[:32]
 
 
 def _one_spelling(value: Value) -> Value:

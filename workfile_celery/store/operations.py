@@ -7,7 +7,7 @@ from workfile_celery.engine.inputs import RunCreated
 from workfile_celery.plan.values import Value
 from workfile_celery.store import messages
 from workfile_celery.store.codec import Codec, Packed
-from workfile_celery.store.fingerprints import filter_fingerprints
+from workfile_celery.store.fingerprints import exact_filter_fingerprint, filter_fingerprints
 from workfile_celery.store.gates import Gates, workflow_id
 
 
@@ -70,6 +70,8 @@ def _listen(effect: effects.Listen) -> dict[str, Value]:
     for wanted in effect.filters:
         anywhere, pinned = filter_fingerprints(wanted, effect.path)
         filters.append({"fingerprint": anywhere, "pinned": pinned, "since_ms": wanted.since_ms})
+        if wanted.fresh:
+            filters[-1] |= {"fresh": True, "exact": exact_filter_fingerprint(wanted)}
     wait = {"serial": effect.wait, "filters": filters, "until_ms": effect.until_ms, "after": effect.after}
     text = msgspec.json.encode({name: value for name, value in wait.items() if value is not None})
     return {"op": "listen", "path": effect.path, "wait": text.decode()}

@@ -14,6 +14,7 @@ from workfile_celery.plan.values import Fault, Value, check_size, reveal
 from workfile_celery.project.connections import OpenConnection
 from workfile_celery.runtime import claims, decider
 from workfile_celery.runtime.claims import Claim, Work
+from workfile_celery.runtime.host import Host
 from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk import ActionError, Context
 from workfile_celery.sdk.actions import BoundAction
@@ -147,4 +148,5 @@ def _context(
         log=logs.StepLog(ref.run, ref.workflow, ref.step, ref.attempt),
         emit=emit,
         now=now,
+        _host=Host(runtime, process.project, scrubber),
     )

@@ -4,7 +4,13 @@ import logging
 from dataclasses import dataclass
 from typing import Any, Final
 
-from workfile_celery.engine.inputs import AttemptFailed, AttemptOutcome, AttemptSucceeded, AttemptUnknown
+from workfile_celery.engine.inputs import (
+    AttemptFailed,
+    AttemptOutcome,
+    AttemptSucceeded,
+    AttemptUnknown,
+    AttemptWithdrawn,
+)
 from workfile_celery.plan import times
 from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.manifest import ActionManifest
@@ -13,6 +19,7 @@ from workfile_celery.plan.values import Fault, Value, check_size
 from workfile_celery.runtime.claims import Work
 from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk import ActionError, UnknownOutcome
+from workfile_celery.sdk.errors import Deferred
 from workfile_celery.sdk.faults import is_connection_fault
 from workfile_celery.store.messages import AttemptRef
 
@@ -50,6 +57,8 @@ class Outcomes:
             return self._failed(
                 error.code, error.message, self._details(error), error.retryable, retry_after_ms
             )
+        if isinstance(error, Deferred):
+            return AttemptWithdrawn(self.ref.step, self.ref.attempt, error.until_ms)
         if isinstance(error, UnknownOutcome):
             return self._unknown(error.message)
         self.log.error("%s raised an exception.", self.manifest.name, exc_info=error)

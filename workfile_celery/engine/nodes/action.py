@@ -96,7 +96,7 @@ class _ActionStep:
         if self.step.resolution or self.step.held:
             return self._held()
         if isinstance(outcome, AttemptWithdrawn):
-            return self._cancel() if self._may_stop() else self._schedule("withdrawn")
+            return self._cancel() if self._may_stop() else self._withdrawn(outcome)
         if isinstance(outcome, AttemptFailed):
             return self._failed(outcome)
         return self._unanswered_read(outcome) if self.manifest.effect == "read" else self._ambiguous(outcome)
@@ -119,6 +119,11 @@ class _ActionStep:
         if attempts.claimed:
             return AttemptOverdue(step.path, attempts.number) if step.overdue else None
         return None if attempts.revoked or attempts.doubt else AttemptRevoked(step.path, attempts.number)
+
+    def _withdrawn(self, withdrawn: AttemptWithdrawn) -> Decision | None:
+        if withdrawn.until_ms is not None and not self.attempts.paused:
+            return Paused(self.step.path, withdrawn.until_ms)
+        return self._schedule("withdrawn") if withdrawn.until_ms is None or self.step.rested else None
 
     def _failed(self, failed: AttemptFailed) -> Decision | None:
         if failed.retryable and self._has_tries():

@@ -23,6 +23,8 @@ class Call(Behaviour[nodes.Call]):
         if not callee.open_input:
             inputs = run.arguments(inputs, callee.inputs, "inputs", "invocation.inputs")
             inputs = with_absent_as_null(callee.inputs, inputs)
+        if problem := callee.schema_mismatch(inputs):
+            raise Fault(problem, "invocation.inputs")
         return started(run, scope, path, node, inputs)
 
     def advance(self, run: Run, step: Step, node: nodes.Call) -> Decision | None:

@@ -23,7 +23,7 @@ class Assign(Behaviour[nodes.Assign]):
 class Stop(Behaviour[nodes.Stop]):
     def start(self, run: Run, scope: Scope, path: str, node: nodes.Stop) -> Decision:
         reason = run.produce(node.reason, scope.path) if node.reason else None
-        return Stopped(path, run.produce(node.result, scope.path), reason)
+        return Stopped(path, run.produce(node.result, scope.path), reason, node.cancels)
 
 
 class Fail(Behaviour[nodes.Fail]):

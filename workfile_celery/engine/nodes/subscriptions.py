@@ -29,7 +29,7 @@ def _filter(run: Run, scope: str | None, subscription: nodes.Subscription) -> Fi
     if subscription.lookback is not None:
         since_ms = max(0, run.state.now_ms - run.duration_ms(subscription.lookback, scope, "lookback"))
     match = {path: run.produce(expr, scope) for path, expr in sorted(subscription.match.items())}
-    return Filter(event_name, since_ms, match)
+    return Filter(event_name, since_ms, match, fresh=subscription.fresh)
 
 
 def payload_for(run: Run, subscription: nodes.Subscription, wanted: Filter, event: Event | None) -> Value:

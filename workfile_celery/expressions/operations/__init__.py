@@ -6,7 +6,14 @@ No message quotes an operand, since any may be sensitive.
 from collections.abc import Callable
 from typing import Final, TypeAlias
 
-from workfile_celery.expressions.operations import arithmetic, comparison, containers, conversion, strings
+from workfile_celery.expressions.operations import (
+    arithmetic,
+    comparison,
+    containers,
+    conversion,
+    lenient,
+    strings,
+)
 from workfile_celery.plan.values import Value
 
 Operation: TypeAlias = Callable[..., Value]
@@ -16,5 +23,6 @@ OPERATIONS: Final[dict[str, Operation]] = {
     **comparison.OPERATIONS,
     **containers.OPERATIONS,
     **conversion.OPERATIONS,
+    **lenient.OPERATIONS,
     **strings.OPERATIONS,
 }

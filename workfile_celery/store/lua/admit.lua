@@ -14,6 +14,8 @@ if earlier then return { 'admitted', read_receipts(cjson.decode(earlier)), has_a
 if source and redis.call('HGET', keys.source(source.id), 'turn') ~= source.turn then return { 'moved' } end
 if not is_current(w, p.generation) then return { 'stale' } end
 for _, step in ipairs(p.steps) do
+  -- The time that the sender chose has just passed, and it must choose the next.
+  if step.gather and (step.gather.closes_ms or math.huge) <= now then return { 'stale' } end
   if ((step.gather or step.run) and redis.call('EXISTS', keys.intake(w)) == 1)
     or (step.run and redis.call('EXISTS', keys.closed_groups(w)) == 1) then
     return { 'behind' }
@@ -28,6 +30,9 @@ local function admit(step)
   if first then
     return open_receipt(w, step.entry, 'disposition', 'duplicate', 'first', first,
       'reason', 'An event with this id was received before.', unpack(shown))
+  elseif step.gather and tally_is_full(w, step.gather) then
+    return open_receipt(w, step.entry, 'disposition', 'rejected', 'code', 'trigger.tally', 'reason',
+      int(step.gather.most_tallied) .. ' events of its kind are waiting already.', unpack(shown))
   elseif not source and adds_to_full_backlog(w, step) then
     return open_receipt(w, step.entry, 'disposition', 'rejected', 'code', 'trigger.backlog', 'reason',
       'The backlog of ' .. redis.call('HGET', keys.deployment(w), 'backlog') ..

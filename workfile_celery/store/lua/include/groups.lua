@@ -29,6 +29,10 @@ local function can_join(group, into)
   return now < (tonumber(fields[1]) or math.huge) and (into.quiet_ms or fields[2] + into.bytes <= into.most_bytes)
 end
 
+local function tally_is_full(w, into)
+  return into.tally and (tonumber(redis.call('HGET', keys.tallies(w), into.tally)) or 0) >= into.most_tallied
+end
+
 local function gather(w, number, entry, into)
   local group = open_group_for(w, into)
   if group and not can_join(group, into) then
@@ -50,7 +54,11 @@ local function gather(w, number, entry, into)
   local size = redis.call('RPUSH', keys.group_events(group), number, data(into.event), sealed(into.event)) / 3
   redis.call('HINCRBY', keys.group(group), 'bytes', into.bytes)
   local closes_ms = math.min(redis.call('HGET', keys.group(group), 'opened_ms') + (into.max_wait_ms or math.huge),
-    now + (into.quiet_ms or math.huge))
+    now + (into.quiet_ms or into.idle_ms or math.huge), into.closes_ms or math.huge)
+  if into.tally then
+    redis.call('HSET', keys.group(group), 'tally', into.tally)
+    redis.call('HINCRBY', keys.tallies(w), into.tally, 1)
+  end
   if closes_ms <= now or size >= (into.size or math.huge) then
     close_group(w, group)
   elseif closes_ms < math.huge then
@@ -63,7 +71,10 @@ end
 local function remove_closed_group(w, group)
   local numbers, events = {}, redis.call('LRANGE', keys.group_events(group), 0, -1)
   for position = 1, #events, 3 do numbers[#numbers + 1] = events[position] end
-  local version = redis.call('HGET', keys.group(group), 'version')
+  local version, tally = unpack(redis.call('HMGET', keys.group(group), 'version', 'tally'))
+  if tally and redis.call('HINCRBY', keys.tallies(w), tally, -#numbers) <= 0 then
+    redis.call('HDEL', keys.tallies(w), tally)
+  end
   redis.call('LPOP', keys.closed_groups(w))
   redis.call('UNLINK', keys.group(group), keys.group_events(group))
   redis.call('HINCRBY', keys.version(w, version), 'groups', -1)

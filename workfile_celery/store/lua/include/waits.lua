@@ -34,6 +34,7 @@ end
 local function oldest_match(run, wait)
   local oldest, from = math.huge, (wait.after or 0) + 1
   for _, filter in ipairs(wait.filters) do
+    local from = filter.fresh and math.max(from, wait.floor + 1) or from
     oldest = math.min(
       oldest,
       first_untaken(run, keys.event_index, filter.fingerprint, math.max(from, filter.since_ms * 1000)) or oldest,
@@ -103,6 +104,13 @@ local function listen(run, path, text)
   -- The decider's clock is an estimate, and an event that is already here must win. A wait that goes on
   -- after declining an event keeps its deadline, or a flood of such events would put it off for ever.
   if wait.until_ms and not wait.after then wait.until_ms = math.max(wait.until_ms, now) end
+  -- A fresh filter passes over all that was published before the wait first listened. cjson would round it.
+  for _, filter in ipairs(wait.filters) do
+    if filter.fresh and not wait.floor then
+      wait.floor = wait.after or tonumber(redis.call('GET', keys.event_counter)) or 0
+      text = '{"floor":' .. int(wait.floor) .. ',' .. string.sub(text, 2)
+    end
+  end
   if settle(run, path, wait) then return end
   redis.call('HSET', keys.waits(run), path, text)
   for _, filter in ipairs(wait.filters) do
@@ -119,11 +127,15 @@ local function release(run, number)
   settle_waits_of(run)
 end
 
+local function waits_after(fingerprint, cursor)
+  return redis.call('ZRANGEBYLEX', keys.wait_index, '(' .. fingerprint .. '|' .. cursor, '(' .. fingerprint .. '}',
+    'LIMIT', 0, WAITS_AT_ONCE)
+end
+
 -- Settles the waits under a fingerprint, from after `cursor`. What is left over becomes due for the beat.
 local function spread(fingerprint, cursor)
   local prefix = fingerprint .. '|'
-  local members = redis.call(
-    'ZRANGEBYLEX', keys.wait_index, '(' .. prefix .. cursor, '(' .. fingerprint .. '}', 'LIMIT', 0, WAITS_AT_ONCE)
+  local members = waits_after(fingerprint, cursor)
   local woken = 0
   for _, member in ipairs(members) do
     cursor = string.sub(member, #prefix + 1)

@@ -1,0 +1,48 @@
+#!lua
+-- Gives an event to the open waits of one run, or of a workflow's runs, a page of waits at a time.
+-- Its progress is kept under the token, so that a call that is sent twice neither wakes nor counts twice.
+-- p: event, token, fingerprints, exact (by fingerprint); run or workflow
+-- Returns {'done' | 'more' | 'missing', runs woken so far}.
+--#include emit
+
+local PROGRESS_KEPT_MS = 600000
+local key = keys.waking(p.token)
+local progress = redis.call('HMGET', key, 'number', 'woken', 'position', 'cursor')
+local woken, position, cursor = tonumber(progress[2]) or 0, tonumber(progress[3]) or 1, progress[4] or ''
+if position > #p.fingerprints then return { 'done', woken } end
+if p.run and redis.call('EXISTS', keys.run(p.run)) == 0 then return { 'missing', 0 } end
+-- One number for all pages: a woken run that comes round to wait again does not take the event twice.
+local number = tonumber(progress[1]) or next_event_number()
+
+local function wants(run, path)
+  local wait = stored_wait(run, path)
+  if not wait or number <= (wait.floor or 0) then return false end
+  for _, filter in ipairs(wait.filters) do
+    local exact = p.exact[filter.fingerprint]
+    if exact and exact == (filter.exact or exact) then return true end
+  end
+end
+
+local function offer(run, path)
+  if not wants(run, path) or redis.call('HEXISTS', keys.inbox(run), number) == 1 then return end
+  address(run, number)
+  -- A wait whose time was up has expired instead.
+  woken = woken + redis.call('SISMEMBER', keys.taken(run), number)
+end
+
+if p.run then
+  for _, path in ipairs(redis.call('HKEYS', keys.waits(p.run))) do offer(p.run, path) end
+  position = #p.fingerprints + 1
+else
+  local fingerprint = p.fingerprints[position]
+  local members = waits_after(fingerprint, cursor)
+  for _, member in ipairs(members) do
+    cursor = string.sub(member, #fingerprint + 2)
+    local run, path = string.match(cursor, '^([^|]*)|(.*)$')
+    if redis.call('HGET', keys.run(run), 'workflow') == p.workflow then offer(run, path) end
+  end
+  if #members < WAITS_AT_ONCE then position, cursor = position + 1, '' end
+end
+redis.call('HSET', key, 'number', int(number), 'woken', woken, 'position', position, 'cursor', cursor)
+redis.call('PEXPIRE', key, PROGRESS_KEPT_MS)
+return { position > #p.fingerprints and 'done' or 'more', woken }
