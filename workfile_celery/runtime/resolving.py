@@ -22,12 +22,12 @@ def resolution(
         message = f"{step.path or RUN_PATH} cannot be {asked}. Fail it, or cancel the run."
         raise WorkfileError("run.unresolvable", message)
     if how == "value":
-        declared = _binding_type(run, step)
+        declared = binding_type(run, step)
         value = invocation.checked(run.program, declared, value, run.limits, "value", "action.output")
     return Resolved(step.path, step.hold, how, value, by)
 
 
-def _binding_type(run: Run, step: Step) -> Type:
+def binding_type(run: Run, step: Step) -> Type:
     node = run.node(step)
     if isinstance(node, nodes.Action):
         return run.program.output_type(node)
