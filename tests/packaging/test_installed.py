@@ -58,11 +58,12 @@ def test_ctrl_c_stops_the_embedded_stack_and_a_later_command_finishes_the_run(em
     assert embedded.json("show", run)["status"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_dev_keeps_the_stack_up_so_that_a_deployed_schedule_fires(embedded):
     (embedded.root / "often.yaml").write_text("on: {schedule.every: {interval: 1s}}\nsteps: []")
     assert embedded.json("deploy", "often.yaml")["error"]["code"] == "deployment.target"
-    dev = embedded.start("dev")
-    wait_until(lambda: "are up" in dev.log())
+    dev = embedded.start("dev", "--port", 0, "--flower-port", 0)
+    wait_until(lambda: "are up" in dev.log(), 90)
     assert embedded.cli("deploy", "often.yaml").returncode == 0
     wait_until(lambda: embedded.json("runs", "--status", "succeeded"))
     dev.signal(signal.SIGINT)

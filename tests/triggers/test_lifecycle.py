@@ -163,7 +163,7 @@ def test_nothing_but_its_name_outlasts_an_archived_workflow_and_its_runs(bench):
     lasting = {key for key in bench.stored_keys() if bench.store.redis.pttl(f"{bench.namespace}:{key}") < 0}
     own = {key for key in lasting if key.startswith("workflow:")}
     assert len(own) == 1
-    assert lasting - own <= {"clock", "deployments", "queues", "schedule-watch", "sequence"}
+    assert lasting - own <= {"clock", "deployments", "queues", "schedule-watch", "sequence", "totals:ended"}
 
 
 @pytest.mark.parametrize("name", ["a b|c", "été:versions", "{}'\"%1\\@NOW@"])

@@ -84,7 +84,7 @@ def _check_access() -> None:
     where = options.unix_socket or options.address or "every network"
     raise WorkfileError(
         "usage",
-        f"Flower would be open to anyone on {where}. Set FLOWER_BASIC_AUTH to USER:PASSWORD, or stay on loopback.",
+        f"Flower would be open to anyone on {where}. Set FLOWER_BASIC_AUTH=USER:PASSWORD, or use loopback.",
     )
 
 

@@ -1,4 +1,4 @@
-"""One round of deploying what has changed. Each runs in a new process, which imports the connectors afresh."""
+"""One round of deploying what has changed. Each has a new process, which imports connectors afresh."""
 
 import contextlib
 import pickle
@@ -23,7 +23,7 @@ _BOOT = "from workfile_celery.dev.deploying import main; main()"
 
 @dataclass(frozen=True)
 class Seen:
-    """What a file last gave, and then perhaps a problem. `content` changes with whatever makes a new version."""
+    """What a file last gave, and then perhaps a problem. A new `content` makes a new version."""
 
     workflow: str | None = None
     content: str | None = None
@@ -33,7 +33,7 @@ class Seen:
 
 @dataclass
 class Round:
-    """`files` and `news` are filled in. `project_loads` is false if workfile.toml or a connector is broken."""
+    """Playing it renews `files`, and fills in `news` and whether workfile.toml and the connectors load."""
 
     paths: list[Path]
     files: dict[Path, Seen] = field(default_factory=dict)

@@ -27,7 +27,7 @@ def wants_json() -> bool:
 
 
 def configure(role: str) -> None:
-    """Log to standard error, and of other libraries only warnings. A worker uses `configure_celery` instead."""
+    """Log to standard error, and of other libraries only warnings. A worker uses `configure_celery`."""
     handler = logging.StreamHandler()
     text = logging.Formatter(f"[%(asctime)s: %(levelname)s/{role}] %(message)s")
     handler.setFormatter(JsonFormatter(role) if wants_json() else text)
