@@ -21,6 +21,12 @@ class Role(enum.StrEnum):
     admin = "admin"
 
 
+class StatusCase(enum.StrEnum):
+    auto = "auto"
+    lower = "lower"
+    capitalized = "capitalized"
+
+
 def serve(
     host: Annotated[str, typer.Option(help="0.0.0.0 is every network.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = DEFAULT_PORT,
@@ -33,6 +39,12 @@ def serve(
     hook_rate: Annotated[
         int, typer.Option(min=0, help="Webhooks a minute for each workflow and sender; 0 is no limit.")
     ] = Options.hook_rate,
+    run_status_case: Annotated[
+        StatusCase,
+        typer.Option(
+            envvar="WORKFILE_RUN_STATUS_CASE", help="How /v1 spells run statuses; auto goes by client."
+        ),
+    ] = StatusCase.auto,
     json: JsonFlag = False,
 ) -> None:
     """Serve the HTTP API, webhooks and the dashboard. On SIGTERM it finishes its requests, then stops.
@@ -40,6 +52,7 @@ def serve(
     Example: workfile serve --port 8000
     """
     import logging
+    import os
     import sys
 
     from workfile_celery.telemetry import logs
@@ -57,7 +70,8 @@ def serve(
         session.project.load_connectors()
         session.check_reachable()
         session.need_fleet()
-        app = create_app(session, Options(max_body, key_rate, hook_rate))
+        signing_keys = tuple(os.environ.get("WORKFILE_INBOX_SIGNING_KEYS", "").replace(",", " ").split())
+        app = create_app(session, Options(max_body, key_rate, hook_rate, run_status_case.value, signing_keys))
         if all(key.revoked_at for key in keys.list_keys(session.store)):
             log.warning(
                 "There is no API key yet, and nothing opens without one: workfile keys create --role admin"

@@ -23,6 +23,19 @@ def emit(
     step: str | None = None,
     digest: str | None = None,
 ) -> Published:
+    event = checked_event(session, name, payload)
+    if run is None and (step or digest):
+        raise WorkfileError("event.invalid", "Only an event addressed to a run can pin a step or a digest.")
+    if run is not None and digest is not None:
+        _check_digest(session, run, digest)
+    pinned = None
+    if run is not None and step is not None and not events.was_published(session.store, name, run, id):
+        pinned = _subscribed_step(session, run, step, name)
+    retention_ms = session.project.retention.events_ms
+    return events.publish(session.store, event, retention_ms=retention_ms, id=id, run=run, step=pinned)
+
+
+def checked_event(session: Session, name: str, payload: Value) -> Event:
     if not name.strip():
         raise WorkfileError("event.invalid", "An event needs a name.")
     try:
@@ -32,17 +45,7 @@ def emit(
         raise WorkfileError("event.invalid", f"payload: {fault.message}") from None
     except Mismatch as mismatch:
         raise WorkfileError("event.invalid", mismatch.describe("The event") + ".") from None
-    if run is None and (step or digest):
-        raise WorkfileError("event.invalid", "Only an event addressed to a run can pin a step or a digest.")
-    if run is not None and digest is not None:
-        _check_digest(session, run, digest)
-    pinned = None
-    if run is not None and step is not None and not events.was_published(session.store, name, run, id):
-        pinned = _subscribed_step(session, run, step, name)
-    retention_ms = session.project.retention.events_ms
-    return events.publish(
-        session.store, Event(name, payload), retention_ms=retention_ms, id=id, run=run, step=pinned
-    )
+    return Event(name, payload)
 
 
 def _check_digest(session: Session, run: str, digest: str) -> None:

@@ -38,6 +38,8 @@ class Request:
     dry_run: bool = False
     idempotency_key: str | None = None
     by: str | None = None
+    # The id to give a new run, by which a caller tells it from one that the idempotency key had started.
+    run: str | None = None
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def start(runtime: Runtime, digest: str, request: Request, limits: Limits) -> st
         raise missing_key()
     given = check_request(program, request, limits, runtime.clock.now_ms())
     created = RunCreated(
-        str(uuid.uuid4()),
+        request.run or str(uuid.uuid4()),
         program.workflow.name,
         digest,
         given.inputs,
@@ -151,7 +153,18 @@ def _idempotency(runtime: Runtime, created: RunCreated, request: Request) -> dic
     # Secrets are left out, since a digest would let them be guessed.
     asked = identity(conceal([created.inputs, created.entry, payload, created.dry_run]))
     return {
-        "key": hashlib.sha256(json.dumps([created.workflow, request.idempotency_key]).encode()).hexdigest(),
+        "key": _key_digest(created.workflow, request.idempotency_key),
         "request": hashlib.sha256(asked.encode()).hexdigest(),
         "ttl_ms": runtime.retention.idempotency_ms,
     }
+
+
+def started_with(runtime: Runtime, workflow: str, idempotency_key: str) -> str | None:
+    """The run that the key started, for as long as the key is kept."""
+    store = runtime.store
+    kept = store.command("GET", store.keys("idempotency", _key_digest(workflow, idempotency_key)))
+    return str(kept.decode().rpartition("|")[2]) if kept else None
+
+
+def _key_digest(workflow: str, idempotency_key: str) -> str:
+    return hashlib.sha256(json.dumps([workflow, idempotency_key]).encode()).hexdigest()

@@ -1,6 +1,7 @@
 """The one shape of an error, `{"error": {"code", "message"}}`, and the status that each code has."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from fastapi import FastAPI, Request
@@ -86,25 +87,26 @@ def error_response(
     )
 
 
-def install(app: FastAPI) -> None:
+def install(app: FastAPI, shape: Callable[..., JSONResponse] = error_response) -> None:
+    """`shape` takes the place of `error_response`, for an API whose clients expect other errors."""
     for kind in (WorkfileError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
-        app.add_exception_handler(kind, _respond)
+        app.add_exception_handler(kind, functools.partial(_respond, shape))
 
 
-async def _respond(request: Request, error: Exception) -> JSONResponse:
+async def _respond(shape: Callable[..., JSONResponse], request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, WorkfileError):
-        return error_response(error)
+        return shape(error)
     if isinstance(error, RequestValidationError):
-        return error_response(_invalid(error))
+        return shape(_invalid(error))
     if isinstance(error, HTTPException):
         code = _CODES.get(error.status_code, "request.invalid")
         message = {404: "There is no such route.", 405: f"This route does not take {request.method}."}
         refusal = WorkfileError(code, message.get(error.status_code, error.detail))
-        return error_response(refusal, error.status_code, error.headers)
+        return shape(refusal, error.status_code, error.headers)
     if isinstance(error, ClientDisconnect):
-        return error_response(WorkfileError("request.malformed", "The body was cut short."))
+        return shape(WorkfileError("request.malformed", "The body was cut short."))
     # Starlette raises it again after this, so uvicorn logs it.
-    return error_response(WorkfileError("server.error", "The server failed. Its log has the cause."))
+    return shape(WorkfileError("server.error", "The server failed. Its log has the cause."))
 
 
 def _invalid(error: RequestValidationError) -> WorkfileError:

@@ -1,6 +1,6 @@
 """What one server process allows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final
 
 DEFAULT_PORT: Final = 8000
@@ -13,3 +13,6 @@ class Options:
     body_bytes: int | None = None
     key_rate: int = 6_000
     hook_rate: int = 6_000
+    # For the notification API: `auto`, `lower` or `capitalized`; and the keys that sign inbox tokens.
+    run_status_case: str = "auto"
+    inbox_signing_keys: tuple[str, ...] = field(default=(), repr=False)

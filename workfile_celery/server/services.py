@@ -12,6 +12,7 @@ from workfile_celery.server.rates import RateLimiter
 class Services:
     def __init__(self, session: Session, options: Options) -> None:
         self.session = session
+        self.options = options
         self.body_bytes = options.body_bytes or 2 * session.project.limits.value_bytes
         self.key_rates = RateLimiter(options.key_rate)
         self.hook_rates = RateLimiter(options.hook_rate)
