@@ -17,6 +17,8 @@ LAYOUT: Final = {
     "snapshot": "run:{}:snapshot",
     # The first records of a retry that is about to be created. It expires.
     "staged": "run:{}:staged",
+    # A copy of the journal, within one script.
+    "journal_copy": "run:{}:journal:copy",
     # A hash from step path to the open event wait.
     "waits": "run:{}:waits",
     # Events addressed to the run: a hash by event number, and an index like `event_index`.
