@@ -30,13 +30,20 @@ ARGUMENT = "$(echo no); 'a' -b"
 def test_a_script_gets_its_input_arguments_and_variables_as_text(language, code):
     programs = Connected(shell, allow=["sh", "python3", "node"])
     ended = programs.script(language=language, code=code, args=[ARGUMENT], stdin="in", env={"WHO": "me"})
-    assert ended["stdout"] == f"in {ARGUMENT} me\n"
+    assert ended == f"in {ARGUMENT} me\n"
 
 
 def test_an_exit_code_fails_unless_it_is_wanted():
     programs = Connected(shell, allow=["sh"])
     assert failure(programs.script, language="sh", code="exit 3").code == "shell.exit"
-    assert programs.script(language="sh", code="exit 3", check=False)["exit_code"] == 3
+    assert programs.script(language="sh", code="exit 3", returns="code") == 3
+
+
+def test_output_is_never_cut_in_silence():
+    programs = Connected(shell, allow=["sh"], max_output_bytes=3)
+    noisy = {"language": "sh", "code": "echo ok; echo noise >&2"}
+    assert programs.script(**noisy) == "ok\n"
+    assert failure(programs.script, **noisy, returns="all").code == "shell.too_large"
 
 
 def test_the_guards_of_run_hold():

@@ -28,6 +28,7 @@ remote = Connector(
     | `remote.document`, `openapi.document`, `grpc.proto` | A document is missing or faulty. |
     | `openapi.operation`, `openapi.parameters`, `grpc.arguments` | The call does not fit its document. |
     | `grpc.connect`, `grpc.reply`, `grpc.NOT_FOUND` and so on | No connection; a faulty reply; a status. |
+    | `mcp.connect`, `mcp.404` and so on | As for `http`. |
     | `mcp.error`, `mcp.lost` | The server refused a request, or did not answer a read. |
 
     A lost reply to a write is ambiguous, as is a 502 or 504 to one that is not idempotent.

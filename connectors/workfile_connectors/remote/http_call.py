@@ -12,6 +12,7 @@ from workfile_connectors.http.answers import decode_body
 from workfile_connectors.http.wire import Answer, ReplyLost
 from workfile_connectors.remote import bodies, methods, transport
 from workfile_connectors.remote.caller import WITHHELD, Caller
+from workfile_connectors.remote.policies import Bearer
 from workfile_connectors.remote.shapes import Output, Request
 
 # With these a gateway says that it passed the request on, and does not know what came of it.
@@ -39,7 +40,9 @@ def perform(caller: Caller, request: Request, output: Output, redirect: bool) ->
         raise UnknownOutcome(f"The {method} was answered with {answer.status}. {answer.fault.message}")
     if answer.fault:
         raise answer.fault
-    answer = caller.cleaned(answer)
+    # Workers know a bearer token, and keep a value that repeats it usable as a secret.
+    if output == "raw" or not isinstance(caller.policy, Bearer):
+        answer = caller.cleaned(answer)
     if output == "raw":
         return base64.b64encode(answer.content).decode()
     if output == "content":

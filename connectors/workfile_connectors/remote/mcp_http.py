@@ -56,11 +56,18 @@ class _Link:
     def _post(self, message: mcp.Message) -> Answer:
         try:
             answer = self._caller.send("POST", self._url, self._headers, json.dumps(message).encode())
-            if not 200 <= answer.status < 300:
-                raise http_call.refusal(self._caller, "POST", answer, repeatable=False)
+            if 200 <= answer.status < 300:
+                return answer
+            raise http_call.refusal(self._caller, "POST", answer, repeatable=False)
         except ReplyLost as lost:
             raise mcp.NoAnswer(lost.message) from None
-        return answer
+        except ActionError as error:
+            if error.code in ("http.host", "http.request") or not error.code.startswith("http."):
+                raise
+            code = error.code.replace("http.", "mcp.")
+            raise ActionError(
+                code, error.message, error.retryable, error.retry_after, error.details
+            ) from None
 
 
 def _messages(answer: Answer) -> Iterator[mcp.Message]:

@@ -67,6 +67,7 @@ shell = Connector(
     | `shell.exit` | Its exit code is not in `ok_codes`. `details` is the result, with its outputs cut. |
     | `shell.denied` | The program is not in the connection's `allow`. |
     | `shell.start` | The program or the folder is missing, or it cannot be executed. |
+    | `shell.too_large` | A script ran, but the output that it is to return is over `max_output_bytes`. |
     | `shell.request` | Faulty arguments. |
     | `mcp.error`, `mcp.lost` | An MCP server refused a request, or ended before any tool was called. |
 
@@ -114,7 +115,8 @@ def run(
     - `timeout`: Then the group gets SIGTERM, and SIGKILL within two seconds. It holds on every pool, where
       the step's own `timeout` stops the program only on prefork.
     """
-    return _finish(_command(ctx, args, stdin, env, timeout), ok_codes)
+    command = _command(ctx, args, stdin, env, timeout)
+    return _finish(command, process.run(command), ok_codes)
 
 
 @shell.action
@@ -125,13 +127,13 @@ def script(
     args: tuple[str, ...] = (),
     stdin: str = "",
     env: dict[str, str] | None = None,
-    check: bool = True,
+    returns: Literal["stdout", "stderr", "code", "all", "none"] = "stdout",
     timeout: timedelta = timedelta(days=1),
-) -> Finished:
+) -> Any:
     """Run code from a temporary file, as `run` would. `allow` must list `sh`, `python3` or `node`.
 
     - `code`: JavaScript is an ES module, unless it uses `require` and has no `import` statement.
-    - `check`: Whether an exit code other than 0 is a failure.
+    - `returns`: `all` is `{code, stdout, stderr}`. With `stdout` or `none`, an exit code other than 0 fails.
     """
     program, suffix = _INTERPRETERS[language]
     if language == "javascript" and (_MODULE_SYNTAX.search(code) or not _COMMON_JS.search(code)):
@@ -140,7 +142,14 @@ def script(
         path = Path(folder, f"script{suffix}")
         command = _command(ctx, [program, str(path), *args], stdin, env, timeout)
         path.write_text(code, encoding="utf-8")
-        return _finish(command, (0,) if check else range(256))
+        ended = process.run(command)
+    finished = _finish(command, ended, (0,) if returns in ("stdout", "none") else range(256))
+    for name, output in (("stdout", ended.stdout), ("stderr", ended.stderr)):
+        if output.truncated and returns in (name, "all"):
+            limit = f"{command.max_output_bytes} bytes (the connection's max_output_bytes)"
+            raise ActionError("shell.too_large", f"{program} ran to its end, but its {name} is over {limit}.")
+    parts = {"code": finished["exit_code"], "stdout": finished["stdout"], "stderr": finished["stderr"]}
+    return parts if returns == "all" else parts.get(returns)
 
 
 @shell.action(effect="read", check=_objections)
@@ -189,8 +198,8 @@ def _command(
     return process.Command(program, args, stdin.encode(), variables, folder, *limits)
 
 
-def _finish(command: process.Command, ok_codes: Container[int]) -> Finished:
-    args, ended = command.args, process.run(command)
+def _finish(command: process.Command, ended: process.Ended, ok_codes: Container[int]) -> Finished:
+    args = command.args
     if ended.status is None:
         raise UnknownOutcome(f"{args[0]} was stopped at its timeout of {command.timeout_s:g} s.")
     if ended.status < 0:

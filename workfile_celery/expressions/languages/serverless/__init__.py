@@ -6,7 +6,7 @@ from typing import Final
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.expressions.languages import Function, over_secrets
-from workfile_celery.expressions.languages.serverless import durations, events, problems
+from workfile_celery.expressions.languages.serverless import durations, events, problems, texts
 from workfile_celery.plan import times
 from workfile_celery.plan.values import WITHHELD, Fault, Secret, Value, ValueWithheld
 
@@ -52,6 +52,10 @@ _PLAIN: Final[dict[str, Callable[..., Value]]] = {
     "retry_pause": retry_pause,
     "attribute_matches": events.attribute_matches,
     "is_lifecycle": events.is_lifecycle,
+    "text": texts.text,
+    "texts": texts.texts,
+    "named_texts": texts.named_texts,
+    "uri_part": texts.uri_part,
     "event_data": events.raw_data,
 }
 

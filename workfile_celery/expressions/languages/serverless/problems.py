@@ -26,7 +26,18 @@ _KINDS: Final = (
     ("action.input", "validation"),
     ("secret.missing", "authorization"),
     ("*.timeout", "timeout"),
-    ("auth.*", "authentication"),
+    ("remote.auth", "authentication"),
+    ("*.request", "validation"),
+    ("openapi.parameters", "validation"),
+    ("grpc.arguments", "validation"),
+    ("*.denied", "configuration"),
+    ("*.not_installed", "configuration"),
+    ("http.host", "configuration"),
+    ("remote.policy", "configuration"),
+    ("shell.start", "configuration"),
+    ("openapi.operation", "configuration"),
+    ("grpc.proto", "configuration"),
+    ("action.unknown", "communication"),
     ("http.*", "communication"),
     ("remote.*", "communication"),
     ("grpc.*", "communication"),
@@ -41,15 +52,21 @@ def problem(error: Value, instance: str) -> Value:
         return details
     code = error["code"]
     kind = next((kind for glob, kind in _KINDS if fnmatchcase(code, glob)), "runtime")
-    family, _, number = code.partition(".")
     stated = {
         "type": _PREFIX + kind,
-        "status": int(number) if family == "http" and number.isdecimal() else _STATUSES[kind],
+        "status": _reported_status(code, details) or _STATUSES[kind],
         "title": f"{kind.capitalize()} Error",
         "detail": error["message"],
         "instance": instance,
     }
     return stated if details is None else stated | {"cause": details}
+
+
+def _reported_status(code: str, details: Value) -> int | None:
+    family, _, number = code.partition(".")
+    if family == "grpc" and type(details) is dict:
+        return details.get("status")
+    return int(number) if family == "http" and number.isdecimal() else None
 
 
 def is_problem(problem: Value, wanted: dict[str, Value]) -> bool:
