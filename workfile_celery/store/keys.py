@@ -113,6 +113,8 @@ LAYOUT: Final = {
     "schedule_watch": "schedule-watch",
     # A hash from an API key's id to its role, its limits and the hash of its secret.
     "api_keys": "api-keys",
+    # The id of the API key behind a dashboard login, by the hash of its cookie. It expires.
+    "login": "login:{}",
     # A hash: the draft's definition, revision, author and time. The set of names that have a draft.
     "draft": "workflow:{}:draft",
     "drafts": "drafts",
