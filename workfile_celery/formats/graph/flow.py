@@ -101,7 +101,7 @@ class _Drawing:
                 return []
             case nodes.Sequence() | nodes.WaitFor():
                 return block("", node.steps, ends)
-            case nodes.ForEach() | nodes.Repeat() if node.steps:
+            case nodes.ForEach() | nodes.Repeat() | nodes.Loop() if node.steps:
                 last = block("", node.steps, ends)
                 self.join([(end, "next") for end in dict(last)], head, aside=True)
                 return last or [(head, "done")]
@@ -151,6 +151,8 @@ def _described(node: nodes.Node) -> tuple[Kind, str]:
             return "loop", f"each {node.item_name} of {code(node.items)}"
         case nodes.Repeat():
             return "loop", f"until {code(node.until)}" if node.until else f"{node.max} times"
+        case nodes.Loop():
+            return "loop", f"each of {code(node.items)}" if node.items else "repeat"
         case nodes.Wait():
             return "wait", f"wait {node.mode} {duration(node.time)}"
         case nodes.WaitFor():

@@ -27,6 +27,7 @@ _LEVELS: Final = (
 )
 _INFIX: Final = {name: (sign, rank) for rank, level in enumerate(_LEVELS, 1) for name, sign in level.items()}
 _PREFIX: Final = {"not": "!", "negate": "-"}
+_ORDERS: Final = {"[-1]": "less", "[-1, 0]": "less_or_equal", "[1]": "greater", "[0, 1]": "greater_or_equal"}
 _TIGHTEST: Final = len(_LEVELS) + 1
 _UNITS_MS: Final = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1))
 
@@ -74,12 +75,30 @@ def code(expr: Expr, around: int = 0) -> str:
             return f"{code(expr.of, _TIGHTEST)}.{expr.method}({expr.name}, {code(expr.body)})"
         case plan.Apply():
             return _applied(expr, around)
-    return "…"
+        case plan.Foreign(language="serverless") if "value" in expr.arguments:
+            # One of that format's conversions, which its author did not write.
+            return code(expr.arguments["value"], around)
+        case plan.Foreign():
+            return f"({expr.source})" if around else expr.source
+
+
+def _lenient_order(compared: Expr, accepted: Expr) -> Expr | None:
+    """`a < b`, where it was compiled to `compare(a, b) in [-1]`."""
+    if (
+        isinstance(compared, plan.Apply)
+        and compared.operation == "compare"
+        and isinstance(accepted, plan.Const)
+    ):
+        name = _ORDERS.get(json.dumps(accepted.value))
+        return plan.Apply(name, compared.operands) if name else None
+    return None
 
 
 def _applied(expr: plan.Apply, around: int) -> str:
     name, operands = expr.operation, expr.operands
-    if name in ("canonical_time", "order_time"):
+    if name == "in" and (order := _lenient_order(*operands)):
+        return code(order, around)
+    if name in ("canonical_time", "order_time", "truthy"):
         return code(operands[0], around)
     if name in _PREFIX:
         return _PREFIX[name] + code(operands[0], _TIGHTEST)

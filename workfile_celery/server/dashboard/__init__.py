@@ -1,0 +1,22 @@
+"""The dashboard: pages that the server renders, and a few scripts that keep them current."""
+
+from fastapi import FastAPI
+
+from workfile_celery.server.dashboard import (
+    assets,
+    editor_pages,
+    login_pages,
+    repair_pages,
+    run_pages,
+    trigger_pages,
+    workflow_pages,
+)
+from workfile_celery.server.dashboard.tracing import Traces
+
+
+def mount(app: FastAPI) -> None:
+    # A missing package is reported now, and not by a page without its graph.
+    assets.files()
+    app.state.traces = Traces()
+    for part in (assets, login_pages, workflow_pages, trigger_pages, editor_pages, run_pages, repair_pages):
+        app.include_router(part.router)

@@ -1,0 +1,41 @@
+"""A unified diff as numbered lines."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Final
+
+from workfile_celery.client.definitions import Definition
+from workfile_celery.client.drafts import unified
+
+_HUNK: Final = re.compile(r"@@ -(\d+),\d+ \+(\d+),\d+ @@")
+
+
+@dataclass(frozen=True)
+class Line:
+    """`sign` is `+`, `-`, a space, or `@` for a heading."""
+
+    sign: str
+    text: str
+    old: int | None = None
+    new: int | None = None
+
+
+def changes(before: Definition, after: Definition) -> Iterator[Line]:
+    yield from _of_file("", before.source, after.source)
+    for path in sorted(before.files.keys() | after.files.keys()):
+        yield from _of_file(path, before.files.get(path, ""), after.files.get(path, ""))
+
+
+def _of_file(path: str, before: str, after: str) -> Iterator[Line]:
+    old = new = 0
+    # The first two lines name the files.
+    for line in itertools.islice(unified(path, before, after), 2, None):
+        if hunk := _HUNK.fullmatch(line):
+            old, new = int(hunk[1]), int(hunk[2])
+            yield Line("@", f"{line} {path}".rstrip())
+            continue
+        sign = line[0]
+        yield Line(sign, line[1:], None if sign == "+" else old, None if sign == "-" else new)
+        old, new = old + (sign != "+"), new + (sign != "-")

@@ -1,0 +1,106 @@
+"""Answering a browser: a page for a GET, and JSON for a change."""
+
+import os
+from collections.abc import Callable, Coroutine, Mapping
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, Final
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from msgspec import UNSET
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.server import errors
+from workfile_celery.server.dashboard import display
+
+_HEADERS: Final = {
+    # Mermaid and CodeMirror write styles of their own. No page has a script in it.
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",
+}
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {"workflow_url": display.workflow_url, "UNSET": UNSET, "section": "", "refresh_ms": 0}
+_templates.filters |= {
+    "coloured": display.coloured,
+    "epoch_ms": display.epoch_ms,
+    "inline": display.inline,
+    "json_text": display.json_text,
+    "relative": display.relative,
+    "span": display.span,
+    "thousands": "{:,}".format,
+    "timestamp": display.timestamp,
+}
+
+
+def fragment(template: str, **given: object) -> str:
+    return _templates.get_template(template).render(given)
+
+
+def page(request: Request, template: str, status: int = 200, /, **given: object) -> Response:
+    def link(**changes: object) -> str:
+        """This page with other parameters. An empty one is left out."""
+        query = urlencode(
+            {name: value for name, value in {**request.query_params, **changes}.items() if value}
+        )
+        return f"{quote(request.scope['path'])}?{query}".removesuffix("?")
+
+    visit = getattr(request.state, "visit", None)
+    flower_url = os.environ.get("WORKFILE_FLOWER_URL", "").rstrip("/")
+    text = fragment(template, visit=visit, link=link, flower_url=flower_url, **given)
+    return HTMLResponse(text.encode(errors="replace"), status)
+
+
+def done(notice: str, location: str | None = None) -> Response:
+    """Without a `location`, the page stays and is refreshed."""
+    return JSONResponse({"notice": notice, "location": location})
+
+
+def number(given: Mapping[str, str], name: str, default: int | None = None) -> int:
+    text = given.get(name, "")
+    if text.isascii() and text.isdigit() and len(text) < 16:
+        return int(text)
+    if text or default is None:
+        raise WorkfileError("request.invalid", f"The {name} must be a whole number.")
+    return default
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def answer(request: Request) -> Response:
+            try:
+                response = await handle(request)
+            except WorkfileError as refusal:
+                response = _refused(request, refusal)
+            response.headers.update(_HEADERS)
+            return response
+
+        return answer
+
+
+def _refused(request: Request, refusal: WorkfileError) -> Response:
+    if request.method != "GET" and request.scope["path"] != "/login":
+        return errors.error_response(refusal)
+    if refusal.code == "auth.key":
+        wanted = f"{quote(request.scope['path'])}?{request.query_params}".removesuffix("?")
+        return RedirectResponse("/login" if wanted == "/" else f"/login?{urlencode({'next': wanted})}", 303)
+    status = errors.status_of(refusal)
+    heading = HTTPStatus(status).phrase.capitalize() if status != 422 else "That cannot be done"
+    return page(request, "error.html", status, heading=heading, message=refusal.message, code=refusal.code)
+
+
+def new_router() -> APIRouter:
+    return APIRouter(route_class=_Route, include_in_schema=False)

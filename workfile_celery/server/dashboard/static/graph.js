@@ -1,0 +1,93 @@
+// Draws each `.graph` from its data-source, and colours its boxes from its data-marks.
+
+const SMALLEST_FIT = 0.62;
+const drawn = new WeakMap();
+let loading;
+let serial = 0;
+
+function library() {
+  loading ??= import("/assets/mermaid/index.js").then(({ mermaid }) => {
+    mermaid.initialize({
+      startOnLoad: false,
+      securityLevel: "strict",
+      suppressErrorRendering: true,
+      maxEdges: 5000,
+      maxTextSize: 1000000,
+      theme: "base",
+      themeVariables: { fontFamily: getComputedStyle(document.body).fontFamily, fontSize: "14px" },
+      flowchart: { useMaxWidth: false, nodeSpacing: 28, rankSpacing: 30, padding: 10, wrappingWidth: 240 },
+    });
+    return mermaid;
+  });
+  return loading;
+}
+
+export function drawGraphs() {
+  return Promise.all([...document.querySelectorAll(".graph[data-source]")].map(draw));
+}
+
+async function draw(graph) {
+  const source = graph.dataset.source;
+  if (drawn.get(graph) !== source) {
+    drawn.set(graph, source);
+    try {
+      const { svg } = await (await library()).render(`graph${serial++}`, source);
+      if (drawn.get(graph) !== source) return;
+      place(graph, svg);
+    } catch (error) {
+      graph.textContent = `The graph could not be drawn: ${error.message}`;
+    }
+  }
+  paint(graph);
+}
+
+function place(graph, markup) {
+  const canvas = graph.querySelector(".canvas") ?? furnish(graph);
+  canvas.innerHTML = markup;
+  const svg = canvas.firstElementChild;
+  // Our style sheet colours it, in light and in dark.
+  svg.querySelector("style").remove();
+  const { width, height } = svg.viewBox.baseVal;
+  const room = Math.min((canvas.clientWidth - 32) / width, (parseFloat(getComputedStyle(canvas).maxHeight) - 32) / height || 1);
+  resize(svg, width * Math.max(SMALLEST_FIT, Math.min(1, room)));
+  canvas.scrollLeft = (canvas.scrollWidth - canvas.clientWidth) / 2;
+}
+
+function resize(svg, width) {
+  svg.removeAttribute("height");
+  svg.setAttribute("width", width);
+}
+
+function furnish(graph) {
+  const canvas = Object.assign(document.createElement("div"), { className: "canvas" });
+  const zoom = Object.assign(document.createElement("div"), { className: "zoom" });
+  for (const [textContent, ariaLabel, factor] of [["+", "Zoom in", 1.25], ["−", "Zoom out", 0.8]]) {
+    const onclick = () => resize(canvas.firstElementChild, canvas.firstElementChild.getAttribute("width") * factor);
+    zoom.append(Object.assign(document.createElement("button"), { type: "button", textContent, ariaLabel, onclick }));
+  }
+  graph.replaceChildren(canvas, zoom);
+  return canvas;
+}
+
+function paint(graph) {
+  const marks = JSON.parse(graph.dataset.marks ?? "{}");
+  for (const node of graph.querySelectorAll("g.node")) {
+    const box = node.id.match(/flowchart-(n\d+)-/)[1];
+    const mark = marks[box];
+    node.dataset.status = mark?.status ?? "";
+    node.classList.toggle("selected", box === graph.dataset.selected);
+    node.classList.toggle("pickable", Boolean(mark?.path));
+    node.onclick = () => mark?.path && graph.dispatchEvent(new CustomEvent("pickbox", { bubbles: true, detail: { box, mark } }));
+    if (mark?.count > 1) counter(node).textContent = `×${mark.count.toLocaleString("en")}`;
+  }
+}
+
+function counter(node) {
+  if (!node.querySelector(".times")) {
+    const { x, y, width } = node.getBBox();
+    const text = document.createElementNS("http://www.w3.org/2000/svg", "text");
+    for (const [name, value] of Object.entries({ class: "times", x: x + width, y: y - 4 })) text.setAttribute(name, value);
+    node.append(text);
+  }
+  return node.querySelector(".times");
+}

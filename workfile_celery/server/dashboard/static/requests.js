@@ -1,0 +1,44 @@
+// Sending changes to the server, and asking first.
+
+export class Refusal extends Error {
+  constructor({ code, message }) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export async function post(url, fields) {
+  const headers = { "X-CSRF-Token": document.querySelector("meta[name=csrf-token]").content };
+  let response;
+  try {
+    response = await fetch(url, { method: "POST", headers, body: new URLSearchParams(fields) });
+  } catch {
+    throw new Refusal({ code: "offline", message: "No answer came from the server. This may or may not have been done." });
+  }
+  const reply = await response.json().catch(() => null);
+  if (response.ok && reply) return reply;
+  throw new Refusal(reply?.error ?? { code: "http", message: `The server answered ${response.status}.` });
+}
+
+export function confirmed(question, answer) {
+  const dialog = document.getElementById("confirm");
+  dialog.querySelector("p").textContent = question;
+  dialog.querySelector("[value=yes]").textContent = answer;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+  });
+}
+
+export function notify(text, kind = "") {
+  const toast = Object.assign(document.createElement("div"), { className: `toast ${kind}`, textContent: text });
+  toast.addEventListener("click", () => toast.remove());
+  document.getElementById("toasts").replaceChildren(toast);
+  setTimeout(() => toast.remove(), kind ? 15000 : 5000);
+}
+
+export function goTo(url, notice) {
+  if (notice) sessionStorage.setItem("notice", notice);
+  location.assign(url);
+}

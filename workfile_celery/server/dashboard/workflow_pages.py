@@ -1,0 +1,159 @@
+"""The list of workflows, and one workflow with its versions, events and queues."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Final, get_args
+
+from fastapi import Request, Response
+
+from workfile_celery.client import deployments, drafts, paging
+from workfile_celery.client.deployments import EntryView
+from workfile_celery.client.fleet import Fleet
+from workfile_celery.client.selection import Selector
+from workfile_celery.client.session import Session
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.values import ValueWithheld, reveal
+from workfile_celery.runtime.views import ENDED, UNFINISHED, RunSummary
+from workfile_celery.server.access import ServerSession
+from workfile_celery.server.dashboard.display import epoch_ms
+from workfile_celery.server.dashboard.graphs import graph_of_program
+from workfile_celery.server.dashboard.logins import Admin, Form, Operator, Viewer
+from workfile_celery.server.dashboard.pages import done, new_router, number, page
+from workfile_celery.server.keys import Key
+from workfile_celery.store import deployments as stored
+from workfile_celery.store.lines import read_lines
+from workfile_celery.store.receipts import Disposition
+from workfile_triggers import lifecycle
+from workfile_triggers.schedule.occurrences import schedule_for, times_after
+
+_WORKFLOWS_SHOWN: Final = 50
+_LINES_SHOWN: Final = 200
+_OCCURRENCES_SHOWN: Final = 5
+
+router = new_router()
+
+
+@router.get("/")
+def workflows(request: Request, key: Viewer, session: ServerSession, name: str = "") -> Response:
+    def wanted(names: list[str]) -> list[str]:
+        return [each for each in names if key.sees(each) and name.casefold() in each.casefold()]
+
+    names = wanted(stored.names(session.store))
+    at = max(1, number(request.query_params, "page", 1))
+    shown = names[(at - 1) * _WORKFLOWS_SHOWN : at * _WORKFLOWS_SHOWN]
+    return page(
+        request,
+        "workflows.html",
+        rows=[(deployments.describe(session, each), _latest(session, each, 14)) for each in shown],
+        drafts=sorted(set(wanted(drafts.names(session))) - set(names)),
+        counts={status: _count(session, key, status) for status in (*UNFINISHED, *ENDED)},
+        has_beat=Fleet(session).has_beat,
+        name=name,
+        page=at,
+        has_more=len(names) > at * _WORKFLOWS_SHOWN,
+        now_ms=session.store.now_ms(),
+    )
+
+
+def _latest(session: Session, name: str, count: int) -> list[RunSummary]:
+    return paging.runs_page(session, Selector(name), limit=count).items
+
+
+def _count(session: Session, key: Key, status: str) -> int:
+    store = session.store
+    index = store.keys("runs_with_status", status)
+    if key.workflows is None:
+        return int(store.command("ZCARD", index))
+    own = (store.keys("runs_of_workflow", name) for name in key.workflows)
+    return sum(store.command("ZINTERCARD", 2, index, each) for each in own)
+
+
+@router.get("/workflows/{name}")
+def workflow(request: Request, _: Viewer, session: ServerSession, name: str) -> Response:
+    view = deployments.describe(session, name)
+    program = session.runtime.programs.program(view.digest, None, None) if view.digest else None
+    return page(
+        request,
+        "workflow.html",
+        name=name,
+        workflow=view,
+        graph=program and graph_of_program(program).source,
+        coming={entry.entry: list(_coming(session, name, entry)) for entry in view.triggers},
+        runs=_latest(session, name, 8),
+        now_ms=session.store.now_ms(),
+    )
+
+
+def _coming(session: Session, name: str, entry: EntryView) -> Iterator[int]:
+    """A poll has only its next time, and so has a schedule that is itself a secret."""
+    if entry.next_at is None:
+        return
+    yield (next_ms := epoch_ms(entry.next_at))
+    record = stored.load(session.store, name, with_secrets=False).active.record
+    for each in session.runtime.programs.plan(record.digest).workflow.triggers:
+        if each.name == entry.entry and each.trigger.kind == "schedule":
+            try:
+                schedule = schedule_for(each.trigger.name, reveal(record.entries[each.name].config))
+            except ValueWithheld:
+                return
+            yield from itertools.islice(times_after(schedule, next_ms), _OCCURRENCES_SHOWN - 1)
+
+
+@router.get("/workflows/{name}/events")
+def events(
+    request: Request,
+    _: Viewer,
+    session: ServerSession,
+    name: str,
+    id: str = "",
+    disposition: str = "",
+    before: str = "",
+) -> Response:
+    found = paging.events_page(
+        session, name, id=id or None, disposition=disposition or None, cursor=before or None, limit=50
+    )
+    return page(
+        request,
+        "events.html",
+        name=name,
+        workflow=deployments.describe(session, name),
+        events=found.items,
+        older=found.next_cursor,
+        before=before,
+        id=id,
+        disposition=disposition,
+        dispositions=get_args(Disposition),
+        now_ms=session.store.now_ms(),
+    )
+
+
+@router.get("/workflows/{name}/queues")
+def queues(request: Request, _: Viewer, session: ServerSession, name: str) -> Response:
+    deployment = stored.load(session.store, name, with_secrets=False)
+    return page(
+        request,
+        "queues.html",
+        name=name,
+        workflow=deployments.describe(session, name),
+        lines=read_lines(session.store, deployment, _LINES_SHOWN),
+        most=_LINES_SHOWN,
+        now_ms=session.store.now_ms(),
+    )
+
+
+@router.post("/workflows/{name}/state")
+def set_state(key: Operator, session: ServerSession, name: str, form: Form) -> Response:
+    state = next((each for each in get_args(stored.State) if each == form.get("state")), None)
+    if state is None:
+        raise WorkfileError("request.invalid", "The state must be active, paused or archived.")
+    if state == "archived":
+        key.need("admin")
+    lifecycle.set_state(session.runtime, name, state, expected=number(form, "generation"))
+    return done(f"{name} is {state}.")
+
+
+@router.post("/workflows/{name}/rollback")
+def roll_back(_: Admin, session: ServerSession, name: str, form: Form) -> Response:
+    version, generation = number(form, "version"), number(form, "generation")
+    lifecycle.roll_back(session.runtime, session.project, name, version, expected=generation)
+    return done(f"Version {version} of {name} is active.")
