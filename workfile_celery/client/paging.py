@@ -41,6 +41,7 @@ def runs_page(
     workflows: Sequence[str] | None = None,
     cursor: str | None = None,
     limit: int = 100,
+    only: Callable[[RunSummary], bool] = lambda _: True,
 ) -> Page[RunSummary]:
     """Newest first. With `workflows`, only the runs of those."""
     store = session.store
@@ -60,7 +61,7 @@ def runs_page(
 
     def is_wanted(run: RunSummary) -> bool:
         listed = (names is None or run.workflow in names) and selector.status in (None, run.status)
-        return listed and is_at_fault(session, selector, run)
+        return listed and is_at_fault(session, selector, run) and only(run)
 
     positions = heapq.merge(*(_descending(store, index, after, oldest) for index in indexes), reverse=True)
     return _page(positions, lambda ids: {r.id: r for r in views.summaries(store, ids)}, is_wanted, limit)
@@ -130,7 +131,7 @@ def _page(
 def _descending(
     store: Store, index: str, after: tuple[int, str] | None, oldest: int | None
 ) -> Iterator[tuple[int, str]]:
-    """Scores and members below `after`. Those that share its score are read again, for they may have moved."""
+    """Scores and members below `after`. Those of its score are read again, as they may have moved."""
     count, floor = _CHUNK, None if oldest is None else str(oldest)
     while True:
         newest = str(after[0]) if after else "+inf"

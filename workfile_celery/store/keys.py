@@ -124,6 +124,8 @@ LAYOUT: Final = {
     "notify_templates": "notify:templates",
     "notify_categories": "notify:categories",
     "notify_preferences": "notify:preferences",
+    "notify_workflows": "notify:workflows",
+    "notify_workflow_bodies": "notify:workflow-bodies",
     # A hash by id; see include/notifications.lua. Lexical sorted sets of them, the last three by recipient.
     "notification": "notification:{}",
     "notifications": "notifications",
