@@ -40,6 +40,7 @@ class Incoming:
     id: str | None = None
     problem: str | None = None
     unwanted: str | None = None
+    by: str | None = None
 
 
 class Admission:
@@ -112,7 +113,10 @@ class Admission:
                 "admit",
                 w=deployment.id,
                 generation=deployment.generation,
-                steps=[self._new_step(deployment, policy, event, source, keep) for event in events],
+                steps=[
+                    replace(self._new_step(deployment, policy, event, source, keep), by=event.by)
+                    for event in events
+                ],
                 source=source,
                 token=token,
             )
@@ -153,7 +157,7 @@ class Admission:
             return rejection(entry.name, event.problem)
         if event.unwanted is not None:
             return Step(entry.name, verdict="suppressed", reason=event.unwanted)
-        step = policy.on_receipt(event.payload, keep=keep)
+        step = policy.on_receipt(event.payload, keep=keep, by=event.by)
         if event.id is None:
             return step
         # A poll's ids come out of its payloads, and mean something only within their source.

@@ -32,13 +32,17 @@ from workfile_triggers.binding import bind, check_support, wiring_of
 
 @dataclass(frozen=True)
 class Changed:
-    """A deployment after an operation. `changed` is false if it was already so."""
+    """A deployment after an operation. `changed` is false if it was already so.
+
+    `generation` is the one that this operation left, even if another has followed.
+    """
 
     workflow: str
     state: State
     version: int | None
     digest: str | None
     changed: bool
+    generation: int
 
 
 def deploy(
@@ -60,7 +64,10 @@ def deploy(
         for change in changes:
             _check_fresh(change.name, change.generation, (expected or {}).get(change.name))
         if deployments.change(runtime.store, [replace(c, definition=packed.get(c.name)) for c in changes]):
-            return [_outcome(runtime, change.name, changed=change.add is not None) for change in changes]
+            return [
+                _outcome(runtime, change.name, change.generation + 1, changed=change.add is not None)
+                for change in changes
+            ]
 
 
 def set_state(runtime: Runtime, name: str, state: State, *, expected: int | None = None) -> Changed:
@@ -68,12 +75,12 @@ def set_state(runtime: Runtime, name: str, state: State, *, expected: int | None
         deployment = deployments.load(runtime.store, name, with_secrets=False)
         _check_fresh(name, deployment.generation, expected)
         if deployment.state == state:
-            return _outcome(runtime, name, changed=False)
+            return _outcome(runtime, name, deployment.generation, changed=False)
         _ = deployment.active
         wiring = deployments.as_text(Wiring()) if state == "archived" else None
         change = Change(deployment.id, name, deployment.generation, state, wiring=wiring)
         if deployments.change(runtime.store, [change]):
-            return _outcome(runtime, name, changed=True)
+            return _outcome(runtime, name, deployment.generation + 1, changed=True)
 
 
 def roll_back(
@@ -86,7 +93,7 @@ def roll_back(
         _check_fresh(name, deployment.generation, expected)
         number = _target(deployment, deployments.version_numbers(store, deployment.id), to)
         if number == deployment.active.number:
-            return _outcome(runtime, name, changed=False)
+            return _outcome(runtime, name, deployment.generation, changed=False)
         earlier = deployments.find(store, deployment.id, version=number)
         if earlier is None or earlier.version is None:
             continue
@@ -106,7 +113,7 @@ def roll_back(
             settings={"concurrency": plan.workflow.concurrency or 0},
         )
         if deployments.change(store, [change]):
-            return _outcome(runtime, name, changed=True)
+            return _outcome(runtime, name, deployment.generation + 1, changed=True)
 
 
 def _check_fresh(name: str, generation: int, expected: int | None) -> None:
@@ -171,9 +178,9 @@ def _poll_messages(name: str, wiring: Wiring) -> dict[str, str]:
     return {id: messages.poll_template(id, name) for id, kind in wiring.sources.items() if kind == "poll"}
 
 
-def _outcome(runtime: Runtime, name: str, *, changed: bool) -> Changed:
+def _outcome(runtime: Runtime, name: str, generation: int, *, changed: bool) -> Changed:
     deployment = deployments.load(runtime.store, name, with_secrets=False)
     if deployment.state == "archived":
-        return Changed(name, "archived", None, None, changed)
+        return Changed(name, "archived", None, None, changed, generation)
     version = deployment.active
-    return Changed(name, deployment.state, version.number, version.record.digest, changed)
+    return Changed(name, deployment.state, version.number, version.record.digest, changed, generation)

@@ -56,7 +56,7 @@ class Policy:
         self._inputs = with_absent_as_null(self._program.workflow.inputs, version.record.inputs)
         self.entry = invocation.select_entry(self._program.workflow, entry)
 
-    def on_receipt(self, given: Value, *, keep: bool = False) -> Step:
+    def on_receipt(self, given: Value, *, keep: bool = False, by: str | None = None) -> Step:
         """With `keep`, the payload is only checked, and the rest is left for later."""
         entry = self.entry
         try:
@@ -69,11 +69,11 @@ class Policy:
             if entry.when and reveal(self._evaluate("when", entry.when, payload)) is not True:
                 return Step(entry.name, verdict="suppressed", reason="The guard (when) was false.")
             if burst := entry.debounce:
-                by = self._evaluate("x-debounce.by", burst.by, payload)
-                return self._gather(payload, by, max_wait_ms=burst.max_wait_ms, quiet_ms=burst.quiet_ms)
+                key = self._evaluate("x-debounce.by", burst.by, payload)
+                return self._gather(payload, key, max_wait_ms=burst.max_wait_ms, quiet_ms=burst.quiet_ms)
         except _Faulty as fault:
             return self._faulty(fault)
-        return self.after_burst(payload)
+        return self.after_burst(payload) if entry.batch else self.to_run(payload, by=by)
 
     def after_burst(self, payload: Value) -> Step:
         batch = self.entry.batch
@@ -85,7 +85,7 @@ class Policy:
             return self._faulty(fault)
         return self._gather(payload, by, size=batch.size, max_wait_ms=batch.max_wait_ms)
 
-    def to_run(self, payload: Value) -> Step:
+    def to_run(self, payload: Value, *, by: str | None = None) -> Step:
         """Under `batch`, the payload is the list."""
         entry, workflow = self.entry, self._program.workflow
         try:
@@ -100,6 +100,7 @@ class Policy:
             entry.name,
             payload,
             limits=self._own_limits,
+            by=by,
         )
         run = new_run(created, self._codec, gates, quiet=entry.trigger.kind == "lifecycle")
         return Step(entry.name, run=run, skip_overlap=entry.skip_overlap)

@@ -72,7 +72,7 @@ def backfill(
     """
     from workfile_celery.client import triggers
 
-    from_ms, to_ms = _time_ms(from_, "--from"), _time_ms(to, "--to")
+    from_ms, to_ms = triggers.time_ms(from_, "--from"), triggers.time_ms(to, "--to")
     with open_session() as session:
         entry, ticks = triggers.backfill(session, name, entry, from_ms, to_ms, again=again)
         return _deliver(session, name, entry, ticks, [None] * len(ticks), wait=wait, json=json)
@@ -93,7 +93,7 @@ def schedule(
     from workfile_celery.client.sources import plan_of
     from workfile_celery.plan import times
 
-    after_ms = time.time_ns() // 1_000_000 if after is None else _time_ms(after, "--after")
+    after_ms = time.time_ns() // 1_000_000 if after is None else triggers.time_ms(after, "--after")
     with open_session() as session:
         found = triggers.occurrences(session, plan_of(session.project, file), entry, after_ms, count)
     timestamps = [times.timestamp_at(at_ms) for at_ms in found]
@@ -101,18 +101,6 @@ def schedule(
         print_json(timestamps)
     else:
         print("\n".join(timestamps))
-
-
-def _time_ms(text: str, option: str) -> int:
-    from workfile_celery.plan import times
-
-    try:
-        moment = times.parse_timestamp(f"{text}T00:00:00Z" if len(text) == len("2026-01-31") else text)
-    except ValueError as error:
-        raise WorkfileError("usage", f"{option}: {error}.") from None
-    if not 1970 <= moment.year < 9000:
-        raise WorkfileError("usage", f"{option} must be in a year from 1970 to 8999.")
-    return times.epoch_ms(moment)
 
 
 def _lines(name: str) -> list[tuple[int, str]]:

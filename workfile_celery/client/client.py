@@ -83,9 +83,7 @@ class Client:
         is rejected, for its payload or a full backlog, raises.
         """
         event = Incoming(_plain(payload, "payload", "invocation.trigger"), _event_id(id))
-        [receipt] = triggers.deliver(self._session, workflow, entry, [event])
-        if receipt.disposition == "rejected":
-            raise WorkfileError(receipt.code or "invocation.trigger", receipt.reason or "")
+        receipt = triggers.deliver_one(self._session, workflow, entry, event)
         self._session.need_fleet()
         run = Run(self._session, receipt.run) if receipt.run else None
         return Delivery(receipt.disposition, run, receipt.reason)

@@ -30,7 +30,7 @@ class Replayed:
     ended: bool = False
 
 
-def replay_run(session: Session, run: str, against: Path | None) -> Replayed:
+def replay_run(session: Session, run: str, against: Path | Plan | None) -> Replayed:
     history = History(session.store, run)
     turns = [turn for turn, _ in history.read()]
     if not turns:
@@ -69,21 +69,22 @@ def check_coherent(turns: list[Turn]) -> None:
             raise WorkfileError("history.invalid", message) from None
 
 
-def _replay(session: Session, turns: list[Turn], against: Path | None, *, complete: bool) -> Replayed:
+def _replay(session: Session, turns: list[Turn], against: Path | Plan | None, *, complete: bool) -> Replayed:
     created = turns[0].input if turns else None
     if not isinstance(created, RunCreated):
         raise WorkfileError("history.invalid", "A history must begin with its run_created entry.")
     if against is None:
         program = session.runtime.programs.of(created)
     else:
-        plan = plan_of(session.project, against)
-        program = prepare(plan, created.limits, _callee(plan, created, against))
+        plan = plan_of(session.project, against) if isinstance(against, Path) else against
+        label = against if isinstance(against, Path) else plan.workflow.name
+        program = prepare(plan, created.limits, _callee(plan, created, label))
     decisions = sum(len(turn.decisions) for turn in turns)
     ended = any(isinstance(decision, RunEnded) for turn in turns for decision in turn.decisions)
     return Replayed(created.run, decisions, replay(program, turns, complete=complete), ended)
 
 
-def _callee(plan: Plan, created: RunCreated, against: Path) -> str | None:
+def _callee(plan: Plan, created: RunCreated, against: Path | str) -> str | None:
     """A child run replays against its own file, or against that of a workflow that calls it."""
     if created.callee is None or created.callee in plan.callees:
         return created.callee

@@ -1,15 +1,17 @@
 """Delivering events by hand, and following them to their runs."""
 
+import heapq
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Final
 
-from workfile_celery.client.session import Session
+from workfile_celery.client.session import Session, operator
 from workfile_celery.client.waiting import check_fleet
 from workfile_celery.errors import WorkfileError
-from workfile_celery.plan.values import Fault, check_size, reveal
+from workfile_celery.plan import times
+from workfile_celery.plan.values import Fault, Value, check_size, reveal
 from workfile_celery.plan.workflow import Plan, TriggerEntry
 from workfile_celery.runtime import invocation
 from workfile_celery.store import deployments, receipts
@@ -21,11 +23,23 @@ from workfile_triggers.admission import Admission, Incoming
 _LOOK_AGAIN_S: Final = 0.1
 
 
-def deliver(session: Session, name: str, entry: str | None, events: Iterable[Incoming]) -> Iterator[Receipt]:
+def deliver(
+    session: Session, name: str, entry: str | None, events: Iterable[Incoming], *, by: str | None = None
+) -> Iterator[Receipt]:
     """Admit the events in order, a chunk at a time. Each receipt is yielded once its event is stored."""
     admission = Admission(session.store, session.runtime.programs)
     for chunk in _chunks(events):
-        yield from admission.deliver(name, entry, chunk)
+        yield from admission.deliver(name, entry, [replace(event, by=by or operator()) for event in chunk])
+
+
+def deliver_one(
+    session: Session, name: str, entry: str | None, event: Incoming, *, by: str | None = None
+) -> Receipt:
+    """An event that is rejected, for its payload or a full backlog, raises."""
+    [receipt] = deliver(session, name, entry, [event], by=by)
+    if receipt.disposition == "rejected":
+        raise WorkfileError(receipt.code or "invocation.trigger", receipt.reason or "")
+    return receipt
 
 
 def _chunks(events: Iterable[Incoming]) -> Iterator[list[Incoming]]:
@@ -64,6 +78,17 @@ def settled(session: Session, received: Sequence[Receipt]) -> list[Receipt]:
     return list(latest.values())
 
 
+def time_ms(text: str, option: str) -> int:
+    """A timestamp, or a date in UTC."""
+    try:
+        moment = times.parse_timestamp(f"{text}T00:00:00Z" if len(text) == len("2026-01-31") else text)
+    except ValueError as error:
+        raise WorkfileError("usage", f"{option}: {error}.") from None
+    if not 1970 <= moment.year < 9000:
+        raise WorkfileError("usage", f"{option} must be in a year from 1970 to 8999.")
+    return times.epoch_ms(moment)
+
+
 def schedule_entries(plan: Plan, name: str | None) -> list[TriggerEntry]:
     """The entry called `name`, or else every schedule of the workflow."""
     workflow = plan.workflow
@@ -76,13 +101,24 @@ def schedule_entries(plan: Plan, name: str | None) -> list[TriggerEntry]:
 
 def occurrences(session: Session, plan: Plan, entry: str | None, after_ms: int, count: int) -> list[int]:
     """The coming times of one entry, or of all its schedules together. This needs no Redis."""
-    import heapq
-
     from workfile_triggers.binding import configurations
-    from workfile_triggers.schedule.occurrences import schedule_for, times_after
 
     entries = schedule_entries(plan, entry)
-    configs = configurations(session.project, plan, entries)
+    return _times(entries, configurations(session.project, plan, entries), after_ms, count)
+
+
+def deployed_occurrences(
+    session: Session, name: str, entry: str | None, after_ms: int, count: int
+) -> list[int]:
+    """The same for the active version, with the inputs that it was deployed with."""
+    record = deployments.load(session.store, name).active.record
+    entries = schedule_entries(session.runtime.programs.plan(record.digest), entry)
+    return _times(entries, {name: bound.config for name, bound in record.entries.items()}, after_ms, count)
+
+
+def _times(entries: list[TriggerEntry], configs: Mapping[str, Value], after_ms: int, count: int) -> list[int]:
+    from workfile_triggers.schedule.occurrences import schedule_for, times_after
+
     streams = [times_after(schedule_for(e.trigger.name, reveal(configs[e.name])), after_ms) for e in entries]
     return list(itertools.islice(heapq.merge(*streams), count))
 

@@ -19,10 +19,12 @@ from workfile_celery.store.store import Store
 class History:
     """Each call to `read` gives the turns that have been committed since the last."""
 
-    def __init__(self, store: Store, run: str) -> None:
+    def __init__(self, store: Store, run: str, *, after: int = 0) -> None:
         self._store = store
         self._run = run
-        self._head = 0
+        self._head = after
+        # An `after` from which another reader would come to the turn that was last given.
+        self.resumable = after
         # Inputs that no commit has taken: new ones, or those that came after the run's end.
         self.waiting: deque[records.Accepted] = deque()
         self.more = False
@@ -30,6 +32,8 @@ class History:
     def read(self) -> Iterator[tuple[Turn, int]]:
         """Each turn, with the time at which its input was accepted."""
         for raw in journal.read_records(self._store, self._run, self._head):
+            if not self.waiting:
+                self.resumable = self._head
             self._head = records.number_of(raw)
             record = records.decode(raw, self._store.codec, {})
             if isinstance(record, records.Accepted):

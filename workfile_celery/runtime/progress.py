@@ -14,7 +14,7 @@ from workfile_celery.runtime import views
 from workfile_celery.runtime.attempt_waits import AttemptWait, attempt_waits
 from workfile_celery.runtime.history import History
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.runtime.views import RUN_PATH, Hold, RunView, StepView
+from workfile_celery.runtime.views import RUN_PATH, Hold, Resolution, RunView, StepView
 
 
 class Progress:
@@ -25,13 +25,16 @@ class Progress:
         self._steps: dict[str, StepView] = {}
         self._claimed: set[str] = set()
         self._holds: dict[str, Failure] = {}
+        self._cancelled_by: str | None = None
+        self._resolutions: list[Resolution] = []
         self.state = State()
         self.attempt_waits: dict[str, AttemptWait] = {}
 
     def refresh(self) -> RunView:
         # The summary first, so that a run is never shown as ended without its last steps.
         view = RunView(**vars(views.summary(self._runtime.store, self._run)))
-        for turn, _ in self._history.read():
+        for turn, accepted_ms in self._history.read():
+            self._note_operator(turn.input, accepted_ms)
             begin_turn(self.state, turn.at_ms, turn.input)
             for decision in turn.decisions:
                 self.take(decision, turn.at_ms)
@@ -41,6 +44,9 @@ class Progress:
         created = self.state.created or waiting[0]
         assert isinstance(created, inputs.RunCreated)
         view.describe_start(created)
+        cancellers = (entry.by for entry in waiting if isinstance(entry, inputs.CancelRequested))
+        view.cancelled_by = self._cancelled_by or (None if view.ended_at else next(cancellers, None))
+        view.resolutions = list(self._resolutions)
         with suppress(WorkfileError):
             workflow = self._runtime.programs.of(created).workflow
             view.owner, view.version = workflow.owner, workflow.version
@@ -67,6 +73,16 @@ class Progress:
         if wait := self.attempt_waits.get(step.path):
             return wait.subject
         return _waits_for(step, step.path in self._claimed)
+
+    def _note_operator(self, entry: inputs.Input | None, at_ms: int) -> None:
+        if isinstance(entry, inputs.CancelRequested):
+            self._cancelled_by = self._cancelled_by or entry.by
+        elif isinstance(entry, inputs.Resolved):
+            # Of two answers to one hold, the engine takes only the first.
+            step = self.state.steps.get(entry.path)
+            if step and step.held and step.hold == entry.hold:
+                at = times.timestamp_at(at_ms)
+                self._resolutions.append(Resolution(entry.path or RUN_PATH, entry.how, entry.by, at))
 
     def _note(self, decision: Decision, at_ms: int) -> None:
         match decision:
@@ -110,7 +126,9 @@ class Progress:
             assert step.child is not None
             return Hold(step.path, "child", f"Its child run {step.child.run} is held.")
         error = views.error_value(step.failure or self._holds[step.path])
-        return Hold(step.path or RUN_PATH, step.held, f"{error['code']}: {error['message']}", error["code"])
+        return Hold(
+            step.path or RUN_PATH, step.held, f"{error['code']}: {error['message']}", error["code"], step.hold
+        )
 
 
 def _waits_for(step: Step, claimed: bool) -> str | None:

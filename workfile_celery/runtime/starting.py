@@ -40,6 +40,8 @@ class Request:
     by: str | None = None
     # The id to give a new run, by which a caller tells it from one that the idempotency key had started.
     run: str | None = None
+    # What tells requests with one idempotency key apart, if not their inputs.
+    fingerprint: str | None = None
 
 
 @dataclass(frozen=True)
@@ -136,8 +138,7 @@ def _create(runtime: Runtime, created: RunCreated, request: Request, concurrency
         )
         loaded.forget()
     if verdict == b"conflict":
-        message = f"The idempotency key already started run {rest[0].decode()}, with other inputs."
-        raise WorkfileError("invocation.conflict", message)
+        raise _conflict(rest[0].decode())
     if verdict == b"full":
         message = f"{created.workflow} already has {backlog} queued runs (limits.backlog). Try again later."
         raise WorkfileError("trigger.backlog", message)
@@ -154,16 +155,28 @@ def _idempotency(runtime: Runtime, created: RunCreated, request: Request) -> dic
     asked = identity(conceal([created.inputs, created.entry, payload, created.dry_run]))
     return {
         "key": _key_digest(created.workflow, request.idempotency_key),
-        "request": hashlib.sha256(asked.encode()).hexdigest(),
+        "request": request.fingerprint or hashlib.sha256(asked.encode()).hexdigest(),
         "ttl_ms": runtime.retention.idempotency_ms,
     }
 
 
-def started_with(runtime: Runtime, workflow: str, idempotency_key: str) -> str | None:
-    """The run that the key started, for as long as the key is kept."""
+def started_with(
+    runtime: Runtime, workflow: str, idempotency_key: str, fingerprint: str | None = None
+) -> str | None:
+    """The run that the key started, for as long as the key is kept. Another `fingerprint` is refused."""
     store = runtime.store
     kept = store.command("GET", store.keys("idempotency", _key_digest(workflow, idempotency_key)))
-    return str(kept.decode().rpartition("|")[2]) if kept else None
+    if not kept:
+        return None
+    asked, _, run = str(kept.decode()).rpartition("|")
+    if fingerprint not in (None, asked):
+        raise _conflict(run)
+    return run
+
+
+def _conflict(run: str) -> WorkfileError:
+    message = f"The idempotency key already started run {run}, with other inputs."
+    return WorkfileError("invocation.conflict", message)
 
 
 def _key_digest(workflow: str, idempotency_key: str) -> str:

@@ -46,13 +46,22 @@ class StepView:
 @dataclass(frozen=True)
 class Hold:
     """`reason` is `unknown` for an ambiguous write, `failed` for a parked step, `child` for a held child,
-    and `changed` for a write that a retry would make again in another way.
+    and `changed` for a write that a retry would make again in another way. `hold` counts the step's holds.
     """
 
     path: str
     reason: str
     message: str
     code: str | None = None
+    hold: int | None = None
+
+
+@dataclass(frozen=True)
+class Resolution:
+    path: str
+    how: str
+    by: str | None
+    at: str
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,9 @@ class RunView(RunSummary):
     inputs: Value = None
     entry: str | None = None
     payload: Value = None
+    started_by: str | None = None
+    cancelled_by: str | None = None
+    resolutions: list[Resolution] = field(default_factory=list)
     held: list[Hold] = field(default_factory=list)
     # Only `show` fills this in, since it asks the fleet.
     why: list[Reason] = field(default_factory=list)
@@ -100,6 +112,7 @@ class RunView(RunSummary):
     def describe_start(self, created: RunCreated) -> None:
         self.dry_run, self.entry, self.retry_of = created.dry_run, created.entry, created.retry_of
         self.inputs, self.payload = conceal(created.inputs), conceal(created.payload)
+        self.started_by = created.by
 
 
 def error_value(failure: Failure | None) -> Value:

@@ -13,6 +13,9 @@ from workfile_celery.runtime.views import RunSummary
 from workfile_celery.server import keys
 from workfile_celery.server.keys import Key, Role
 from workfile_celery.server.services import services_of
+from workfile_celery.store import deployments
+from workfile_celery.store.deployments import Deployment
+from workfile_celery.store.gates import workflow_id
 from workfile_celery.store.journal import no_such_run
 
 
@@ -60,8 +63,21 @@ Admin: TypeAlias = Annotated[Key, Depends(Requires("admin"))]
 ServerSession: TypeAlias = Annotated[Session, Depends(_session)]
 
 
+def visible_deployment(session: Session, key: Key, name: str) -> Deployment:
+    key.need_workflow(name)
+    if key.workflows is None:
+        return deployments.load(session.store, name, with_secrets=False)
+    # `load` would suggest the names of other workflows.
+    if found := deployments.find(session.store, workflow_id(name), with_secrets=False):
+        return found
+    raise WorkfileError("workflow.not_found", f"No workflow named {name} is deployed.")
+
+
 def visible_run(session: Session, key: Key, run: str) -> RunSummary:
     """To a limited key, another workflow's run does not exist. A child run belongs to its callers too."""
+    if ":" in run:
+        # It could spell the name of another of a run's keys in Redis.
+        raise no_such_run(run)
     found = owner = views.summary(session.store, run)
     while not key.sees(owner.workflow):
         parents = views.summaries(session.store, [owner.parent] if owner.parent else [])

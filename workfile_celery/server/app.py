@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from workfile_celery.client.session import Session
-from workfile_celery.server import dashboard, errors, monitoring
+from workfile_celery.server import api, dashboard, errors, hooks, monitoring
 from workfile_celery.server.envelope import Envelope
 from workfile_celery.server.options import Options
 from workfile_celery.server.services import Services
@@ -32,5 +32,7 @@ def create_app(session: Session, options: Options | None = None) -> FastAPI:
 
 def _mount(app: FastAPI, services: Services) -> None:
     """In the order that routes are tried, so the dashboard comes last."""
+    api.mount(app)
+    app.include_router(hooks.router)
     app.include_router(monitoring.router)
     dashboard.mount(app)

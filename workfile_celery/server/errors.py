@@ -1,7 +1,9 @@
 """The one shape of an error, `{"error": {"code", "message"}}`, and the status that each code has."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Final
 
 from fastapi import FastAPI, Request
@@ -27,6 +29,7 @@ _STATUSES: Final = {
     "run.not_found": 404,
     "plan.not_found": 404,
     "draft.not_found": 404,
+    "workflow.no_version": 404,
     "key.not_found": 404,
     "request.method": 405,
     "invocation.conflict": 409,
@@ -38,7 +41,6 @@ _STATUSES: Final = {
     "draft.stale": 412,
     "request.too_large": 413,
     "request.media_type": 415,
-    "request.precondition": 428,
     "request.rate_limited": 429,
     "trigger.backlog": 429,
     "redis": 503,
@@ -56,6 +58,43 @@ _CODES: Final = {
     413: "request.too_large",
 }
 _FAULTS_NAMED: Final = 5
+# Operations word their refusals for the command line, whose flags are members or parameters here.
+_FLAG: Final = re.compile(
+    r"(?<!\S)--(against|code|force|from|inputs|payload|since|status|step|to|until|workflow)\b"
+)
+
+
+@dataclass(frozen=True)
+class DiagnosticView:
+    code: str
+    message: str
+    file: str
+    line: int
+    column: int
+    end_column: int
+    pointer: str
+    help: str | None
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """`diagnostics` comes only with a definition that is not valid."""
+
+    code: str
+    message: str
+    diagnostics: list[DiagnosticView] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Error:
+    error: Refusal
+
+
+# For the schema.
+ERROR_RESPONSES: Final[dict[int | str, dict[str, Any]]] = {
+    "4XX": {"model": Error, "description": "Refused."},
+    "5XX": {"model": Error, "description": "Redis or the server cannot do it now."},
+}
 
 
 def status_of(refusal: WorkfileError) -> int:
@@ -75,16 +114,18 @@ def headers_of(refusal: WorkfileError) -> dict[str, str]:
 def error_response(
     refusal: WorkfileError, status: int | None = None, headers: Mapping[str, str] | None = None
 ) -> JSONResponse:
+    return JSONResponse(
+        error_body(refusal), status or status_of(refusal), {**headers_of(refusal), **(headers or {})}
+    )
+
+
+def error_body(refusal: WorkfileError) -> dict[str, Any]:
     # A message may quote a request, whose text need not be Unicode.
-    error: dict[str, Any] = {
-        "code": refusal.code,
-        "message": refusal.message.encode(errors="replace").decode(),
-    }
+    message = _FLAG.sub(r"`\1`", refusal.message.encode(errors="replace").decode())
+    error: dict[str, Any] = {"code": refusal.code, "message": message}
     if isinstance(refusal, InvalidWorkflow):
         error["diagnostics"] = [d for report in render_json(refusal.reports) for d in report["diagnostics"]]
-    return JSONResponse(
-        {"error": error}, status or status_of(refusal), {**headers_of(refusal), **(headers or {})}
-    )
+    return {"error": error}
 
 
 def install(app: FastAPI, shape: Callable[..., JSONResponse] = error_response) -> None:

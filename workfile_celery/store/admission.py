@@ -52,6 +52,7 @@ class Step(Record, frozen=True):
     gather: Gather | None = None
     run: dict[str, Value] | None = None
     skip_overlap: bool = False
+    by: str | None = None
 
 
 class Advance(Record, frozen=True):

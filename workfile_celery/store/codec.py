@@ -7,6 +7,7 @@ seal. The values themselves are encrypted with AES-GCM and stored under the seal
 
 import functools
 import hashlib
+import hmac
 import os
 from typing import Any, Final
 
@@ -81,6 +82,14 @@ class Codec:
         except msgspec.MsgspecError as error:
             message = f"This release cannot read a stored record, which a later one may have written: {error}"
             raise WorkfileError("unsupported.format", message) from None
+
+    def fingerprint(self, data: bytes) -> str:
+        """A digest against which no secret in `data` can be guessed without the key."""
+        return hmac.digest(self._fingerprint_key, data, "sha256").hex()
+
+    @functools.cached_property
+    def _fingerprint_key(self) -> bytes:
+        return hashlib.pbkdf2_hmac("sha256", os.fsencode(self._secret_key or ""), b"fingerprint", 100_000)
 
     def _pack_with_secrets(self, record: object) -> Packed:
         seal = os.urandom(_SEAL_LENGTH // 2).hex()

@@ -35,6 +35,7 @@ class Receipt:
     pending: bool
     received_at: str
     number: str
+    by: str | None = None
 
 
 def as_receipts(rows: Sequence[Any]) -> list[Receipt]:
@@ -67,4 +68,5 @@ def _receipt(number: str, flat: Sequence[bytes]) -> Receipt:
         fields.get("pending") == "1",
         times.timestamp_at(int(number) // 1000),
         number,
+        fields.get("by"),
     )

@@ -26,6 +26,7 @@ if source and p.steps[1] and backlog_is_full(w) then return { 'full' } end
 
 local function admit(step)
   local shown = step.id and { 'id', step.id } or {}
+  if step.by then shown = { 'by', step.by, unpack(shown) } end
   local first = step.seen and redis.call('GET', keys.seen(w, step.seen))
   if first then
     return open_receipt(w, step.entry, 'disposition', 'duplicate', 'first', first,

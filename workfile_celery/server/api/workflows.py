@@ -1,0 +1,176 @@
+"""Deployed workflows, their versions and their lifecycle."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Path, Query, Response
+from pydantic import Field
+
+from workfile_celery.client import definitions, deployments, paging
+from workfile_celery.client.definitions import Deployable
+from workfile_celery.client.deployments import VersionView, WorkflowView
+from workfile_celery.client.paging import Page
+from workfile_celery.client.session import Session
+from workfile_celery.client.sources import InvalidWorkflow
+from workfile_celery.errors import WorkfileError
+from workfile_celery.server.access import Admin, Operator, ServerSession, Viewer, visible_deployment
+from workfile_celery.server.api.authoring import NamedSource, Source, plain_plan
+from workfile_celery.server.api.preconditions import IfMatch, IfNoneMatch, etag, expected_generation
+from workfile_celery.server.api.routing import TAKES_YAML, Body, Cursor, Limit, Name, keyed_router, reply
+from workfile_celery.server.keys import Key
+from workfile_celery.store import deployments as stored
+from workfile_celery.store.deployments import State
+from workfile_celery.store.gates import workflow_id
+from workfile_celery.store.lines import Lines, read_lines
+from workfile_triggers import lifecycle
+from workfile_triggers.lifecycle import Changed
+
+router = keyed_router("workflows")
+
+
+class DeployItem(NamedSource):
+    generation: int | None = Field(None, ge=0, description="As `If-Match`; 0 if it must be new.")
+
+
+class DeployMany(Body):
+    workflows: list[DeployItem] = Field(min_length=1, max_length=1000)
+
+
+class Rollback(Body):
+    to: int | None = Field(None, description="By default, the version before the active one.")
+
+
+@dataclass(frozen=True)
+class Deployed:
+    items: list[Changed]
+
+
+@dataclass(frozen=True)
+class VersionDetail(VersionView):
+    """`source` is null for a version that was deployed without one."""
+
+    source: str | None
+    files: dict[str, str]
+    plan: dict[str, Any]
+
+
+@router.get("/workflows", response_model=Page[WorkflowView])
+def list_workflows(
+    key: Viewer, session: ServerSession, cursor: Cursor = None, limit: Limit = 100
+) -> Response:
+    """The deployed workflows, by name."""
+    page = paging.names_page(filter(key.sees, stored.names(session.store)), cursor, limit)
+    return reply(Page([deployments.describe(session, name) for name in page.items], page.next_cursor))
+
+
+@router.get("/workflows/{name}", response_model=WorkflowView)
+def get_workflow(key: Viewer, session: ServerSession, name: Name) -> Response:
+    """A workflow, its triggers and its versions. The `ETag` is its generation."""
+    visible_deployment(session, key, name)
+    view = deployments.describe(session, name)
+    return reply(view, headers=etag(view.generation))
+
+
+@router.put("/workflows/{name}", response_model=Changed, openapi_extra=TAKES_YAML)
+def deploy_workflow(
+    key: Admin,
+    session: ServerSession,
+    name: Name,
+    body: Source,
+    if_match: IfMatch = None,
+    if_none_match: IfNoneMatch = None,
+) -> Response:
+    """Make the definition the active version. If its digest is unchanged, no version is added."""
+    key.need_workflow(name)
+    exists = stored.find(session.store, workflow_id(name), with_secrets=False) is not None
+    expected = expected_generation(if_match, if_none_match, exists=exists)
+    checked = definitions.deployable(session, name, body.definition, key.sees)
+    [outcome] = deployments.deploy(
+        session, [checked], by=key.by, expected={} if expected is None else {name: expected}
+    )
+    return changed(outcome)
+
+
+@router.post("/deployments", response_model=Deployed)
+def deploy_workflows(key: Admin, session: ServerSession, body: DeployMany) -> Response:
+    """Deploy several workflows: all of them, or none."""
+    reports = [definitions.check(session, item.name, item.definition, key.sees) for item in body.workflows]
+    if faulty := [report for report in reports if report.plan is None]:
+        raise InvalidWorkflow(faulty)
+    checked: dict[str, Deployable] = {}
+    expected: dict[str, int] = {}
+    for item, plan in zip(body.workflows, (report.plan for report in reports if report.plan), strict=True):
+        key.need_workflow(name := plan.workflow.name)
+        if name in checked:
+            raise WorkfileError("deployment.conflict", f"Two of these are the workflow {name}.")
+        checked[name] = Deployable(plan, item.definition)
+        if item.generation is not None:
+            expected[name] = item.generation
+    return reply(Deployed(deployments.deploy(session, [*checked.values()], by=key.by, expected=expected)))
+
+
+@router.post("/workflows/{name}/pause", response_model=Changed)
+def pause_workflow(key: Operator, session: ServerSession, name: Name, if_match: IfMatch = None) -> Response:
+    """Keep events and skip schedules until it is resumed. Runs in flight go on."""
+    return _set_state(session, key, name, "paused", if_match)
+
+
+@router.post("/workflows/{name}/resume", response_model=Changed)
+def resume_workflow(key: Operator, session: ServerSession, name: Name, if_match: IfMatch = None) -> Response:
+    """Admit the events that a pause kept, and start the triggers again."""
+    return _set_state(session, key, name, "active", if_match)
+
+
+@router.post("/workflows/{name}/archive", response_model=Changed)
+def archive_workflow(key: Admin, session: ServerSession, name: Name, if_match: IfMatch = None) -> Response:
+    """Stop its triggers and forget its versions. Its runs go on."""
+    return _set_state(session, key, name, "archived", if_match)
+
+
+@router.post("/workflows/{name}/rollback", response_model=Changed)
+def roll_back_workflow(
+    key: Admin, session: ServerSession, name: Name, body: Rollback, if_match: IfMatch = None
+) -> Response:
+    """Make an earlier version active again."""
+    visible_deployment(session, key, name)
+    expected = expected_generation(if_match)
+    return changed(lifecycle.roll_back(session.runtime, session.project, name, body.to, expected=expected))
+
+
+@router.get("/workflows/{name}/versions/{version}", response_model=VersionDetail)
+def get_version(key: Viewer, session: ServerSession, name: Name, version: Annotated[int, Path()]) -> Response:
+    """A version's source and plan."""
+    found = kept_version(session, key, name, version)
+    text = definitions.deployed_definition(session, name, version)
+    plan = plain_plan(session.runtime.programs.plan(found.digest))
+    source, files = (text.source, text.files) if text else (None, {})
+    return reply(VersionDetail(**vars(found), source=source, files=files, plan=plan))
+
+
+@router.get("/workflows/{name}/queues", response_model=Lines)
+def get_queues(
+    key: Viewer,
+    session: ServerSession,
+    name: Name,
+    limit: Annotated[int, Query(ge=1, le=1000, description="The most of each kind.")] = 100,
+) -> Response:
+    """Who holds and who waits on each key, and the open batches."""
+    return reply(read_lines(session.store, visible_deployment(session, key, name), limit))
+
+
+def kept_version(session: Session, key: Key, name: str, number: int) -> VersionView:
+    visible_deployment(session, key, name)
+    kept = {view.version: view for view in deployments.describe(session, name).versions}
+    if number not in kept:
+        message = f"{name} has no such version. Its versions are: {', '.join(map(str, kept)) or 'none'}."
+        raise WorkfileError("workflow.no_version", message)
+    return kept[number]
+
+
+def changed(outcome: Changed) -> Response:
+    return reply(outcome, headers=etag(outcome.generation))
+
+
+def _set_state(session: Session, key: Key, name: str, state: State, if_match: str | None) -> Response:
+    visible_deployment(session, key, name)
+    return changed(lifecycle.set_state(session.runtime, name, state, expected=expected_generation(if_match)))

@@ -1,0 +1,132 @@
+"""Webhooks. A request needs no key, and is believed only for its signature."""
+
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Final
+
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import PlainTextResponse
+
+from workfile_celery.client import triggers
+from workfile_celery.client.session import Session
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.values import Value, reveal
+from workfile_celery.plan.workflow import TriggerEntry
+from workfile_celery.sdk import ActionError
+from workfile_celery.server.api.routing import reply
+from workfile_celery.server.errors import ERROR_RESPONSES, status_of
+from workfile_celery.server.services import services_of
+from workfile_celery.store import deployments
+from workfile_celery.store.gates import workflow_id
+from workfile_celery.store.receipts import Disposition
+from workfile_connectors import webhook
+from workfile_triggers.admission import Incoming
+
+router = APIRouter(
+    prefix="/hooks", tags=["hooks"], responses=ERROR_RESPONSES, generate_unique_id_function=lambda r: r.name
+)
+
+_log: Final = logging.getLogger("workfile.hooks")
+_TRIGGER: Final = "webhook.received"
+_CHALLENGE: Final[dict[int | str, dict[str, Any]]] = {
+    200: {"description": "The answer to Slack's test of the URL.", "content": {"text/plain": {}}}
+}
+
+
+@dataclass(frozen=True)
+class Accepted:
+    disposition: Disposition
+    run: str | None
+
+
+@router.post("/{workflow}", status_code=202, response_model=Accepted, responses=_CHALLENGE)
+async def receive_hook(request: Request, workflow: str) -> Response:
+    """For a workflow with one webhook. The answer is 202 once the event is stored."""
+    return await _receive(request, workflow, None)
+
+
+@router.post("/{workflow}/{entry}", status_code=202, response_model=Accepted, responses=_CHALLENGE)
+async def receive_hook_entry(request: Request, workflow: str, entry: str) -> Response:
+    """For the webhook whose payload binding is `entry`."""
+    return await _receive(request, workflow, entry)
+
+
+async def _receive(request: Request, workflow: str, entry_name: str | None) -> Response:
+    services = services_of(request)
+    session = services.session
+    try:
+        entry, config, connection = await run_in_threadpool(_find, session, workflow, entry_name)
+        raw = await request.body()
+        delivery = await run_in_threadpool(_verify, connection, raw, request)
+    except WorkfileError as refusal:
+        if status_of(refusal) < 500:
+            # Counted apart, so that no flood of forgeries can shut out the true sender.
+            services.hook_rates.take(("refused", request.client and request.client.host))
+            raise
+        # The cause names variables, files and addresses, which a stranger must not learn.
+        _log.error("A webhook for %r was not stored. %s", workflow, refusal.message)
+        raise _unavailable() from None
+    services.hook_rates.take(("signed", workflow))
+    if delivery.challenge is not None:
+        return PlainTextResponse(delivery.challenge.encode(errors="replace"))
+    return await run_in_threadpool(_admit, session, workflow, entry, config, delivery, raw, request)
+
+
+def _find(
+    session: Session, workflow: str, name: str | None
+) -> tuple[TriggerEntry, dict[str, Value], webhook.WebhookConnection]:
+    found = deployments.find(session.store, workflow_id(workflow))
+    record = found.active.record if found and found.state != "archived" else None
+    entries = session.runtime.programs.plan(record.digest).workflow.triggers if record else ()
+    hooks = [entry for entry in entries if entry.trigger.name == _TRIGGER and name in (None, entry.name)]
+    if record is None or len(hooks) != 1:
+        # One answer for every cause, so that it tells nobody what is deployed.
+        message = "There is no webhook here. A workflow with several needs /hooks/WORKFLOW/ENTRY."
+        raise WorkfileError("request.not_found", message)
+    try:
+        connection = session.project.open_connection("webhook", hooks[0].connection).value
+    except WorkfileError as refusal:
+        raise WorkfileError("server.unavailable", refusal.message) from None
+    return hooks[0], reveal(record.entries[hooks[0].name].config), connection
+
+
+def _verify(connection: webhook.WebhookConnection, raw: bytes, request: Request) -> webhook.Delivery:
+    try:
+        return webhook.verify(connection, raw, request.headers, datetime.now(UTC))
+    except ActionError as error:
+        raise WorkfileError(error.code, error.message) from None
+
+
+def _admit(
+    session: Session,
+    workflow: str,
+    entry: TriggerEntry,
+    config: dict[str, Value],
+    delivery: webhook.Delivery,
+    raw: bytes,
+    request: Request,
+) -> Response:
+    payload = webhook.request_of(raw, request.headers, request.query_params)
+    try:
+        if not webhook.is_wanted(payload, config.get("only")):
+            event = Incoming(None, unwanted="The request does not match `only`.")
+        else:
+            event = Incoming(
+                payload, webhook.id_at(payload, config["id"]) if config.get("id") else delivery.id
+            )
+    except ActionError as error:
+        event = Incoming(None, problem=error.message)
+    try:
+        receipt = triggers.deliver_one(session, workflow, entry.name, event, by="webhook")
+    except WorkfileError as refusal:
+        if status_of(refusal) in (422, 429):
+            raise
+        _log.error("A webhook for %r may not have been stored. %s", workflow, refusal.message)
+        raise _unavailable() from None
+    return reply(Accepted(receipt.disposition, receipt.run), 202)
+
+
+def _unavailable() -> WorkfileError:
+    return WorkfileError("server.unavailable", "The event cannot be taken now. Send it again later.")
