@@ -66,6 +66,8 @@ LAYOUT: Final = {
     "event": "event:{}",
     "event_counter": "event-counter",
     "event_id": "event-id:{}",
+    # How far an event for open waits has got, as a hash that expires; see wake.lua.
+    "waking": "waking:{}",
     # Lexical sorted sets of `fingerprint|number` and `fingerprint|run|path`.
     "event_index": "event-index",
     "wait_index": "wait-index",
@@ -95,6 +97,8 @@ LAYOUT: Final = {
     # For each shape, a sorted set of slots, scored by their group's number. A list of closed groups.
     "open_groups": "workflow:{}:open:{}",
     "closed_groups": "workflow:{}:closed",
+    # A hash that counts the events in groups, by tally; see `admission.Gather`.
+    "tallies": "workflow:{}:tallies",
     # The set of throttle lanes in which runs wait. By lane, sorted sets of those runs and of recent starts.
     "throttle_lanes": "workflow:{}:throttles",
     "throttle_line": "throttle:{}:line",
