@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 from workfile_celery.sdk import SENSITIVE, ActionError, Connector, Context
 from workfile_connectors.http.call import Fields
@@ -55,8 +55,6 @@ def send(
     - `mention_roles`: The ids of roles to notify.
     - `markdown`: Let Discord format `text`, links included.
     """
-    from workfile_connectors.exchange import Post, explained, perform, stated
-
     users, roles = mention_users or [], mention_roles or []
     if not all(map(_ID.fullmatch, [*users, *roles, *([] if thread_id is None else [thread_id])])):
         raise ActionError("discord.request", "The id of a user, a role or a thread is a string of digits.")
@@ -70,6 +68,12 @@ def send(
         "username": username,
         "allowed_mentions": {"parse": [], "users": users, "roles": roles},
     }
+    return post(ctx, body, thread_id)
+
+
+def post(ctx: Context, body: dict[str, Any], thread_id: str | None = None) -> Posted:
+    from workfile_connectors.exchange import Post, explained, perform, stated
+
     # Without `wait`, Discord reports no failure to save the message.
     query: Fields = {"wait": True, "thread_id": thread_id} if thread_id else {"wait": True}
     try:

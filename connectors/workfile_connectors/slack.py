@@ -71,27 +71,29 @@ def send(
     - `markdown`: Let Slack format `*bold*` and the like. A message with `mentions` is always formatted.
     - `blocks`: Block Kit. Its `mrkdwn` texts are escaped as `text` is, and `text` is then the notification.
     """
-    from workfile_connectors.exchange import Post, explained, perform, stated
-
-    connection: SlackConnection = ctx.connection
     if not text.strip() or characters(_escaped(text)) > _MOST_CHARACTERS:
         raise ActionError("slack.request", f"`text` needs from 1 to {_MOST_CHARACTERS} characters.")
-    if connection.webhook_url and channel:
-        raise ActionError("slack.request", "A webhook has its own channel. To choose one, use a token.")
-    if connection.token and not (channel := connection.channel if channel is None else channel):
-        raise ActionError("slack.request", "Give `channel`, here or on the connection.")
     called = " ".join(map(_mention, mentions or ()))
     heading = [{"type": "section", "text": {"type": "mrkdwn", "text": called}}] if called else []
-    body = {
-        "channel": channel,
+    fields = {
         "text": f"{called} {_escaped(text)}" if called else _escaped(text),
         "thread_ts": thread_ts,
         "blocks": heading + _inert(blocks) if blocks else None,
         "mrkdwn": markdown or bool(called),
-        "parse": "none",
-        "link_names": False,
-        "unfurl_links": False,
     }
+    return post(ctx, channel, fields)
+
+
+def post(ctx: Context, channel: str | None, fields: dict[str, Any]) -> Posted:
+    """`fields` go as they are, so the caller has escaped them."""
+    from workfile_connectors.exchange import Post, explained, perform, stated
+
+    connection: SlackConnection = ctx.connection
+    if connection.webhook_url and channel:
+        raise ActionError("slack.request", "A webhook has its own channel. To choose one, use a token.")
+    if connection.token and not (channel := connection.channel if channel is None else channel):
+        raise ActionError("slack.request", "Give `channel`, here or on the connection.")
+    body = {"channel": channel, **fields, "parse": "none", "link_names": False, "unfurl_links": False}
     url = connection.webhook_url or f"{connection.base_url.rstrip('/')}/chat.postMessage"
     token = (connection.token or "").strip()
     headers = {"authorization": f"Bearer {token}"} if token else {}

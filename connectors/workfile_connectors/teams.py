@@ -37,19 +37,27 @@ def send(ctx: Context, text: str, title: str | None = None, markdown: bool = Fal
 
     - `markdown`: Let Teams format `text`, links included.
     """
-    from workfile_connectors.exchange import Post, perform
-
+    if not text.strip():
+        raise ActionError("teams.request", "`text` is empty.")
     blocks = [_plain(title, weight="bolder", size="medium")] if title else []
     blocks.append({"type": "TextBlock", "text": text, "wrap": True} if markdown else _plain(text))
-    card = {"type": "AdaptiveCard", "version": "1.2", "body": blocks}
+    post(ctx, as_message({"body": blocks}))
+
+
+def as_message(card: dict[str, Any]) -> dict[str, Any]:
     attachment = {
         "contentType": "application/vnd.microsoft.card.adaptive",
         "contentUrl": None,
-        "content": card,
+        "content": {"type": "AdaptiveCard", "version": "1.2"} | card,
     }
-    body = {"type": "message", "attachments": [attachment]}
-    if not text.strip() or len(json.dumps(body, ensure_ascii=False).encode()) > _MOST_BYTES:
-        raise ActionError("teams.request", f"`text` is empty, or the card is over {_MOST_BYTES} bytes.")
+    return {"type": "message", "attachments": [attachment]}
+
+
+def post(ctx: Context, body: dict[str, Any]) -> None:
+    from workfile_connectors.exchange import Post, perform
+
+    if len(json.dumps(body, ensure_ascii=False).encode()) > _MOST_BYTES:
+        raise ActionError("teams.request", f"The card is over {_MOST_BYTES} bytes.")
     accepted = perform(ctx, Post("teams", ctx.connection.webhook_url, body))
     if isinstance(accepted.body, str) and _HIDDEN_FAILURE.search(accepted.body):
         status = max(int(found["status"] or 0) for found in _HIDDEN_FAILURE.finditer(accepted.body))

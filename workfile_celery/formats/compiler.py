@@ -7,6 +7,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.formats import files, plans
 from workfile_celery.formats.callees import PLAN_GROWTH, Callees
 from workfile_celery.formats.diagnostics import RESOLUTION, SYNTAX, Abandoned, Report, Reporter
+from workfile_celery.formats.notifications import is_notification_workflow
 from workfile_celery.formats.tree import MapNode, to_value
 from workfile_celery.formats.workfile.document import compile_workfile
 from workfile_celery.formats.yaml import load_tree, strict_json
@@ -67,6 +68,11 @@ def _compile(data: bytes | str, path: Path, reporter: Reporter, callees: Callees
     root = load_tree(reporter, limits)
     if isinstance(root, MapNode) and plans.is_plan(set(root.members)):
         return plans.compile_plan(to_value(root), reporter, callees.catalog)
+    if isinstance(root, MapNode) and is_notification_workflow(root):
+        # Imported late, since it loads jsonschema.
+        from workfile_celery.formats.notifications.document import compile_notifications
+
+        return compile_notifications(root, path, reporter, callees)
     return compile_workfile(root, path, reporter, callees)
 
 
