@@ -25,7 +25,7 @@ class Server:
 
     def _address(self):
         assert self.process.alive(), self.process.log()
-        found = re.search(r"Serving on (http://[0-9.]+:[0-9]+)\s", self.process.log())
+        found = re.search(r"Serving on (http://[0-9.]+:[0-9]+)[\s\"]", self.process.log())
         return found and found[1]
 
     def key(self, role="admin", workflows=None, name=None):
