@@ -15,6 +15,7 @@ from workfile_celery.cli import (
     describing,
     fleet,
     graphing,
+    guiding,
     inspecting,
     operating,
     repairing,
@@ -28,12 +29,15 @@ from workfile_celery.errors import WorkfileError
 
 _PANELS: dict[str, list[Callable[..., object]]] = {
     "Author": [
+        guiding.init,
         authoring.validate,
         testing.test,
         authoring.plan,
         graphing.graph,
         describing.connectors,
         triggering.schedule,
+        guiding.schema,
+        guiding.explain,
     ],
     "Run": [running.run, operating.emit, triggering.trigger, triggering.backfill],
     "Deploy": [
@@ -58,7 +62,7 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
 
 app = typer.Typer(
     name="workfile",
-    help="Durable, typed workflows on Celery and Redis.",
+    help="Durable, typed workflows on Celery and Redis.\n\nExample: workfile init shop",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},

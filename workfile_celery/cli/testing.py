@@ -19,7 +19,7 @@ def test(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[PATH]...",
+            metavar="PATH",
             readable=False,
             help="Test files, workflows or folders. By default, this folder.",
         ),

@@ -1,4 +1,4 @@
-"""The fixture `workfile`, and the collection of a project's test files. It imports little until it is used."""
+"""The fixture `workfile`, and the collection of a project's test files. Its imports are lazy."""
 
 from collections.abc import Iterator
 from pathlib import Path

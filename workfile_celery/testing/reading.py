@@ -47,7 +47,7 @@ class CaseReader(Reader):
         super().__init__(reporter)
         self._outline = outline
 
-    def cases(self, file: Mapping[str, Node]) -> list[Case]:
+    def tests(self, file: Mapping[str, Node]) -> list[Case]:
         shared = self._mocks(file.get("mocks"))
         items = self.items(file.get("tests"), "`tests`")
         if items == []:

@@ -123,7 +123,7 @@ class Stage:
                 case effects.Dispatch():
                     self._dispatch(run, effect)
                 case effects.Revoke() | effects.Close():
-                    pass  # Each attempt is claimed at once, and the engine knows a late result when it sees one.
+                    pass  # Each attempt is claimed at once, and the engine knows a late result.
                 case effects.SetTimer(fired=fired):
                     self._expect(fired.due_ms, (run, fired.path, fired.timer), fired)
                 case effects.ClearTimer(fired=fired):

@@ -139,7 +139,7 @@ def _load(path: Path, reporter: Reporter) -> Suite:
         reporter.include(found for found in compiled.diagnostics if not found.is_warning)
         raise Abandoned
     subject = Subject(project, compiled.plan)
-    cases = CaseReader(reporter, subject.outline).cases(members)
+    cases = CaseReader(reporter, subject.outline).tests(members)
     if reporter.faults:
         raise Abandoned
     return Suite(reporter.report(), reporter.source, root, workflow, subject, cases)

@@ -101,7 +101,11 @@ def _case(keys: Keys, reporter: Reporter, outline: Outline) -> Case:
     mocks = keys.get("mocks", {})
     functions = {key: mock for key, mock in mocks.items() if callable(mock)}
     # A function is read as any other mock, so that its key is checked, and then put in its place.
-    written: Value = {**keys, "name": "test", "mocks": {**mocks, **dict.fromkeys(functions, {"hangs": True})}}
+    written: Value = {
+        **keys,
+        "name": "test",
+        "mocks": {**mocks, **{key: {"hangs": True} for key in functions}},
+    }
     case = CaseReader(reporter, outline).case(from_value(to_plain(written)))
 
     def restored(mock: Mock) -> Mock:

@@ -30,8 +30,8 @@ class _Kind:
 
 _SCOPED: Final = ("on_fail", "recovery")
 _TIMED: Final = (*_SCOPED, "timeout")
-_ACTION: Final = _Kind(actions.lower_action, modifiers=tuple(MODIFIERS - {"recovery"}))
-_CONSTRUCTS: Final = {
+ACTION: Final = _Kind(actions.lower_action, modifiers=tuple(MODIFIERS - {"recovery"}))
+CONSTRUCTS: Final = {
     "wf.value": _Kind(results.lower_value),
     "wf.render": _Kind(templates.lower_render, optional=("with", "escape")),
     "wf.route": _Kind(branches.lower_route, ("cases",), ("else",), _SCOPED),
@@ -129,24 +129,24 @@ def _lower_body(scope: Scope, key: Scalar, body: Node) -> Lowered:
     subject = body.members[operation.text]
     if not operation.text.startswith("wf."):
         if isinstance(subject, MapNode) or is_null(subject):
-            return _lower_operation(scope, key.text, body, operation, _ACTION)
+            return _lower_operation(scope, key.text, body, operation, ACTION)
         found = "a list" if isinstance(subject, ListNode) else "a scalar"
         message = (
             f"{quote(operation.text)} reads as an action, whose arguments are a map or null, not {found}."
         )
         reader.fault(subject, message, DATA_HELP)
-    elif operation.text in _CONSTRUCTS:
-        return _lower_operation(scope, key.text, body, operation, _CONSTRUCTS[operation.text])
+    elif operation.text in CONSTRUCTS:
+        return _lower_operation(scope, key.text, body, operation, CONSTRUCTS[operation.text])
     else:
         message = f"There is no construct {quote(operation.text)}."
-        reader.fault(operation, message, did_you_mean(operation.text, _CONSTRUCTS) or DATA_HELP)
+        reader.fault(operation, message, did_you_mean(operation.text, CONSTRUCTS) or DATA_HELP)
     return _FAULTY
 
 
 def _lower_compact(scope: Scope, key: Scalar, body: Node) -> Lowered:
     if isinstance(body, MapNode) and (found := [name for name in body.members if name in MODIFIERS]):
         help = "Add the operation, or put the map under an explicit `wf.value` if it is data."
-        if unprefixed := [name for name in body.members if f"wf.{name}" in _CONSTRUCTS]:
+        if unprefixed := [name for name in body.members if f"wf.{name}" in CONSTRUCTS]:
             help = (
                 f"Did you mean `wf.{unprefixed[0]}`? If the map is data, put it under an explicit `wf.value`."
             )
@@ -158,7 +158,7 @@ def _lower_compact(scope: Scope, key: Scalar, body: Node) -> Lowered:
 
 def _lower_operation(scope: Scope, step_id: str, body: MapNode, operation: Scalar, kind: _Kind) -> Lowered:
     reader = scope.unit.reader
-    what = "an action step" if kind is _ACTION else f"`{operation.text}`"
+    what = "an action step" if kind is ACTION else f"`{operation.text}`"
     allowed = {operation.text, "when", *kind.required, *kind.optional, *kind.modifiers}
     misplaced = [name for name in body.members if name in MODIFIERS and name not in allowed]
     for name in misplaced:
