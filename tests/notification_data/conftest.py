@@ -1,0 +1,28 @@
+import pytest
+
+from workfile_celery.notifications.data import NotificationData
+from workfile_celery.store.store import Store
+
+
+@pytest.fixture
+def store(redis_server, namespace):
+    store = Store(redis_server.url, namespace)
+    yield store
+    store.close()
+
+
+@pytest.fixture
+def data(store):
+    return NotificationData(store)
+
+
+@pytest.fixture
+def resending(store, monkeypatch):
+    """Every script is sent twice, as after a lost reply, and the second answer is the one seen."""
+    call = store.scripts.call
+
+    def twice(name, parameters):
+        call(name, parameters)
+        return call(name, parameters)
+
+    monkeypatch.setattr(store.scripts, "call", twice)

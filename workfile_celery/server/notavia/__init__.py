@@ -1,0 +1,1 @@
+"""The notification API: `/v1` and `/inbox/v1`, as Notavia's clients speak them."""
