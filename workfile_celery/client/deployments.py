@@ -62,7 +62,7 @@ def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]
     reports, read = [], {}
     for file in files:
         with recording() as read[file]:
-            reports.append(check_file(session.project, file))
+            reports.append(check_file(session.project, file, download=True))
     if faulty := [report for report in reports if report.plan is None]:
         raise InvalidWorkflow(faulty)
     plans = [report.plan for report in reports if report.plan]
@@ -95,6 +95,11 @@ def deploy(
     )
 
 
+def _is_function(path: Path) -> bool:
+    """One of a Serverless Workflow catalog, which is part of the workflows that call it."""
+    return path.absolute().match("functions/*/*/function.yaml")
+
+
 def _files(path: Path) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112 (Path's can raise.)
         return [path]
@@ -102,7 +107,9 @@ def _files(path: Path) -> list[Path]:
     for folder, subfolders, names in os.walk(path):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         named = filter(is_definition, (Path(folder, name) for name in names))
-        found += [file for file in named if not (is_test(file) or is_editor_schema(file))]
+        found += [
+            file for file in named if not (is_test(file) or is_editor_schema(file) or _is_function(file))
+        ]
     if not found:
         raise WorkfileError("usage", f"The folder {path} holds no .yaml, .yml or .json file.")
     return sorted(found)

@@ -1,8 +1,11 @@
 """Workflow files, for the operations that need a valid one."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
+from workfile_celery.client.downloading import ProjectDownloader
 from workfile_celery.errors import WorkfileError
+from workfile_celery.formats import downloads
 from workfile_celery.formats.compiler import compile_file
 from workfile_celery.formats.diagnostics import Report
 from workfile_celery.plan.workflow import Plan
@@ -20,12 +23,14 @@ class InvalidWorkflow(WorkfileError):
         self.reports = reports
 
 
-def check_file(project: Project, path: Path) -> Report:
-    return compile_file(path, project.catalog, project.limits)
+def check_file(project: Project, path: Path, *, download: bool = False) -> Report:
+    """Without `download` it uses no network, and a function at a URL is left out of the plan."""
+    with downloads.through(ProjectDownloader(project)) if download else nullcontext():
+        return compile_file(path, project.catalog, project.limits)
 
 
 def plan_of(project: Project, path: Path) -> Plan:
-    report = check_file(project, path)
+    report = check_file(project, path, download=True)
     if report.plan is None:
         raise InvalidWorkflow([report])
     return report.plan

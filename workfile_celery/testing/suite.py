@@ -134,7 +134,7 @@ def _load(path: Path, reporter: Reporter) -> Suite:
     reader = Reader(reporter)
     members = reader.fields(root, "a test file", FILE_KEYS, ("tests",), extensions=True)
     workflow = _workflow(path, members.get("workflow"), reader)
-    compiled = check_file(project, workflow)
+    compiled = check_file(project, workflow, download=True)
     if compiled.plan is None:
         reporter.include(found for found in compiled.diagnostics if not found.is_warning)
         raise Abandoned

@@ -32,7 +32,7 @@ def endpoint(place: Place, node: Node | None, schemes: tuple[str, ...] = WEB) ->
 
 
 def resource(place: Place, node: Node | None, what: str) -> Expr:
-    """A file beside the definition goes into the plan, so that runs are pinned to it and workers need none."""
+    """A file beside the definition goes into the plan, so runs are pinned to it and workers need none."""
     if node is None:
         return NULL
     keys = place.unit.reader.fields(node, what, ("name", "endpoint"), ("endpoint",))
