@@ -1,5 +1,6 @@
 """Events by name, between workflows and from applications."""
 
+import uuid
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, TypedDict
 
@@ -30,6 +31,22 @@ def emit(ctx: Context, name: str, payload: Any = None) -> None:
     if not name:
         raise ActionError("action.input", _EMPTY_NAME)
     ctx.emit(name, payload)
+
+
+@event.action(effect="write", idempotency="natural")
+def publish(ctx: Context, event: dict[str, Any]) -> dict[str, Any]:
+    """Publish a CloudEvent under its `type`, and return it with its `id`, `time` and `specversion`."""
+    supplied = {
+        "specversion": "1.0",
+        "id": str(uuid.uuid5(uuid.NAMESPACE_URL, f"{ctx.run_id} {ctx.step}")),
+        "time": ctx.now().isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+    }
+    whole = supplied | {name: value for name, value in event.items() if value is not None}
+    for name in ("type", "source", *supplied):
+        if not isinstance(whole.get(name), str) or not whole[name]:
+            raise ActionError("action.input", f"An event's {name} must be a string that is not empty.")
+    ctx.emit(whole["type"], whole)
+    return whole
 
 
 event.trigger(

@@ -129,6 +129,7 @@ class Filter(Record, frozen=True):
     since_ms: int
     match: dict[str, Value] = {}
     fresh: bool = False
+    any_name: bool = False
 
 
 class Subscribed(Entry, frozen=True, tag="subscribed"):

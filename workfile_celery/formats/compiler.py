@@ -8,6 +8,7 @@ from workfile_celery.formats import files, plans
 from workfile_celery.formats.callees import PLAN_GROWTH, Callees
 from workfile_celery.formats.diagnostics import RESOLUTION, SYNTAX, Abandoned, Report, Reporter
 from workfile_celery.formats.notifications import is_notification_workflow
+from workfile_celery.formats.serverless import is_serverless
 from workfile_celery.formats.tree import MapNode, to_value
 from workfile_celery.formats.workfile.document import compile_workfile
 from workfile_celery.formats.yaml import load_tree, strict_json
@@ -68,6 +69,11 @@ def _compile(data: bytes | str, path: Path, reporter: Reporter, callees: Callees
     root = load_tree(reporter, limits)
     if isinstance(root, MapNode) and plans.is_plan(set(root.members)):
         return plans.compile_plan(to_value(root), reporter, callees.catalog)
+    if isinstance(root, MapNode) and is_serverless(root):
+        # Imported late, since most files are not of this format.
+        from workfile_celery.formats.serverless.document import compile_serverless
+
+        return compile_serverless(root, path, reporter, callees)
     if isinstance(root, MapNode) and is_notification_workflow(root):
         # Imported late, since it loads jsonschema.
         from workfile_celery.formats.notifications.document import compile_notifications

@@ -170,6 +170,8 @@ class Subscription(Record, frozen=True):
     lookback: Expr | None = None
     # It takes only an event that comes while it listens, even among those addressed to its run.
     fresh: bool = False
+    # It takes events of every name, and so has no `match`.
+    any_name: bool = False
     connection: str | None = None
 
 

@@ -58,6 +58,7 @@ def publish(
             token=token,
             fingerprints=[event_fingerprint(event.name, payload, shape, step) for shape in shapes],
             every=EVERY_EVENT,
+            pinned=step is not None,
             shapes=entries_seen,
             run=run,
             retention_ms=retention_ms,

@@ -20,6 +20,8 @@ EVERY_EVENT: Final = "every"
 
 def filter_fingerprints(wanted: Filter, path: str) -> tuple[str, str]:
     """For events to anyone, and for events pinned to the step at `path`."""
+    if wanted.any_name:
+        return EVERY_EVENT, EVERY_EVENT
     values = reveal(wanted.match)
     return _fingerprint(wanted.event_name, values, None), _fingerprint(wanted.event_name, values, path)
 

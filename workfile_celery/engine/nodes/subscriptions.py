@@ -29,12 +29,12 @@ def _filter(run: Run, scope: str | None, subscription: nodes.Subscription) -> Fi
     if subscription.lookback is not None:
         since_ms = max(0, run.state.now_ms - run.duration_ms(subscription.lookback, scope, "lookback"))
     match = {path: run.produce(expr, scope) for path, expr in sorted(subscription.match.items())}
-    return Filter(event_name, since_ms, match, fresh=subscription.fresh)
+    return Filter(event_name, since_ms, match, subscription.fresh, subscription.any_name)
 
 
 def payload_for(run: Run, subscription: nodes.Subscription, wanted: Filter, event: Event | None) -> Value:
     """The event's payload, typed. The store's index only narrows the search; this is the exact test."""
-    if event is None or event.name != wanted.event_name:
+    if event is None or not (wanted.any_name or event.name == wanted.event_name):
         raise NoMatch
     try:
         payload = run.program.conformer(subscription.payload)(event.payload)

@@ -39,6 +39,8 @@ class Body(NamedTuple):
     # The flow directive to follow, and all that it may be.
     then: Expr = CONTINUE
     ways: frozenset[str] = frozenset({"continue"})
+    # Of a list that was asked to tell: whether an `exit` ended it. None if none can.
+    exited: Expr | None = None
 
 
 @dataclass
@@ -65,7 +67,7 @@ class Place:
     # The ids that are in use in the scope.
     taken: set[str] = field(default_factory=set)
     # The names of the task's siblings, to which it may jump.
-    siblings: frozenset[str] = frozenset()
+    siblings: tuple[str, ...] = ()
     # Inside an extension, `$task` stays the task that is extended. These are that task's needs.
     extended: Needs | None = None
 
@@ -75,6 +77,13 @@ class Place:
     def bind(self, **arguments: Expr) -> "Place":
         return replace(self, arguments={**self.arguments, **arguments})
 
+    def with_output(self, raw: Expr) -> "Place":
+        """With the task's raw output in `$task`."""
+        task = self.arguments.get("task")
+        if self.extended or not isinstance(task, MakeMap):
+            return self
+        return self.bind(task=MakeMap(task.members | {"output": raw}))
+
     def inside(self, *segments: str | int) -> "Place":
         escaped = (str(segment).replace("~", "~0").replace("/", "~1") for segment in segments)
         return replace(self, pointer="/".join([self.pointer, *escaped]))
@@ -83,8 +92,8 @@ class Place:
         """An id that hides nothing. One that begins with an underscore is made to name its task."""
         return self.claim(f"_{self.id.lstrip('_')}{wanted}" if wanted.startswith("_") and self.id else wanted)
 
-    def claim(self, wanted: str) -> str:
-        base = re.sub(r"[^A-Za-z0-9_]", "_", wanted)[:100] or "task"
+    def claim(self, wanted: str, *, is_authors: bool = False) -> str:
+        base = re.sub(r"[^A-Za-z0-9_]", "_", wanted)[:100].lstrip("_" if is_authors else "") or "task"
         base = f"task_{base}" if base[0].isdigit() else base
         read = {*names_in([self.data, dict(self.arguments)]), self.needs.secrets_id, *_RESERVED}
         id, count = base, 1
@@ -128,10 +137,26 @@ class Place:
                 SYNTAX, node, start + at, start + at + length, message, self._help(problem, source)
             )
             return Foreign("jq", "null")
+        self._warn_of_absent_members(node, source)
         return self.jq(source.strip())
 
+    def _warn_of_absent_members(self, node: Node, source: str) -> None:
+        for name, picked in syntax.variables(source).items():
+            if name == "secrets" and name not in self.arguments:
+                for absent in sorted((picked or set()) - {*self._declared_secrets()}):
+                    message = f"`use.secrets` does not list `{absent}`, so reading it will fail."
+                    self.unit.reporter.add("warning.undeclared_secret", node, message)
+            described = self.arguments.get(name) if name in ("task", "workflow", "runtime") else None
+            if isinstance(described, MakeMap) and f"as ${name}" not in source:
+                for absent in sorted((picked or set()) - described.members.keys()):
+                    help = f"`${name}` has {', '.join(described.members)}."
+                    self.unit.reporter.add(
+                        "warning.always_null", node, f"`${name}.{absent}` is always null.", help
+                    )
+
     def _problem(self, source: str) -> jq.Problem | None:
-        return jq.check(source, syntax.variables(source).keys() & {*self.arguments, "secrets"})
+        names = syntax.variables(source).keys() - {"ENV", "__loc__"}
+        return jq.check(source, names & {*self.arguments, "secrets"} if self.unit.knows_variables else names)
 
     def _help(self, problem: jq.Problem, source: str) -> str | None:
         if problem.message.startswith("$"):
@@ -166,11 +191,7 @@ class Place:
 
     def _narrowed(self, argument: Expr, picked: set[str] | None) -> Expr:
         if isinstance(argument, MakeMap):
-            members = argument.members
-            # An old example of the specification reads the definition's keys from `$task` itself.
-            if picked is not None and isinstance(written := members.get("definition"), Const):
-                members = {name: Const(value) for name, value in written.value.items()} | members
-            argument = MakeMap({n: m for n, m in members.items() if picked is None or n in picked})
+            argument = MakeMap({n: m for n, m in argument.members.items() if picked is None or n in picked})
         read = set(names_in(argument))
         self.unit.pinned.reads_context |= CONTEXT in read
         for needs in filter(None, (self.needs, self.extended)):
@@ -184,6 +205,9 @@ class Place:
     def secret(self, name: str) -> Expr:
         if not self.needs.secrets_id:
             self.unsupported(self.unit.keys.get("schedule", self.unit.root), "Secrets cannot be read here.")
+        if name not in self._declared_secrets():
+            # So that a function from elsewhere reads only what the definition allows.
+            return helper("forbidden_secret", name=Const(name))
         self.needs.secrets.add(name)
         return helper("secret", value=Member(Name(self.needs.secrets_id), name), name=Const(name))
 
@@ -205,6 +229,8 @@ class Place:
 
     def task(self, node: Node, data: Expr) -> Body:
         """The task `node` as the work of this one, with `data` as its input."""
+        if directives_in(node) - {"continue", "exit"}:
+            self.unsupported(node, "A function cannot direct the flow of the list that calls it.")
         return self.unit.lower_task(self.on(data), node)
 
     def action(self, id: str, name: str, arguments: Expr, at: Node, **fields: Any) -> nodes.Action:
@@ -235,6 +261,14 @@ class Place:
 
     def unsupported(self, node: Node, message: str, help: str | None = None) -> None:
         self.unit.reporter.add(UNSUPPORTED_FEATURE, node, message, help)
+
+
+def directives_in(task: Node) -> set[str]:
+    """The flow directives that a task may give, before it has been checked."""
+    cases = task.members.get("switch") if isinstance(task, MapNode) else None
+    named = [item for item in cases.items if isinstance(item, MapNode)] if isinstance(cases, ListNode) else []
+    holders = [task, *(case for item in named for case in item.members.values())]
+    return {text_of(h.members.get("then")) or "continue" for h in holders if isinstance(h, MapNode)}
 
 
 def is_expression(node: Node | None) -> bool:

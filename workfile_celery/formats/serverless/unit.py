@@ -10,6 +10,7 @@ from workfile_celery.formats.callees import Callees
 from workfile_celery.formats.diagnostics import REFERENCE, Reporter, quote
 from workfile_celery.formats.tree import MapNode, Node, Scalar, text_of
 from workfile_celery.formats.workfile.reader import Reader
+from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.manifest import ActionManifest, Catalog
 from workfile_celery.plan.workflow import Workflow
@@ -45,6 +46,14 @@ class SpecReader(Reader):
         return found
 
 
+@dataclass(frozen=True)
+class Extension:
+    name: str
+    pointer: str
+    target: str
+    keys: Mapping[str, Node]
+
+
 @dataclass
 class Pinned:
     """What the plan holds besides its workflow, gathered on the way."""
@@ -67,6 +76,10 @@ class Unit:
     use: Mapping[str, Node]
     is_loose: bool
     lower_task: "Callable[[Place, Node], Body]"
+    extensions: tuple[Extension, ...]
+    # The arguments that every task's expressions have.
+    arguments: Mapping[str, Expr]
+    knows_variables: bool = True
     pinned: Pinned = field(default_factory=Pinned)
 
     @property

@@ -137,7 +137,7 @@ def _decoy(secret: Value) -> Value:
 
 
 def _sealed_where_changed(real: Value, other: Value) -> Value:
-    """What comes out the same whatever the secrets are is no secret, so one need not hide all data near it."""
+    """What comes out the same whatever the secrets are is no secret, so one does not hide all near it."""
     if type(real) is type(other) is dict and real.keys() == other.keys():
         return {key: _sealed_where_changed(member, other[key]) for key, member in real.items()}
     if type(real) is type(other) is list and len(real) == len(other):

@@ -22,6 +22,10 @@ def secret(value: Value, name: str) -> Value:
     return value
 
 
+def forbidden_secret(name: str) -> Value:
+    raise Fault(f"The definition's use.secrets does not list {name}.", "secret.missing")
+
+
 def moment(at: int | str) -> Value:
     """`at` is a timestamp, or milliseconds since the epoch."""
     at_ms = at if isinstance(at, int) else times.epoch_ms(times.parse_timestamp(at))
@@ -40,6 +44,7 @@ def retry_pause(delay: str, backoff: str, retries: int, least: str, most: str, s
 _SHALLOW: Final[dict[str, Callable[..., Value]]] = {
     "truth": truth,
     "secret": secret,
+    "forbidden_secret": forbidden_secret,
     "problem": problems.problem,
     "is_problem": problems.is_problem,
     "envelope": events.envelope,
@@ -51,6 +56,8 @@ _PLAIN: Final[dict[str, Callable[..., Value]]] = {
     "moment": moment,
     "retry_pause": retry_pause,
     "attribute_matches": events.attribute_matches,
+    "attribute_is": events.attribute_is,
+    "correlates": events.correlates,
     "is_lifecycle": events.is_lifecycle,
     "text": texts.text,
     "texts": texts.texts,

@@ -27,12 +27,25 @@ def _is_cloud_event(payload: Value) -> bool:
 
 
 def attribute_matches(value: Value, wanted: Value) -> bool:
+    """By equality, by a pattern, or for a map by each of its members."""
+    if type(value) is type(wanted) is dict:
+        return all(attribute_matches(value.get(name), member) for name, member in wanted.items())
     if equal(value, wanted):
         return True
     try:
         return type(value) is type(wanted) is str and compile_pattern(wanted).fullmatch(value) is not None
     except ValueError:
         return False
+
+
+def attribute_is(value: Value, found: Value) -> bool:
+    """`found` is an expression's verdict on the attribute, or the value that it must have."""
+    return found if type(found) is bool else found is not None and equal(value, found)
+
+
+def correlates(value: Value, bound: Value) -> bool:
+    """The first event's value binds a key for the rest."""
+    return value is not None and (bound is None or equal(value, bound))
 
 
 def is_lifecycle(type: Value) -> bool:

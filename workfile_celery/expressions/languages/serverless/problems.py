@@ -21,6 +21,7 @@ _STATUSES: Final = {
 # The first glob that matches a failure's code gives its kind. Without one, it is `runtime`.
 _KINDS: Final = (
     ("flow.expression", "expression"),
+    ("flow.configuration", "configuration"),
     ("flow.validation", "validation"),
     ("invocation.inputs", "validation"),
     ("action.input", "validation"),
@@ -70,7 +71,8 @@ def _reported_status(code: str, details: Value) -> int | None:
 
 
 def is_problem(problem: Value, wanted: dict[str, Value]) -> bool:
-    return all(
+    # An `end` inside a `try` works out the workflow's output there, and its failure is not that list's.
+    return problem.get("instance") != "/output" and all(
         equal(_one_spelling(reveal(problem.get(name))), _one_spelling(value))
         for name, value in wanted.items()
     )

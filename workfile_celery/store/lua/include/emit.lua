@@ -1,6 +1,6 @@
 -- Publishes an event, to the log or to one run, and settles the waits that may want it.
 -- p: name, event, id, token, fingerprints, every, shapes (how many the caller indexed for), run?, retention_ms,
---    shown_id? (for receipts)
+--    shown_id? (for receipts), pinned (to one step)
 -- Returns {'published', waits woken}, {'duplicate'}, {'new_shapes'}, {'missing'}, {'ended'} or
 -- {'full', workflow}.
 --#include intake
@@ -18,6 +18,7 @@ local function address(run, number)
   for _, fingerprint in ipairs(p.fingerprints) do
     redis.call('ZADD', keys.inbox_index(run), 0, index_member(fingerprint, number))
   end
+  if not p.pinned then redis.call('ZADD', keys.inbox_index(run), 0, index_member(p.every, number)) end
   return settle_waits_of(run)
 end
 
@@ -30,7 +31,7 @@ local function broadcast(number)
     redis.call('ZADD', keys.event_index, 0, index_member(fingerprint, number))
   end
   hand_to_triggers(p.name, data(p.event), sealed(p.event), p.shown_id)
-  local woken = 0
+  local woken = spread(p.every, '')
   for _, fingerprint in ipairs(p.fingerprints) do woken = woken + spread(fingerprint, '') end
   return woken
 end
