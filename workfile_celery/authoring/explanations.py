@@ -2,7 +2,7 @@
 
 import functools
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from itertools import groupby
@@ -34,11 +34,14 @@ def explanations() -> list[Explanation]:
 
 def explanation_of(code: str) -> Explanation:
     """It also takes a code as a message shows it, in `error[...]`."""
-    wanted = code.strip().removeprefix("error").strip("[]:`").lower()
+    given = code.strip().removeprefix("error[").strip("]:`")
+    wanted = given.lower()
     exact = (each for each in explanations() if each.code.lower() == wanted)
     general = (each for each in explanations() if fnmatchcase(wanted, each.code.lower()))
-    if found := next(exact, None) or next(general, None):
+    if found := next(exact, None):
         return found
+    if found := next(general, None):
+        return replace(found, code=given)
     hint = did_you_mean(wanted, (each.code for each in explanations()))
     others = " A code from a `wf.fail` or from your own connector means what its author made it mean."
     raise WorkfileError("code.unknown", f"There is no built-in code {code}.{hint or others}")

@@ -161,9 +161,10 @@ def definitions(operations: Sequence[Operation]) -> dict[str, Schema]:
     }
     return {
         **{each.manifest.name: each.arguments for each in operations},
-        **{f"key.{key}": schema for key, schema in _STEP_KEYS.items()},
+        **{f"step_{key}": schema for key, schema in _STEP_KEYS.items()},
         "steps": list_of(map_of(ref("step")) | {"minProperties": 1, "maxProperties": 1}),
         "step": _step(actions),
+        "action_step": _body(sorted(ACTION.modifiers)),
         "action_name": one_of(*(each.manifest.name for each in actions)),
         "fields": map_of({"anyOf": [_TYPE, closed(field)]}),
         "with_a_trigger": closed(triggers, extensions=True),
@@ -175,24 +176,23 @@ def definitions(operations: Sequence[Operation]) -> dict[str, Schema]:
 def _step(actions: Sequence[Operation]) -> Schema:
     """A map without an operation key is data, so the other keys are known only once there is one."""
     bodies = {
-        name: _body(name, (*kind.required, *kind.optional, *kind.modifiers), kind.required)
+        name: _body((*kind.required, *kind.optional, *kind.modifiers), kind.required)
         for name, kind in CONSTRUCTS.items()
     }
     for action in actions:
-        name = action.manifest.name
-        is_keyed = isinstance(action.manifest, ActionManifest) and action.manifest.idempotency == "keyed"
-        bodies[name] = _body(name, sorted(ACTION.modifiers), ["idempotency_key"] if is_keyed else [])
+        body = bodies[action.manifest.name] = {"allOf": [ref("action_step")]}
+        if isinstance(action.manifest, ActionManifest) and action.manifest.idempotency == "keyed":
+            body["required"] = ["idempotency_key"]
         if action.connections:
-            bodies[name]["properties"]["connection"] = _STEP_KEYS["connection"] | one_of(*action.connections)
-    unknown = {"not": ANY, "errorMessage": "This project has no such action or construct."}
+            body["properties"] = {"connection": one_of(*action.connections)}
     return {
         "properties": _SUBJECTS | {each.manifest.name: ref(each.manifest.name) for each in actions},
         "patternProperties": {r"^(x-|[^.]*$)": ANY},
-        "additionalProperties": unknown,
+        "additionalProperties": False,
         "allOf": [when_it_has(name, body) for name, body in bodies.items()],
     }
 
 
-def _body(operation: str, keys: Sequence[str], required: Sequence[str]) -> Schema:
-    members = {operation: ANY, **{key: ref(f"key.{key}") for key in ("when", *keys)}}
-    return closed(members, required, extensions=True)
+def _body(keys: Sequence[str], required: Sequence[str] = ()) -> Schema:
+    members = {key: ref(f"step_{key}") for key in ("when", *keys)}
+    return closed(members, required) | {"patternProperties": {r"^x-|\.": ANY}}

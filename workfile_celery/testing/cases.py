@@ -74,6 +74,7 @@ class Answer:
 class Mock:
     """Each call takes the next answer, and the last one repeats."""
 
+    key: str
     selector: Selector
     answers: tuple[Answer, ...]
 

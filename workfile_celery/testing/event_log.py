@@ -19,11 +19,16 @@ class EventLog:
     def release(self, run: str, number: int) -> None:
         self._taken[run].discard(number)
 
-    def take(self, run: str, listen: Listen) -> EventReceived | None:
+    def floor(self, listen: Listen) -> int:
+        """The last event that is too old for a fresh filter of a wait that begins to listen now."""
+        return listen.after or len(self._events)
+
+    def take(self, run: str, listen: Listen, floor: int) -> EventReceived | None:
         """The oldest match that the run has not taken."""
         for number in range((listen.after or 0) + 1, len(self._events) + 1):
             at_ms, event = self._events[number - 1]
-            if number not in self._taken[run] and any(_wants(f, at_ms, event) for f in listen.filters):
+            filters = (wanted for wanted in listen.filters if number > floor or not wanted.fresh)
+            if number not in self._taken[run] and any(_wants(wanted, at_ms, event) for wanted in filters):
                 self._taken[run].add(number)
                 return EventReceived(listen.path, listen.wait, number, event, listen.until_ms)
         return None
@@ -31,7 +36,7 @@ class EventLog:
 
 def _wants(wanted: Filter, at_ms: int, event: Event) -> bool:
     return (
-        event.name == wanted.event_name
+        (wanted.any_name or event.name == wanted.event_name)
         and at_ms >= wanted.since_ms
         and all(equal(member_at(event.payload, path), reveal(value)) for path, value in wanted.match.items())
     )

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workfile_celery.plan import times, types
@@ -28,15 +28,15 @@ class Mocks:
                 answer = mock.answers[min(self._used[number], len(mock.answers) - 1)]
                 self._used[number] += 1
                 if isinstance(answer.what, Calls):
-                    return replace(answer, what=_called(answer.what, action or path, arguments))
+                    return replace(answer, what=called(answer.what.function, action or path, arguments))
                 return answer
         return None
 
 
-def _called(mock: Calls, name: str, arguments: Value) -> Returns | Fails | Unknown:
+def called(function: Callable[..., object], name: str, arguments: Value) -> Returns | Fails | Unknown:
     """Any other exception is a fault of the test, or its assertion, and goes on up."""
     try:
-        result = mock.function(**reveal(arguments))
+        result = function(**given) if isinstance(given := reveal(arguments), dict) else function(given)
     except ActionError as error:
         retry_after_ms = None if error.retry_after is None else times.to_ms(error.retry_after)
         return Fails(error.code, error.message, error.details, error.retryable, retry_after_ms)

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final, TypeAlias
 
-from workfile_celery.engine.state import address_of, join_path
+from workfile_celery.engine.state import address_of, join_path, step_id
+from workfile_celery.formats.notifications import naming
 from workfile_celery.plan import canonical, nodes
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.workflow import Plan, Workflow
@@ -21,27 +22,30 @@ _MOST_STEPS: Final = 200_000
 
 @dataclass(frozen=True)
 class Written:
-    """`name` is a step path without indices. The steps of a callee are named below its call."""
+    """`name` is a step path without indices, or empty if it is made up. A callee's are below its call."""
 
     name: str
     place: Place
     # None for a state.
     node: nodes.Node | None
-    is_own: bool
-    is_visible: bool = True
+    # Whether a test should reach it: it is in the file itself, and its author wrote it.
+    counts: bool
+    wraps: str | None = None
 
     @property
     def action(self) -> str | None:
         return self.node.action if isinstance(self.node, nodes.Action) else None
 
 
-def segments(path: str) -> list[str]:
-    """Without those that a front end made up."""
-    return [part for part in path.split(".") if part and not part.startswith("_")]
+def is_made_up(path: str) -> bool:
+    """Whether a front end added this step or state, which its author then does not know of."""
+    last = step_id(path)
+    return last.startswith("_") and naming.step_id_of(last) == last
 
 
 def shown(path: str) -> str:
-    return ".".join(segments(path)) or path
+    """The path in its author's words."""
+    return ".".join(naming.step_id_of(part) for part in path.split(".") if not is_made_up(part))
 
 
 @dataclass(frozen=True)
@@ -57,9 +61,10 @@ class Selector:
         return not self.is_action, self.key.count("["), self.is_whole, self.key.count(".")
 
     def picks(self, path: str, action: str | None) -> bool:
-        if self.is_action:
-            return action == self.key
-        wanted, actual = segments(self.key), segments(path)
+        return action == self.key if self.is_action else not is_made_up(path) and self.names(shown(path))
+
+    def names(self, name: str) -> bool:
+        wanted, actual = self.key.split("."), name.split(".")
         if len(actual) < len(wanted) or (self.is_whole and len(actual) > len(wanted)):
             return False
         return all(map(_is_segment, reversed(wanted), reversed(actual)))
@@ -78,13 +83,11 @@ class Outline:
             self.steps.append(step)
             if len(self.steps) >= _MOST_STEPS:
                 break
-        self._names = {step.name for step in self.steps}
+        self._names = {step.name for step in self.steps if step.name}
 
     def selector(self, key: str) -> Selector | None:
         """None if the key picks nothing that is written."""
-        name = ".".join(segments(_INDICES.sub("", key)))
-        if not name:
-            return None
+        name = _INDICES.sub("", key)
         if name in self._names:
             return Selector(key, is_whole=True)
         if key in self.plan.actions:
@@ -92,8 +95,19 @@ class Outline:
         return Selector(key) if any(known.endswith(f".{name}") for known in self._names) else None
 
     def picked_by(self, selector: Selector) -> list[Written]:
-        general = Selector(_INDICES.sub("", selector.key), selector.is_action, selector.is_whole)
-        return [step for step in self.steps if general.picks(step.name, step.action)]
+        if selector.is_action:
+            return [step for step in self.steps if step.action == selector.key]
+        general = replace(selector, key=_INDICES.sub("", selector.key))
+        return [step for step in self.steps if step.name and general.names(step.name)]
+
+    def at_work(self, selector: Selector) -> Selector:
+        """Where a front end has wrapped what an author wrote as one step, the step inside that does its work."""
+        while not selector.is_action and (picked := self.picked_by(selector)):
+            inner = {step.wraps for step in picked}
+            if len(inner) > 1 or (wrapped := inner.pop()) is None:
+                break
+            selector = replace(selector, key=f"{selector.key}.{wrapped}")
+        return selector
 
     def keys(self) -> list[str]:
         return sorted({*self._names, *(name.rpartition(".")[2] for name in self._names), *self.plan.actions})
@@ -105,20 +119,33 @@ class Outline:
         return self.plan.callees[node.callee].result if isinstance(node, nodes.Call) else None
 
     def _inside(self, workflow: Workflow, digest: str, prefix: str) -> Iterator[Written]:
+        source = self.plan.source.format
+        # There each step is a state, with helpers inside. In the third format a state only repeats its task.
+        steps_count = digest == self.digest and source != naming.FORMAT
+        states_count = digest == self.digest and source in ("workfile", naming.FORMAT)
+
+        def wrapped(name: str, inside: nodes.Steps) -> str | None:
+            if source == naming.FORMAT:
+                return inside[-1].id if inside else None
+            return name if source != "workfile" and any(step.id == name for step in inside) else None
+
         def below(node: nodes.Node, outer: str, path: str) -> Iterator[Written]:
-            is_own = digest == self.digest
             if isinstance(node, nodes.Call):
                 yield from self._inside(self.plan.callees[node.callee], node.callee, path)
             for label, steps in nodes.blocks(node):
                 address, scope = address_of(outer, node.id, label), _scope_name(node, path, label)
-                if isinstance(node, nodes.Machine) and label in node.states:
-                    yield Written(shown(scope), (digest, address, ""), None, is_own, label[0] != "_")
+                if isinstance(node, nodes.Machine) and label in node.states and not is_made_up(label):
+                    yield Written(
+                        shown(scope), (digest, address, ""), None, states_count, wrapped(label, steps)
+                    )
                 for index, step in enumerate(steps):
                     is_chosen = label == nodes.CONVERSATION
-                    name = join_path(scope, ("(tool)" if index else "(turn)") if is_chosen else step.id)
-                    is_visible = not is_chosen and not step.id.startswith("_")
-                    yield Written(shown(name), (digest, address, step.id), step, is_own, is_visible)
-                    yield from below(step, address, name)
+                    own = join_path(scope, ("(tool)" if index else "(turn)") if is_chosen else step.id)
+                    name = "" if is_made_up(own) else shown(own)
+                    wraps = wrapped(step.id, step.steps) if isinstance(step, nodes.Sequence) else None
+                    counts = steps_count and bool(name) and not (is_chosen or wraps)
+                    yield Written(name, (digest, address, step.id), step, counts, wraps)
+                    yield from below(step, address, own)
 
         return below(workflow.body, "", prefix)
 

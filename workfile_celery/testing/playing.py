@@ -1,6 +1,5 @@
 """Taking one case from its start, through its timeline, to a verdict."""
 
-import functools
 from dataclasses import dataclass, field
 
 from msgspec import UNSET
@@ -11,29 +10,17 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.tree import Node
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Value
-from workfile_celery.plan.workflow import Plan
-from workfile_celery.project import Project
 from workfile_celery.runtime import resolving
-from workfile_celery.runtime.programs import prepare
 from workfile_celery.runtime.starting import Request, Suppressed, check_request
 from workfile_celery.runtime.views import RUN_PATH
 from workfile_celery.testing import judging
 from workfile_celery.testing.cases import TIMELINE, Cancel, Case, Expectation, Moment, Resolve, Stuck
 from workfile_celery.testing.judging import Standing
 from workfile_celery.testing.mocks import Mocks
-from workfile_celery.testing.outline import Outline, shown
+from workfile_celery.testing.outline import shown
 from workfile_celery.testing.record import Record
 from workfile_celery.testing.stage import Stage
-
-
-class Subject:
-    """A workflow, prepared once for all its tests."""
-
-    def __init__(self, project: Project, plan: Plan) -> None:
-        self.project = project
-        self.plan = plan
-        self.outline = Outline(plan)
-        self.program = functools.cache(functools.partial(prepare, plan, project.limits))
+from workfile_celery.testing.subject import Subject
 
 
 @dataclass(frozen=True)
@@ -45,7 +32,7 @@ class Played:
 
 def play(subject: Subject, case: Case, *, judges: bool = True) -> Played:
     """Unless it `judges`, a case that expects nothing need not succeed."""
-    stage = Stage(subject.outline, subject.program, Mocks(case.mocks), case.start_ms)
+    stage = Stage(subject, Mocks(case.mocks), case.start_ms)
     failures: list[Stuck] = []
     try:
         created = _created(subject, case)

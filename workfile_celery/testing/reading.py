@@ -90,7 +90,7 @@ class CaseReader(Reader):
         if selector is None:
             message = f"{self._outline.plan.workflow.name} has no step or action {quote(key.text)}."
             self.reporter.add(REFERENCE, key, message, did_you_mean(key.text, self._outline.keys()))
-        return selector
+        return selector and self._outline.at_work(selector)
 
     def _result_types(self, key: Scalar, selector: Selector) -> list[Type]:
         picked = self._outline.picked_by(selector)
@@ -113,7 +113,9 @@ class CaseReader(Reader):
                 items = member.items if isinstance(member, ListNode) else [member]
                 if not items:
                     self.fault(member, "A mock needs at least one answer.")
-                mocks.append(Mock(selector, tuple(self._answer(item, key.text, results) for item in items)))
+                mocks.append(
+                    Mock(name, selector, tuple(self._answer(item, key.text, results) for item in items))
+                )
         return tuple(mocks)
 
     def _one_of(

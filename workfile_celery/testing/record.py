@@ -8,7 +8,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import join_path, step_id
 from workfile_celery.plan import nodes
 from workfile_celery.plan.values import Value
-from workfile_celery.testing.outline import Place, shown
+from workfile_celery.testing.outline import Place, is_made_up, shown
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Record:
     _states: set[str] = field(default_factory=set)
 
     def note(self, at_ms: int, path: str, text: str) -> None:
-        self.trace.append((at_ms, f"{shown(path)}: {text}" if path else text))
+        self.trace.append((at_ms, f"{shown(path)}: {text}" if shown(path) else text))
 
     def observe(self, run: Run, digest: str, prefix: str, decision: Decision) -> None:
         """Call it once the decision is applied."""
@@ -51,7 +51,7 @@ class Record:
                 owner = run.node(run.state.steps[decision.step])
                 if isinstance(owner, nodes.Machine):
                     self.reached.add((digest, run.state.scopes[path].address, ""))
-                    if not decision.label.startswith("_"):
+                    if not is_made_up(path):
                         self.steps[whole] = SeenStep()
                         self._states.add(whole)
                         self.note(run.state.now_ms, whole, "entered")
@@ -72,7 +72,7 @@ class Record:
         is_skipped = isinstance(decision, decisions.StepEnded) and decision.outcome == "skipped"
         if scope and not is_skipped:
             self.reached.add((digest, scope.address, name))
-        if name.startswith("_"):
+        if is_made_up(path):
             return
         step = self.steps.setdefault(whole, SeenStep())
         match decision:

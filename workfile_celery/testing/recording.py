@@ -9,14 +9,14 @@ from typing import Final
 from ruamel.yaml import YAML
 
 from workfile_celery.engine import decisions, inputs
-from workfile_celery.engine.state import State, step_id
+from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import Turn, apply_turn
 from workfile_celery.plan import nodes, times, types
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.values import WITHHELD, Value, conceal
 from workfile_celery.runtime.views import RUN_PATH
 from workfile_celery.testing.judging import span_text
-from workfile_celery.testing.outline import Outline, shown
+from workfile_celery.testing.outline import Outline, is_made_up, shown
 
 STAND_IN: Final = "withheld"
 
@@ -39,6 +39,7 @@ class Recording:
         self._calls: defaultdict[str, dict[int | str, _Call]] = defaultdict(dict)
         self._timeline: list[tuple[int, dict[str, Value]]] = []
         self._events: dict[int, tuple[int, dict[str, Value]]] = {}
+        self._actions: dict[str, str] = {}
         self._outcomes: dict[str, str] = {}
         for turn in turns:
             if turn.input is not None and not self._state.ended:
@@ -79,6 +80,8 @@ class Recording:
 
     def _see(self, at_ms: int, decision: decisions.Decision) -> None:
         match decision:
+            case decisions.StepStarted(action=str(action)):
+                self._actions[decision.path] = action
             case decisions.AttemptScheduled():
                 self._calls[decision.path][decision.attempt] = _Call(at_ms)
             case decisions.ChildStarted():
@@ -89,7 +92,7 @@ class Recording:
             case decisions.Reused(pause_ms=None, path=path) if self._type_of(path):
                 value = {"returns": self._result(path, decision.value)}
                 self._calls[path][0] = _Call(at_ms, _failure(decision.error, {}) if decision.error else value)
-            case decisions.StepEnded(path=path) if path and not step_id(path).startswith("_"):
+            case decisions.StepEnded(path=path) if path and not is_made_up(path):
                 self._outcomes[shown(path)] = decision.outcome
 
     def _answer(self, at_ms: int, path: str, which: int | str, answer: dict[str, Value]) -> None:
@@ -99,8 +102,12 @@ class Recording:
         if call and ("hangs" in call.answer or ("unknown" in call.answer and which == list(calls)[-1])):
             call.answer, call.takes_ms = answer, at_ms - call.began_ms
 
+    def _key(self, path: str) -> str:
+        """A step that a front end added can be mocked only by its action."""
+        return self._actions.get(path, "") if is_made_up(path) else shown(path)
+
     def _nodes_at(self, path: str) -> list[nodes.Node]:
-        selector = self._outline.selector(path)
+        selector = self._outline.selector(self._key(path))
         return [step.node for step in self._outline.picked_by(selector) if step.node] if selector else []
 
     def _type_of(self, path: str) -> Type | None:
@@ -145,14 +152,20 @@ class Recording:
         given = filled(self.created.inputs, self._outline.plan.workflow.inputs)
         return given if isinstance(given, dict) else {}
 
-    def _mocks(self, timed: bool) -> Iterator[tuple[str, Value]]:
+    def _calls_by_key(self) -> dict[str, list[_Call]]:
+        found: defaultdict[str, list[_Call]] = defaultdict(list)
         for path, calls in self._calls.items():
+            if calls and self._type_of(path):
+                found[self._key(path)] += calls.values()
+        return {key: sorted(calls, key=lambda call: call.began_ms) for key, calls in found.items()}
+
+    def _mocks(self, timed: bool) -> Iterator[tuple[str, Value]]:
+        for key, calls in self._calls_by_key().items():
             answers = [
                 call.answer | ({"takes": span_text(call.takes_ms)} if timed and call.takes_ms else {})
-                for call in calls.values()
+                for call in calls
             ]
-            if answers and self._type_of(path):
-                yield shown(path), answers[0] if len(answers) == 1 else answers
+            yield key, answers[0] if len(answers) == 1 else answers
 
     def _expect(self) -> dict[str, Value]:
         state = self._state
@@ -161,8 +174,11 @@ class Recording:
             expect["outputs"] = conceal(state.ended.outputs)
         if state.ended and state.ended.error:
             expect["error"] = {"step": shown(state.ended.error.step), "code": state.ended.error.code}
-        steps = {path: outcome for path, outcome in self._outcomes.items() if self._outline.selector(path)}
-        calls = {shown(path): len(made) for path, made in self._calls.items() if self._type_of(path)}
+        selectors = {path: self._outline.selector(path) for path in self._outcomes}
+        steps = {
+            path: self._outcomes[path] for path, s in selectors.items() if s and self._outline.at_work(s) == s
+        }
+        calls = {key: len(made) for key, made in self._calls_by_key().items()}
         return expect | ({"steps": steps} if steps else {}) | ({"calls": calls} if calls else {})
 
 

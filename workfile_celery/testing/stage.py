@@ -2,25 +2,28 @@
 
 import heapq
 import itertools
+import logging
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Final, assert_never
 
 from workfile_celery.engine import effects, inputs
+from workfile_celery.engine.decisions import ChildStarted, Decision
 from workfile_celery.engine.inputs import Event, Input, RunCreated
-from workfile_celery.engine.program import Program
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State, join_path
 from workfile_celery.engine.turns import play_turn
 from workfile_celery.plan import times
-from workfile_celery.plan.values import Value, reveal
+from workfile_celery.plan.values import Value
+from workfile_celery.sdk import Context
 from workfile_celery.testing import answers
 from workfile_celery.testing.cases import MOCK, TIMELINE, Answer, Returns, Stuck
 from workfile_celery.testing.event_log import EventLog
-from workfile_celery.testing.mocks import Mocks, sample_mock
-from workfile_celery.testing.outline import Outline, shown
+from workfile_celery.testing.mocks import Mocks, called, sample_mock
+from workfile_celery.testing.outline import is_made_up, shown
 from workfile_celery.testing.record import Record, SeenCall
+from workfile_celery.testing.subject import Subject
 
 MOST_DECISIONS: Final = 250_000
 
@@ -35,14 +38,12 @@ class Staged:
 
 
 class Stage:
-    def __init__(
-        self, outline: Outline, programs: Callable[[str | None], Program], mocks: Mocks, now_ms: int
-    ) -> None:
+    def __init__(self, subject: Subject, mocks: Mocks, now_ms: int) -> None:
         self.now_ms = now_ms
         self.runs: dict[str, Staged] = {}
         self.record = Record()
-        self._outline = outline
-        self._programs = programs
+        self._subject = subject
+        self._outline = subject.outline
         self._mocks = mocks
         self._events = EventLog()
         self._inbox: deque[tuple[str, Input]] = deque()
@@ -50,15 +51,12 @@ class Stage:
         self._agenda: list[tuple[int, int, tuple[str, ...], Input]] = []
         self._expected: dict[tuple[str, ...], int] = {}
         self._serials = itertools.count()
-        self._waits: dict[tuple[str, str], effects.Listen] = {}
+        self._waits: dict[tuple[str, str], tuple[effects.Listen, int]] = {}
         self._queued: list[tuple[RunCreated, int]] = []
         self._decisions = 0
 
-    def create(self, created: RunCreated, *, starts: bool = True) -> None:
-        prefix = (
-            join_path(self.runs[created.parent].prefix, created.parent_step or "") if created.parent else ""
-        )
-        run = Run(self._programs(created.callee), State(created=created))
+    def create(self, created: RunCreated, prefix: str = "", *, starts: bool = True) -> None:
+        run = Run(self._subject.program(created.callee), State(created=created))
         self.runs[created.run] = Staged(run, created.callee or self._outline.digest, prefix)
         self.post(created.run, created)
         if starts:
@@ -104,8 +102,8 @@ class Stage:
             for decision in play_turn(staged.run, self.now_ms, entry, asked):
                 self._count_decision()
                 self.record.observe(staged.run, staged.digest, staged.prefix, decision)
-                self._carry_out(name, asked)
-            self._carry_out(name, asked)
+                self._carry_out(name, asked, decision)
+            self._carry_out(name, asked, None)
             if self._queued and staged.run.state.ended:
                 self._start_queued()
 
@@ -117,7 +115,7 @@ class Stage:
                 TIMELINE, None, message, "If it is meant to go on for ever, give the test an `until`."
             )
 
-    def _carry_out(self, run: str, asked: list[effects.Effect]) -> None:
+    def _carry_out(self, run: str, asked: list[effects.Effect], decision: Decision | None) -> None:
         for effect in asked:
             match effect:
                 case effects.Dispatch():
@@ -129,7 +127,7 @@ class Stage:
                 case effects.ClearTimer(fired=fired):
                     self._expected.pop((run, fired.path, fired.timer), None)
                 case effects.Listen(path=path):
-                    self._waits[run, path] = effect
+                    self._waits[run, path] = effect, self._events.floor(effect)
                     if effect.until_ms is not None:
                         self._expect(
                             effect.until_ms, (run, path, "wait"), inputs.WaitExpired(path, effect.wait)
@@ -141,7 +139,8 @@ class Stage:
                     self._events.release(run, effect.number)
                     self._serve_waits()
                 case effects.StartChild():
-                    self._call(run, effect)
+                    assert isinstance(decision, ChildStarted)
+                    self._call(run, decision.path, effect)
                 case effects.Send():
                     # A child that is mocked has no run.
                     if effect.run in self.runs:
@@ -155,7 +154,7 @@ class Stage:
             self._serve_wait(run, path)
 
     def _serve_wait(self, run: str, path: str) -> None:
-        if received := self._events.take(run, self._waits[run, path]):
+        if received := self._events.take(run, *self._waits[run, path]):
             self._unlisten(run, path)
             self.post(run, received)
 
@@ -169,39 +168,53 @@ class Stage:
         declared = self._outline.result_type(staged.run.node(step))
         assert declared is not None
         self.record.calls.append(SeenCall(path, action, step.input))
-        answer = self._mocks.answer(path, action, step.input) or self._built_in(action, step.input)
+        answer = self._mocks.answer(path, action, step.input) or self._built_in(staged, dispatch, step.input)
         if answer is None and not answers.returns_nothing(declared):
-            message = f"`{shown(path)}` calls {action}, and the test has no mock for it."
-            raise Stuck(MOCK, None, message, f"Add to `mocks`:  {shown(path)}: {sample_mock(declared)}")
+            key = action if is_made_up(path) else shown(path)
+            message = f"The test has no mock for `{key}`" + (
+                "." if key == action else f", which calls {action}."
+            )
+            raise Stuck(MOCK, None, message, f"Add to `mocks`:  {key}: {sample_mock(declared)}")
         self.post(name, inputs.AttemptClaimed(dispatch.path, dispatch.attempt, "test"))
         answered = answers.of_attempt(staged.run, dispatch, declared, answer or Answer(Returns(None)))
         self.record.note(
             self.now_ms, path, f"attempt {dispatch.attempt} of {action} {answers.told(answered)}"
         )
         if answered:
-            key = (name, dispatch.path, "attempt", str(next(self._serials)))
-            self._expect(self.now_ms + answered.after_ms, key, answered.entry)
+            which = (name, dispatch.path, "attempt", str(next(self._serials)))
+            self._expect(self.now_ms + answered.after_ms, which, answered.entry)
 
-    def _built_in(self, action: str, arguments: Value) -> Answer | None:
-        if action == "time.now":
-            return Answer(Returns(times.timestamp_at(self.now_ms)))
-        if action == "event.emit":
-            self.publish(Event(reveal(arguments["name"]), arguments.get("payload")), self.now_ms)
-        return None
+    def _built_in(self, staged: Staged, dispatch: effects.Dispatch, arguments: Value) -> Answer | None:
+        """The actions that only read the clock or publish an event run as they are, on this stage's own."""
+        name = dispatch.action.name
+        action = self._subject.project.action(name) if name.startswith(("time.", "event.")) else None
+        if action is None or not action.function.__module__.startswith("workfile_connectors."):
+            return None
+        context = Context(
+            run_id=staged.run.created.run,
+            workflow=staged.run.created.workflow,
+            step=dispatch.path,
+            attempt=dispatch.attempt,
+            connection=None,
+            log=logging.getLogger(__name__),
+            emit=lambda name, payload: self.publish(Event(name, payload), self.now_ms),
+            now=lambda: times.EPOCH + timedelta(milliseconds=self.now_ms),
+        )
+        return Answer(called(lambda **given: action.call(context, given), name, arguments))
 
-    def _call(self, parent: str, start: effects.StartChild) -> None:
+    def _call(self, parent: str, step: str, start: effects.StartChild) -> None:
         staged, created = self.runs[parent], start.created
         assert created.callee is not None
-        path = join_path(staged.prefix, created.parent_step or "")
+        path = join_path(staged.prefix, step)
         self.record.calls.append(SeenCall(path, None, created.inputs))
         if answer := self._mocks.answer(path, None, created.inputs):
             declared = self._outline.plan.callees[created.callee].result
-            if answered := answers.of_child(staged.run, created, declared, answer):
+            if created.parent_step and (answered := answers.of_child(staged.run, created, declared, answer)):
                 self._expect(self.now_ms + answered.after_ms, (parent, created.run), answered.entry)
         elif start.concurrency is None or created.dry_run:
-            self.create(created)
+            self.create(created, path)
         else:
-            self.create(created, starts=False)
+            self.create(created, path, starts=False)
             self._queued.append((created, start.concurrency))
             self._start_queued()
 

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 from workfile_celery.client.sources import check_file
@@ -20,9 +21,10 @@ from workfile_celery.project.catalog import definition_files
 from workfile_celery.project.project import CONFIG_FILE
 from workfile_celery.testing.cases import Case
 from workfile_celery.testing.judging import span_text
-from workfile_celery.testing.outline import Place
-from workfile_celery.testing.playing import Played, Subject, play
+from workfile_celery.testing.outline import Place, Written
+from workfile_celery.testing.playing import Played, play
 from workfile_celery.testing.reading import FILE_KEYS, CaseReader
+from workfile_celery.testing.subject import Subject
 
 
 @dataclass(frozen=True)
@@ -185,12 +187,17 @@ class Coverage:
     unreached: list[str]
 
 
+def _label(step: Written) -> str:
+    """A task that a front end has wrapped in its own name is named once."""
+    return ".".join(part for part, _ in groupby(step.name.split(".")))
+
+
 def coverage(suites: Iterable[Suite]) -> Iterator[Coverage]:
     """For each workflow that was tested. A callee's step also counts if a caller's test reached it."""
     ran = [suite for suite in suites if suite.verdicts]
     reached = {place for suite in ran for verdict in suite.verdicts for place in verdict.reached}
     for suite in {files.identity(suite.workflow): suite for suite in ran if suite.workflow}.values():
         assert suite.subject and suite.workflow
-        steps = [step for step in suite.subject.outline.steps if step.is_own and step.is_visible]
-        unreached = [step.name for step in steps if step.place not in reached]
+        steps = [step for step in suite.subject.outline.steps if step.counts]
+        unreached = [_label(step) for step in steps if step.place not in reached]
         yield Coverage(files.display(suite.workflow), len(steps), unreached)

@@ -13,10 +13,11 @@ from workfile_celery.plan.values import Value, reveal
 from workfile_celery.sdk.plain import to_plain
 from workfile_celery.testing.cases import Answer, Calls, Case, Mock
 from workfile_celery.testing.outline import Outline, shown
-from workfile_celery.testing.playing import Subject, play
+from workfile_celery.testing.playing import play
 from workfile_celery.testing.reading import CaseReader
 from workfile_celery.testing.record import Record
 from workfile_celery.testing.reports import trace_text
+from workfile_celery.testing.subject import Subject
 from workfile_celery.testing.suite import failures_of, project_for, trace_of
 
 
@@ -48,9 +49,9 @@ class Result:
 
     def calls(self, key: str) -> list[dict[str, Any]]:
         """The arguments of each attempt of a step or an action."""
-        selector = self._outline.selector(key)
-        if selector is None:
+        if (named := self._outline.selector(key)) is None:
             raise KeyError(f"The workflow has no step or action {key}.")
+        selector = self._outline.at_work(named)
         return [
             reveal(call.arguments) for call in self._record.calls if selector.picks(call.path, call.action)
         ]
@@ -109,8 +110,8 @@ def _case(keys: Keys, reporter: Reporter, outline: Outline) -> Case:
     case = CaseReader(reporter, outline).case(from_value(to_plain(written)))
 
     def restored(mock: Mock) -> Mock:
-        function = functions.get(mock.selector.key)
-        return Mock(mock.selector, (Answer(Calls(function)),)) if function else mock
+        function = functions.get(mock.key)
+        return replace(mock, answers=(Answer(Calls(function)),)) if function else mock
 
     return replace(case, mocks=tuple(map(restored, case.mocks)))
 

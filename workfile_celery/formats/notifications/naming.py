@@ -27,11 +27,16 @@ def state_name(step_id: str) -> str:
     return _ESCAPED + re.sub(r"[^A-Za-z0-9]", lambda found: f"_{ord(found[0]):x}_", step_id)
 
 
+def step_id_of(state: str) -> str:
+    """The reverse of `state_name`."""
+    if not state.startswith(_ESCAPED):
+        return state
+    return re.sub(r"_([0-9a-f]+)_", lambda found: chr(int(found[1], 16)), state.removeprefix(_ESCAPED))
+
+
 def step_of(plan: Plan, path: str) -> StepOf:
     state, _, part = re.sub(r"\[\d+\]", "", path, count=1).partition(".")
     body = plan.workflow.body
     assert isinstance(body, nodes.Machine)
     kind = body.states[state].steps[-1].id
-    if state.startswith(_ESCAPED):
-        state = re.sub(r"_([0-9a-f]+)_", lambda found: chr(int(found[1], 16)), state.removeprefix(_ESCAPED))
-    return StepOf(state, kind, part == kind)
+    return StepOf(step_id_of(state), kind, part == kind)
