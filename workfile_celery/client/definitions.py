@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, TypeAlias
 
+from workfile_celery.client.catalog import deployment_catalog
 from workfile_celery.client.session import Session
 from workfile_celery.client.sources import InvalidWorkflow
 from workfile_celery.errors import WorkfileError
@@ -57,7 +58,7 @@ def check(
 
     path = Path(f"{(name or _UNNAMED).replace('/', '_')}.yaml")
     with files.confined(files.Sent(checked_files(definition), deployed)):
-        report = compile_source(definition.source, path, session.project.catalog, session.project.limits)
+        report = compile_source(definition.source, path, deployment_catalog(session), session.project.limits)
     if name is None or report.plan is None or report.plan.workflow.name == name:
         return report
     message = f"This defines the workflow {quote(report.plan.workflow.name)}, not {quote(name)}."

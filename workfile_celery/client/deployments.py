@@ -53,7 +53,7 @@ class WorkflowView:
 
 
 def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]:
-    """Every fault of every file is reported at once. This needs no Redis."""
+    """Every fault of every file is reported at once. Only a notification workflow needs Redis."""
     given = {os.path.realpath(file): file for path in paths for file in _files(path)}.values()
     # A shell's `*.yaml` takes in the tests.
     files = [file for file in given if not is_test(file)]

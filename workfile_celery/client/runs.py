@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from workfile_celery.client.catalog import deployment_catalog
 from workfile_celery.client.session import Session, operator
 from workfile_celery.client.sources import plan_of
 from workfile_celery.engine.inputs import CancelRequested
@@ -20,7 +21,7 @@ from workfile_celery.store import deployments
 
 def start_file(session: Session, path: Path, request: Request) -> str:
     """Register the file's plan, without activating its triggers, and start a run of it."""
-    plan = plan_of(session.project, path)
+    plan = plan_of(session.project, path, deployment_catalog(session))
     return start_plan(session, starting.register(session.runtime, plan), request)
 
 

@@ -1,10 +1,9 @@
 """A document's faults as the notification API reports them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
 
 from workfile_celery.formats import files
 from workfile_celery.formats.compiler import compile_source
@@ -22,28 +21,6 @@ class Problem:
     pointer: str
 
 
-@dataclass(frozen=True)
-class Stored:
-    """`has_body` takes a template's key and a channel."""
-
-    has_category: Callable[[str], bool]
-    has_body: Callable[[str, str], bool]
-
-
-class _CatalogWithStored:
-    def __init__(self, catalog: Catalog, stored: Stored) -> None:
-        self._catalog = catalog
-        self.has_category, self.has_body = stored.has_category, stored.has_body
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._catalog, name)
-
-
-def with_stored(catalog: Catalog, stored: Stored) -> Catalog:
-    """Compiled with this, a document is also checked for `unknown_category` and `template_body_missing`."""
-    return cast(Catalog, _CatalogWithStored(catalog, stored))
-
-
 def structural_problems(text: str, limits: Limits | None = None) -> list[Problem]:
     """What keeps the text from being saved as a draft."""
     limits, reporter = limits or Limits(), Reporter("workflow.json")
@@ -56,9 +33,8 @@ def structural_problems(text: str, limits: Limits | None = None) -> list[Problem
     return _problems(reporter.diagnostics())
 
 
-def all_problems(text: str, catalog: Catalog, limits: Limits, stored: Stored | None = None) -> list[Problem]:
-    """What keeps it from being activated."""
-    catalog = with_stored(catalog, stored) if stored else catalog
+def all_problems(text: str, catalog: Catalog, limits: Limits) -> list[Problem]:
+    """What keeps it from being activated. Stored data is checked if the catalog is a `steps.KnowsStored`."""
     return structural_problems(text, limits) or _problems(
         compile_source(text, Path("workflow.json"), catalog, limits).diagnostics
     )

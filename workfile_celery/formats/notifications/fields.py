@@ -44,7 +44,7 @@ def is_null(expr: Expr) -> Expr:
 
 
 class Fields:
-    """`read` gathers the ids of the steps that expressions name; `live` gives a binding to those read afresh."""
+    """`read` gathers the steps that expressions name, and `live` gives a binding to those read afresh."""
 
     def __init__(self, step: Step, kinds: Mapping[str, str], reporter: Reporter) -> None:
         self._members = step.members

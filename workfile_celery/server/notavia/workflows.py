@@ -7,14 +7,14 @@ import msgspec
 from fastapi import APIRouter
 from msgspec import Struct
 
+from workfile_celery.client.catalog import deployment_catalog
 from workfile_celery.client.session import Session
 from workfile_celery.formats.notifications import checks
-from workfile_celery.notifications.data import NotificationData
 from workfile_celery.server.access import Admin, ServerSession, Viewer
 from workfile_celery.server.keys import Key
 from workfile_celery.server.notavia import wire
 from workfile_celery.server.notavia.listings import Listing, Listings, Version
-from workfile_celery.server.notavia.wire import Data, RawBody
+from workfile_celery.server.notavia.wire import RawBody
 
 router = APIRouter(prefix="/workflows")
 
@@ -88,22 +88,14 @@ def get_version(caller: Viewer, session: ServerSession, key: str, number: int) -
 
 @router.post("/{key}/versions/{number}/activate")
 def activate(
-    caller: Admin, session: ServerSession, data: Data, key: str, number: int, dry_run: bool = False
+    caller: Admin, session: ServerSession, key: str, number: int, dry_run: bool = False
 ) -> dict[str, Any]:
     listings, project = Listings(session), session.project
     version = listing_for(session, caller, key).version(number)
-    problems = checks.all_problems(listings.body(version), project.catalog, project.limits, _stored(data))
+    problems = checks.all_problems(listings.body(version), deployment_catalog(session), project.limits)
     if not problems and not dry_run:
         listings.activate(key, version, caller.by)
     return {"valid": not problems, "errors": [asdict(problem) for problem in problems]}
-
-
-def _stored(data: NotificationData) -> checks.Stored:
-    def has_body(template_key: str, channel: str) -> bool:
-        template = data.templates.get(template_key)
-        return template is not None and template.body_for(channel) is not None
-
-    return checks.Stored(data.categories.is_offered, has_body)
 
 
 def _document_in(body: bytes) -> str:
