@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from workfile_celery.client.catalog import deployment_catalog
 from workfile_celery.client.definitions import Deployable, definition_of
 from workfile_celery.client.session import Session, operator
 from workfile_celery.client.sources import InvalidWorkflow, check_file
@@ -62,7 +63,7 @@ def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]
     reports, read = [], {}
     for file in files:
         with recording() as read[file]:
-            reports.append(check_file(session.project, file, download=True))
+            reports.append(check_file(session.project, file, deployment_catalog(session), download=True))
     if faulty := [report for report in reports if report.plan is None]:
         raise InvalidWorkflow(faulty)
     plans = [report.plan for report in reports if report.plan]

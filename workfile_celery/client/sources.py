@@ -8,6 +8,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.formats import downloads
 from workfile_celery.formats.compiler import compile_file
 from workfile_celery.formats.diagnostics import Report
+from workfile_celery.plan.manifest import Catalog
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.project import Project
 
@@ -23,14 +24,16 @@ class InvalidWorkflow(WorkfileError):
         self.reports = reports
 
 
-def check_file(project: Project, path: Path, *, download: bool = False) -> Report:
+def check_file(
+    project: Project, path: Path, catalog: Catalog | None = None, *, download: bool = False
+) -> Report:
     """Without `download` it uses no network, and a function at a URL is left out of the plan."""
     with downloads.through(ProjectDownloader(project)) if download else nullcontext():
-        return compile_file(path, project.catalog, project.limits)
+        return compile_file(path, catalog or project.catalog, project.limits)
 
 
-def plan_of(project: Project, path: Path) -> Plan:
-    report = check_file(project, path, download=True)
+def plan_of(project: Project, path: Path, catalog: Catalog | None = None) -> Plan:
+    report = check_file(project, path, catalog, download=True)
     if report.plan is None:
         raise InvalidWorkflow([report])
     return report.plan
