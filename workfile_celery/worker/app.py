@@ -15,6 +15,7 @@ from workfile_celery.store.connection import Location
 from workfile_celery.store.keys import Keys
 from workfile_celery.telemetry.logs import configure_celery
 from workfile_celery.worker import attempts, interrupts, logs, polls, tasks
+from workfile_celery.worker.look_ahead import LookAhead
 from workfile_celery.worker.process import WorkerProcess
 from workfile_triggers.admission import Admission
 
@@ -23,6 +24,7 @@ def create_app(project: Project, settings: Settings) -> Celery:
     assert settings.redis_url is not None
     app = Celery("workfile", set_as_current=False, fixups=[])
     app.conf.update(_configuration(settings.redis_url, settings.namespace, project.action_queues()))
+    app.steps["consumer"].add(LookAhead)
     processes: dict[int, WorkerProcess] = {}
 
     def this_process() -> WorkerProcess:

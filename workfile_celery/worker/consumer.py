@@ -1,4 +1,4 @@
-"""Celery's consumer, made to come back as soon as Redis does."""
+"""Celery's consumer, made to come back as soon as Redis does, and to stop as soon as its attempts end."""
 
 import logging
 from contextlib import suppress
@@ -29,6 +29,14 @@ class _DeclaresWhenFull:
 
 class EagerConsumer(Consumer):  # type: ignore[misc]
     """The stock one waits 2 s before its second try and up to 30 s later on, and has no setting for that."""
+
+    def on_close(self) -> None:
+        # Celery forgets a job whose process has not yet said that it has it, which then takes 30 s to exit.
+        pool = self.pool._pool if self.hub and self.pool and self.pool.uses_semaphore else None
+        for job in list(pool._cache.values()) if pool else ():
+            if pool and job._write_to and not job._accepted and job._write_to.outq._reader.poll(1):
+                pool.handle_result_event(job._write_to.outqR_fd)
+        super().on_close()
 
     def ensure_connected(self, conn: Any) -> Any:
         reported = False

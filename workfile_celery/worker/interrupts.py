@@ -4,6 +4,7 @@ The engine enforces timeouts on every pool. Only one that runs each action in a 
 (prefork, solo) can also stop the action.
 """
 
+import _signal  # type: ignore[import-not-found]
 import faulthandler
 import os
 import signal
@@ -78,14 +79,15 @@ def sigterm_deferred() -> Iterator[None]:
     def defer(_number: int, _frame: FrameType | None) -> None:
         nonlocal received
         received = True
-        signal.signal(signal.SIGTERM, usual)
+        _signal.signal(signal.SIGTERM, usual)
 
-    usual = signal.getsignal(signal.SIGTERM)
-    signal.signal(signal.SIGTERM, defer)
+    # The public module's wrappers take ten times as long, trying to turn each handler into an enum.
+    usual = _signal.getsignal(signal.SIGTERM)
+    _signal.signal(signal.SIGTERM, defer)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, usual)
+        _signal.signal(signal.SIGTERM, usual)
         if received:
             signal.raise_signal(signal.SIGTERM)
 
