@@ -17,6 +17,7 @@ from tests.support.redis_server import RedisServer
 from workfile_celery.client import runs, triggers
 from workfile_celery.runtime import views
 from workfile_celery.runtime.progress import Progress
+from workfile_celery.store.abbreviations import abbreviate
 from workfile_celery.store.store import StoreUnavailable
 from workfile_triggers.admission import Incoming
 
@@ -77,7 +78,8 @@ class Storm:
 
     def cut_connections(self):
         self.proxy.cut()
-        self.proxy.lose_the_reply_to(self.random.choice([b"attempt_claimed", b"attempt_succeeded"]))
+        kind = self.random.choice([b"attempt_claimed", b"attempt_succeeded"])
+        self.proxy.lose_the_reply_to(b"\n" + abbreviate(b'{"type":"%s","path":"' % kind))
 
     def _replace(self, processes, start):
         victim = processes.pop(self.random.randrange(len(processes)))

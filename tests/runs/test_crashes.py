@@ -11,6 +11,7 @@ from tests.support.fleet import Process
 from tests.support.proxy import Proxy
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_until
+from workfile_celery.store.abbreviations import abbreviate
 
 
 def test_a_run_survives_a_killed_worker_without_repeating_a_finished_step(own):
@@ -293,8 +294,7 @@ def test_a_lost_reply_and_a_doubled_message_give_one_effect_and_no_hold(
         run = own.launch("steps: [{a: {bank.pay: {what: a}}}, {b: {bank.pay: {what: b}}}]")
         redis, queue = own.session.store.redis, own.session.store.keys("queue", "default")
         redis.lpush(queue, redis.lindex(queue, 0))
-        # A script's source holds these words too, so the quotes pick out a call's own argument.
-        proxy.lose_the_reply_to(b'{"type":"%s"' % request_holding)
+        proxy.lose_the_reply_to(abbreviate(b'{"type":"%s","path":"a' % request_holding))
         own.start_worker()
         own.start_beat()
         assert (run.outputs(), run.ledger(), proxy.replies_lost) == ({}, ["a", "b"], 1)

@@ -36,14 +36,14 @@ class _RewrittenScripts(Scripts):
         self._rewrites = rewrites
 
     def call(self, name, parameters):
-        self._redis.script = name
+        self._sender.script = name
         return super().call(name, parameters)
 
     def source(self, name):
         source = super().source(name)
         for rewrite in self._rewrites:
             source = rewrite(source)
-        self._redis.sources[hashlib.sha1(source.encode()).hexdigest()] = source
+        self._sender.sources[hashlib.sha1(source.encode()).hexdigest()] = source
         return source
 
 

@@ -15,7 +15,7 @@ from workfile_celery.runtime import connection_limits, decider
 from workfile_celery.runtime.commits import engine_run, make_commit, take_reply
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.store import journal
+from workfile_celery.store import journal, records
 from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.store import StoreUnavailable
 
@@ -57,7 +57,7 @@ def take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
             run=ref.run,
             attempt=ref.key,
             nonce=claim.nonce,
-            input=store.codec.pack(AttemptClaimed(ref.step, ref.attempt, worker)),
+            input=records.encode(AttemptClaimed(ref.step, ref.attempt, worker), store.codec),
             lease_ms=runtime.lease_ms,
             limit=claim.limits and connection_limits.as_parameter(claim.limits),
             after=loaded.head,
@@ -139,7 +139,7 @@ def still_holds(runtime: Runtime, claim: Claim) -> bool:
 def finish(runtime: Runtime, claim: Claim, outcome: AttemptOutcome) -> None:
     """Store the result, and decide what follows it unless another process is deciding."""
     store = runtime.store
-    result = {"attempt": claim.ref.key, "nonce": claim.nonce, "input": store.codec.pack(outcome)}
+    result = {"attempt": claim.ref.key, "nonce": claim.nonce, "input": records.encode(outcome, store.codec)}
     with runtime.cache.checkout(claim.ref.run) as loaded:
         if not (_is_alone(loaded, claim) and _finish_in_one_call(runtime, loaded, outcome, result)):
             decider.acquire_and_decide(runtime, loaded, decider.WORKER_TURN_S, result=result)

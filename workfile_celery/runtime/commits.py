@@ -11,7 +11,7 @@ from workfile_celery.engine.turns import begin_turn, play_turn
 from workfile_celery.plan.values import Fault, Value, check_size, conceal
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.store import journal
+from workfile_celery.store import journal, records
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.operations import operation
 from workfile_celery.store.records import Commit, StoredTurn
@@ -30,7 +30,7 @@ def make_commit(
     turns = _play(runtime, loaded, effects)
     state, store = loaded.state, runtime.store
     assert state.created is not None
-    record = store.codec.pack(Commit(turns, loaded.more))
+    record = records.encode(Commit(turns, loaded.more), store.codec)
     loaded.ahead = True
     loaded.tail_bytes += len(record.data)
     commit = {
@@ -48,6 +48,7 @@ def make_commit(
     if state.ended:
         kept = runtime.retention
         commit["retention_ms"] = kept.succeeded_ms if state.status == "succeeded" else kept.ended_ms
+        commit["is_small"] = not loaded.snapshot_bytes and loaded.tail_bytes < _BULKY_BYTES
     if snapshot := loaded.snapshot_if_due(store):
         commit["snapshot"] = snapshot
     return commit

@@ -16,7 +16,8 @@ from workfile_celery.engine.decisions import Decision
 from workfile_celery.engine.inputs import Event, EventReceived, Input
 from workfile_celery.engine.turns import Turn
 from workfile_celery.plan.record import Record
-from workfile_celery.store.codec import Codec, seal_of
+from workfile_celery.store.abbreviations import abbreviate, expand
+from workfile_celery.store.codec import Codec, Packed, seal_of
 
 # As Redis returns it: the id, and a flat list of fields and values.
 RawRecord: TypeAlias = tuple[bytes, Sequence[bytes]]
@@ -49,14 +50,20 @@ def seals_in(records: Sequence[RawRecord]) -> list[str]:
     return [seal for _, fields in records for data in fields[1::2] if (seal := seal_of(data))]
 
 
+def encode(record: Input | Commit, codec: Codec) -> Packed:
+    packed = codec.pack(record)
+    packed.data = abbreviate(packed.data)
+    return packed
+
+
 def decode(record: RawRecord, codec: Codec, sealed: Mapping[str, bytes]) -> Accepted | Commit:
     """A secret whose seal is not in `sealed` is withheld."""
     kind, data, *rest = record[1]
     own = sealed.get(seal_of(data) or "") if sealed else None
     if kind == b"c":
-        commit: Commit = codec.unpack(data, Commit, own)
+        commit: Commit = codec.unpack(expand(data), Commit, own)
         return commit
-    entry: Input = codec.unpack(data, Input, own)
+    entry: Input = codec.unpack(expand(data), Input, own)
     if isinstance(entry, EventReceived):
         entry = replace(entry, event=codec.unpack(rest[3], Event, sealed.get(seal_of(rest[3]) or "")))
     return Accepted(int(rest[1]), entry)

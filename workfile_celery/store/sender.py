@@ -5,7 +5,7 @@ import time
 from typing import Any, Final
 
 import hiredis
-from redis import Redis
+from redis import Redis, ResponseError
 
 # A connection that has rested for longer goes through the pool again, which finds out if it was closed.
 _WARM_S: Final = 0.1
@@ -24,9 +24,10 @@ class Sender:
         try:
             connection.send_packed_command([hiredis.pack_command(words)])
             reply = connection.read_response()
-        except BaseException:
-            # A signal may have come between the request and its reply.
-            connection.disconnect()
+        except BaseException as error:
+            if not isinstance(error, ResponseError):
+                # A signal may have come between the request and its reply.
+                connection.disconnect()
             self._pool.release(connection)
             raise
         self._warm.append((connection, time.monotonic() + _WARM_S))

@@ -1,16 +1,11 @@
 -- Storing a decider's commit and carrying out its operations, once the caller has checked that it may.
 --#include attempts
---#include runs
---#include waits
 
 local operations = {}
 
 function operations.dispatch(run, op) dispatch(run, op.attempt, op.queue, op.timeout_ms, data(op.message)) end
 function operations.set_timer(run, op) set_due(op.due_ms, 'timer', run, op.input) end
 function operations.clear_timer(run, op) clear_due('timer', run, op.input) end
-function operations.listen(run, op) listen(run, op.path, op.wait) end
-function operations.unlisten(run, op) unlisten(run, op.path) end
-function operations.release(run, op) release(run, op.number) end
 function operations.send(_, op) deliver(op.run, data(op.input), sealed(op.input)) end
 
 function operations.close(run, op)
@@ -26,10 +21,33 @@ function operations.revoke(run, op)
   end
 end
 
-function operations.start_child(_, op)
-  if redis.call('EXISTS', keys.run(op.run.id)) == 0 then
-    create_run(op.run)
-    if enter_gates(op.run) then wake(op.run.id) end
+-- Every call of a script defines its functions anew, and most commits need none of these.
+local function define_rare_operations()
+--#include runs
+--#include waits
+  function operations.listen(run, op) listen(run, op.path, op.wait) end
+  function operations.unlisten(run, op) unlisten(run, op.path) end
+  function operations.release(run, op) release(run, op.number) end
+
+  function operations.start_child(_, op)
+    if redis.call('EXISTS', keys.run(op.run.id)) == 0 then
+      create_run(op.run)
+      if enter_gates(op.run) then wake(op.run.id) end
+    end
+  end
+
+  operations.set_status, operations.end_run = set_status, end_run
+end
+
+local function operation(name)
+  if not operations[name] then define_rare_operations() end
+  return operations[name]
+end
+
+-- A stream sets 4 KB aside for its next records, and a copy of it does not.
+local function shrink_journal(run)
+  if redis.pcall('COPY', keys.journal(run), keys.journal_copy(run)) == 1 then
+    redis.call('RENAME', keys.journal_copy(run), keys.journal(run))
   end
 end
 
@@ -49,7 +67,7 @@ local function store_commit(run, commit)
   local number = append(run, 'c', data(commit.record), 't', now)
   redis.call('HSET', keys.run(run), 'commit', number)
   redis.call('HDEL', keys.run(run), 'crashes', 'resends', 'note')
-  for _, op in ipairs(commit.operations) do operations[op.op](run, op) end
+  for _, op in ipairs(commit.operations) do operation(op.op)(run, op) end
   if commit.snapshot then
     local outdated = redis.call('GETRANGE', keys.snapshot(run), 1, 16)
     redis.call('HDEL', keys.secrets(run), outdated)
@@ -59,12 +77,15 @@ local function store_commit(run, commit)
   end
   if ENDED[commit.status] then
     unlock(run)
-    set_status(run, commit.status, commit.error and data(commit.error))
-    end_run(run, commit.retention_ms)
+    operation('set_status')(run, commit.status, commit.error and data(commit.error))
+    operation('end_run')(run, commit.retention_ms)
+    if commit.is_small then shrink_journal(run) end
     return { 'done', number, now }
   end
   -- A queued run may have been started since the decider looked.
-  if commit.status ~= 'queued' then set_status(run, commit.status, commit.error and data(commit.error)) end
+  if commit.status ~= 'queued' and commit.status ~= redis.call('HGET', keys.run(run), 'status') then
+    operation('set_status')(run, commit.status, commit.error and data(commit.error))
+  end
   local head = redis.call('XLEN', keys.journal(run))
   local unseen = head > commit.head + 1
   local again = commit.more or (unseen and needs_decider(run, commit.head, head))
