@@ -71,9 +71,11 @@ def dev(
     def announce() -> None:
         where = stack.addresses
         say(f"Redis, a worker and a beat are up until Ctrl-C. Logs: {project.root / '.workfile'}")
-        say(f"  Dashboard  {where.dashboard or _NO_SERVER}")
-        if where.key:
-            say(f"  Admin key  {where.key}")
+        if where.dashboard:
+            say(f"  Dashboard  {where.dashboard}/login#key={where.key}")
+            say(f"  API        {where.dashboard}/api/v1, with that admin key")
+        else:
+            say(f"  Dashboard  {_NO_SERVER}")
         say(f"  Flower     {where.flower}\n  Redis      {where.redis}")
         if json:
             print_json(where)

@@ -33,8 +33,7 @@ def run_flower(
     settings: Settings, host: str | None, port: int | None, on_ready: Callable[[str], None]
 ) -> None:
     """Until SIGTERM or SIGINT. `on_ready` gets the address."""
-    _read_options(host, port)
-    _check_access()
+    configure(host, port)
     # Tornado logs every request, and the queries of Flower's tables are long.
     logging.getLogger("tornado.access").setLevel(logging.ERROR)
     app = control_app(settings)
@@ -53,7 +52,7 @@ def run_flower(
     flower.start()
 
 
-def _read_options(host: str | None, port: int | None) -> None:
+def configure(host: str | None, port: int | None) -> None:
     """Flower's own variables and flowerconfig.py override the defaults, and the arguments override those."""
     for name in [name for name, value in os.environ.items() if name.startswith("FLOWER_") and not value]:
         del os.environ[name]
@@ -70,6 +69,7 @@ def _read_options(host: str | None, port: int | None) -> None:
         raise WorkfileError("project.settings", message) from None
     options.address = options.address if host is None else host
     options.port = options.port if port is None else port
+    _check_access()
 
 
 def _check_access() -> None:

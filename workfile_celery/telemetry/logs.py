@@ -41,6 +41,8 @@ def configure_celery() -> None:
     from celery import signals
 
     if wants_json():
+        # For the warnings that come before Celery replaces this handler with its own.
+        configure("worker")
         signals.after_setup_logger.connect(_format_as_json)
         signals.after_setup_task_logger.connect(_format_as_json)
         signals.task_prerun.connect(_enter_task)
