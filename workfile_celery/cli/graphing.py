@@ -19,9 +19,9 @@ def graph(file: Annotated[Path, typer.Argument(readable=False)], json: JsonFlag 
     from workfile_celery.formats.graph.mermaid import to_mermaid
     from workfile_celery.project import load_project
 
-    workflow = plan_of(load_project(), file).workflow
-    text = to_mermaid(flow_of(workflow))
+    plan = plan_of(load_project(), file)
+    text = to_mermaid(flow_of(plan))
     if json:
-        print_json({"workflow": workflow.name, "mermaid": text})
+        print_json({"workflow": plan.workflow.name, "mermaid": text})
     else:
         print(text, end="")

@@ -1,206 +1,136 @@
-"""The boxes and arrows of a workflow."""
+"""Walking a workflow's plan to find its boxes and arrows."""
 
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from contextlib import contextmanager
+from typing import Final, TypeAlias
 
 from workfile_celery.engine.state import address_of
-from workfile_celery.formats.graph.wording import code, duration, phrase
+from workfile_celery.formats.graph import captions
+from workfile_celery.formats.graph.model import Arrow, Box, Flow, Kind, between_boxes, is_helper, place_of
+from workfile_celery.formats.notifications import naming
 from workfile_celery.plan import nodes
-from workfile_celery.plan.workflow import Workflow
+from workfile_celery.plan.workflow import Plan, Workflow
 
-Kind: TypeAlias = Literal["terminal", "action", "compute", "branch", "loop", "wait", "call", "state"]
-# Where the flow has got to: each box that it may leave from, with the caption of that arrow.
+# Where the flow has got to: each point that it may leave from, with the caption of that arrow.
 _Ends: TypeAlias = list[tuple[str, str]]
+_END: Final = "(end)"
 
 
-@dataclass(frozen=True)
-class Box:
-    id: str
-    kind: Kind
-    title: str
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Arrow:
-    """An `aside` is off the ordinary way forward: a handler, an undo, or a loop's way back."""
-
-    source: str
-    target: str
-    caption: str = ""
-    aside: bool = False
-
-
-@dataclass
-class Flow:
-    """`places` gives the box of each step (see `place_of`), and of each state by its address."""
-
-    boxes: list[Box] = field(default_factory=list)
-    arrows: list[Arrow] = field(default_factory=list)
-    places: dict[str, str] = field(default_factory=dict)
-
-
-def place_of(address: str, step: str) -> str:
-    """Names a step by where it is written, which all its iterations have in common."""
-    return f"{address}/{step}"
-
-
-def flow_of(workflow: Workflow) -> Flow:
-    drawing = _Drawing()
+def flow_of(plan: Plan, workflow: Workflow | None = None) -> Flow:
+    """Of the plan's own workflow, or of one of its callees."""
+    workflow = workflow or plan.workflow
+    drawing = _Drawing(plan)
     starts = [drawing.box("terminal", entry.name, entry.trigger.name) for entry in workflow.triggers]
     ends = [(box, "") for box in starts or [drawing.box("terminal", "start")]]
-    if ends := drawing.step(workflow.body, "", ends):
-        drawing.join(ends, drawing.box("terminal", "end"))
-    return drawing.flow
+    drawing.join(drawing.step(workflow.body, "", ends, {}), _END)
+    flow = drawing.flow
+    if any(arrow.target == _END for arrow in flow.arrows):
+        drawing.join([(_END, "")], drawing.box("terminal", "end"))
+    flow.arrows = between_boxes(flow.arrows, {box.id for box in flow.boxes})
+    return flow
 
 
 class _Drawing:
-    def __init__(self) -> None:
+    """What is not shown, such as a helper, is a point without a box."""
+
+    def __init__(self, plan: Plan) -> None:
         self.flow = Flow()
+        self._plan = plan
+        self._points = (f"({number})" for number in itertools.count())
         self._is_aside = False
 
-    def box(self, kind: Kind, title: str, *notes: str) -> str:
+    def box(self, kind: Kind, title: str, *notes: str, place: str | None = None) -> str:
         box = Box(f"n{len(self.flow.boxes)}", kind, title, tuple(filter(None, notes)))
         self.flow.boxes.append(box)
+        if place:
+            self.flow.places[place] = box.id
         return box.id
 
-    def join(self, ends: _Ends, target: str, *, aside: bool = False) -> None:
-        self.flow.arrows += [Arrow(end, target, caption, aside or self._is_aside) for end, caption in ends]
+    def join(self, ends: _Ends, target: str) -> None:
+        self.flow.arrows += [Arrow(end, target, caption, self._is_aside) for end, caption in ends]
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        before, self._is_aside = self._is_aside, True
+        yield
+        self._is_aside = before
 
     def steps(self, steps: nodes.Steps, address: str, ends: _Ends) -> _Ends:
+        siblings = {step.id: step for step in steps}
         for step in steps:
-            ends = self.step(step, address, ends)
+            ends = self.step(step, address, ends, siblings)
         return ends
 
-    def step(self, node: nodes.Node, outer: str, ends: _Ends) -> _Ends:
-        if node.id:
-            kind, *notes = _described(node)
-            box = self.box(kind, node.id, *notes, f"when {code(node.when)}" if node.when else "")
-            self.flow.places[place_of(outer, node.id)] = box
-            self.join(ends, box)
-            ends = [(box, "")]
-        head = ends[0][0]
-        ends = self._inside(node, outer, head, ends)
+    def step(self, node: nodes.Node, outer: str, ends: _Ends, siblings: dict[str, nodes.Node]) -> _Ends:
+        if node.id and not is_helper(node.id):
+            kind, note = captions.described(node)
+            head = self.box(
+                kind, node.id, note, captions.guard(node, siblings), place=place_of(outer, node.id)
+            )
+        elif isinstance(node, nodes.Stop):
+            self.join(ends, _END)
+            return ends if node.when else []
+        elif node.id and all(is_helper(inner.id) for inner in nodes.walk(node)):
+            return ends
+        else:
+            head = next(self._points)
+        self.join(ends, head)
+        ends = self._inside(node, outer, head)
         if node.when and not ends:
             ends = [(head, "skipped")]
-        for label, caption, steps, goes_on in _handlers(node):
-            was_aside, self._is_aside = self._is_aside, True
-            handled = self.steps(steps, address_of(outer, node.id, label), [(head, caption)])
-            self._is_aside = was_aside
-            if goes_on and (steps or not ends):
+        for label, caption, steps, goes_on in captions.handlers(node):
+            with self._aside():
+                handled = self.steps(steps, address_of(outer, node.id, label), [(head, caption)])
+            if goes_on and (handled != [(head, caption)] or not ends):
                 ends = ends + handled
         return ends
 
-    def _inside(self, node: nodes.Node, outer: str, head: str, ends: _Ends) -> _Ends:
-        def block(label: str, steps: nodes.Steps, start: _Ends) -> _Ends:
-            return self.steps(steps, address_of(outer, node.id, label), start)
+    def _inside(self, node: nodes.Node, outer: str, head: str) -> _Ends:
+        def block(label: str, steps: nodes.Steps, caption: str = "") -> _Ends:
+            return self.steps(steps, address_of(outer, node.id, label), [(head, caption)])
 
         match node:
             case nodes.Stop() | nodes.Fail():
                 return []
             case nodes.Sequence() | nodes.WaitFor():
-                return block("", node.steps, ends)
-            case nodes.ForEach() | nodes.Repeat() | nodes.Loop() if node.steps:
-                last = block("", node.steps, ends)
-                self.join([(end, "next") for end in dict(last)], head, aside=True)
+                return block("", node.steps)
+            case nodes.ForEach() | nodes.Repeat() | nodes.Loop():
+                last = block("", node.steps)
+                with self._aside():
+                    self.join([(end, "next") for end in dict(last) if end != head], head)
                 return last or [(head, "done")]
             case nodes.Choose() | nodes.Route() | nodes.Parallel():
-                ways = _ways(node)
-                return [end for label, words, steps in ways for end in block(label, steps, [(head, words)])]
+                return [
+                    end for label, words, steps in captions.ways(node) for end in block(label, steps, words)
+                ]
             case nodes.Agent():
-                address = address_of(outer, node.id, nodes.CONVERSATION)
-                for tool in node.tools:
-                    was_aside, self._is_aside = self._is_aside, True
-                    self.step(tool, address, [(head, "tool")])
-                    self._is_aside = was_aside
+                with self._aside():
+                    for tool in node.tools:
+                        block(nodes.CONVERSATION, (tool,), "tool")
             case nodes.Machine():
-                return self._machine(node, outer, ends)
-        return ends
+                return self._machine(node, outer, head)
+        return [(head, "")]
 
-    def _machine(self, node: nodes.Machine, outer: str, ends: _Ends) -> _Ends:
-        entrances: dict[str, str] = {}
-        exits: dict[str, _Ends] = {}
-        for name in sorted(node.states, key=lambda name: name != node.initial):
-            state, address = node.states[name], address_of(outer, node.id, name)
-            entrances[name] = f"n{len(self.flow.boxes)}"
-            # A state that only holds the step of its own name needs no box of its own.
-            if [step.id for step in state.steps] == [name]:
-                exits[name] = self.steps(state.steps, address, [])
-            else:
-                box = self.flow.places[address] = self.box("state", name)
-                exits[name] = self.steps(state.steps, address, [(box, "")])
-        self.join(ends, entrances[node.initial])
-        for name, state in node.states.items():
-            for caption, transition in _transitions(state):
-                self.join([(end, caption or own) for end, own in exits[name]], entrances[transition.goto])
-        return [end for name, state in node.states.items() if state.final for end in exits[name]]
+    def _machine(self, node: nodes.Machine, outer: str, head: str) -> _Ends:
+        names = sorted(node.states, key=lambda name: name != node.initial)
+        drawn = {
+            name: self._state(name, node.states[name], address_of(outer, node.id, name)) for name in names
+        }
+        self.join([(head, "")], drawn[node.initial][0])
+        for name, (_, exits) in drawn.items():
+            for caption, transition in captions.transitions(node.states[name]):
+                self.join([(end, caption or own) for end, own in exits], drawn[transition.goto][0])
+        return [end for name, (_, exits) in drawn.items() if node.states[name].final for end in exits]
 
-
-def _described(node: nodes.Node) -> tuple[Kind, str]:
-    match node:
-        case nodes.Action():
-            return "action", node.action
-        case nodes.Choose():
-            return "branch", ""
-        case nodes.Route():
-            return "branch", code(node.subject)
-        case nodes.Parallel():
-            return "branch", "race" if node.mode == "race" else "in parallel"
-        case nodes.ForEach():
-            return "loop", f"each {node.item_name} of {code(node.items)}"
-        case nodes.Repeat():
-            return "loop", f"until {code(node.until)}" if node.until else f"{node.max} times"
-        case nodes.Loop():
-            return "loop", f"each of {code(node.items)}" if node.items else "repeat"
-        case nodes.Wait():
-            return "wait", f"wait {node.mode} {duration(node.time)}"
-        case nodes.WaitFor():
-            limit = f", {duration(node.expires_after)} at most" if node.expires_after else ""
-            return "wait", f"wait for {phrase(node.subscription.event_name)}{limit}"
-        case nodes.Call():
-            return "call", "child run"
-        case nodes.Agent():
-            return "call", "agent"
-        case nodes.Stop():
-            return "terminal", "stop"
-        case nodes.Fail():
-            return "terminal", f"fail {phrase(node.code)}"
-    return "compute", ""
-
-
-def _ways(node: nodes.Choose | nodes.Route | nodes.Parallel) -> list[tuple[str, str, nodes.Steps]]:
-    """The label, caption and steps of each way through the node."""
-    if isinstance(node, nodes.Parallel):
-        return [(name, name, steps) for name, steps in node.branches.items()]
-    if isinstance(node, nodes.Choose):
-        ways = [(str(index), code(arm.when), arm.steps) for index, arm in enumerate(node.arms)]
-        return [*ways, ("else", "else", node.otherwise or ())]
-    ways = [(nodes.case_label(case), _spelt(case.value), case.steps) for case in node.cases]
-    return ways if node.otherwise is None else [*ways, ("else", "else", node.otherwise)]
-
-
-def _spelt(value: str | int | bool) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _handlers(node: nodes.Node) -> Iterator[tuple[str, str, nodes.Steps, bool]]:
-    """The label, caption and steps of each, and whether the flow goes on after it."""
-    if isinstance(node, nodes.Action):
-        yield "(undo)", "undo", node.undo, False
-        if node.reconcile:
-            yield "(reconcile)", "reconcile", node.reconcile.steps, False
-    for index, handler in enumerate(node.catch):
-        yield f"(catch){index}", f"catch {', '.join(handler.codes)}", handler.steps, True
-    if node.on_fail:
-        yield "(on_fail)", "on failure", node.on_fail.steps, node.on_fail.then == "continue"
-
-
-def _transitions(state: nodes.State) -> Iterator[tuple[str, nodes.Transition]]:
-    for on in state.on.values():
-        condition = f" if {code(on.transition.when)}" if on.transition.when else ""
-        yield f"on {phrase(on.subscription.event_name)}{condition}", on.transition
-    for transition in state.next:
-        yield code(transition.when) if transition.when else "else" * (len(state.next) > 1), transition
-    if state.after:
-        yield f"after {duration(state.after.duration)}", state.after.transition
+    def _state(self, name: str, state: nodes.State, address: str) -> tuple[str, _Ends]:
+        """Its entrance and its exits. A state that stands for one step is shown as that step."""
+        if self._plan.source.format == naming.FORMAT and state.steps:
+            main = state.steps[-1]
+            kind, note = captions.described(main)
+            title = naming.step_of(self._plan, f"{name}[0].{main.id}").step_id
+            box = self.box(kind, title, note, place=place_of(address, main.id))
+            return box, [] if isinstance(main, nodes.Stop) else [(box, "")]
+        is_shown = not is_helper(name) and all(step.id != name for step in state.steps)
+        entrance = self.box("state", name, place=address) if is_shown else next(self._points)
+        return entrance, self.steps(state.steps, address, [(entrance, "")])

@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from workfile_celery.formats.graph.flow import Flow, Kind
+from workfile_celery.formats.graph.model import Flow, Kind
 
 _SHAPES: Final[dict[Kind, tuple[str, str]]] = {
     "terminal": ("([", "])"),

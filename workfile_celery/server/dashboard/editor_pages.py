@@ -78,7 +78,7 @@ def _checked(session: Session, key: Key, name: str, source: str) -> dict[str, An
     return {
         **render_json([report])[0],
         "format": report.plan and report.plan.source.format,
-        "graph": report.plan and graph_of(report.plan.workflow).source,
+        "graph": report.plan and graph_of(report.plan).source,
         "diff": fragment("diff.html", lines=lines[:_MOST_DIFF_LINES], more=len(lines) - _MOST_DIFF_LINES),
         "added": signs["+"],
         "removed": signs["-"],

@@ -37,8 +37,9 @@ class Awaited:
 
 def choices(state: State, program: Program | None, view: RunView, first: str, most: int) -> list[Choices]:
     """The step `first` is among them, if it is held."""
-    if view.status == "held" and not view.held:
-        return [Choices(RUN_PATH, "failed", view.note or "Deciding its next step failed.", can_retry=True)]
+    if view.status == "held" and view.note and not view.held:
+        # No step is held: it is deciding the next one that keeps failing.
+        return [Choices(RUN_PATH, "failed", view.note, can_retry=True)]
     held = view.held[:most] + [hold for hold in view.held[most:] if hold.path == first]
     return [_choices(state, program, hold) for hold in held]
 

@@ -15,7 +15,7 @@ from workfile_celery.client.selection import Selector
 from workfile_celery.client.session import Session
 from workfile_celery.engine.program import Program
 from workfile_celery.errors import WorkfileError
-from workfile_celery.formats.graph.flow import Flow
+from workfile_celery.formats.graph.model import Flow
 from workfile_celery.plan.values import conceal
 from workfile_celery.runtime.history import History, lines_of, waiting_line
 from workfile_celery.runtime.views import ENDED, UNFINISHED, RunSummary

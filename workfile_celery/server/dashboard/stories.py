@@ -28,13 +28,6 @@ class Attempt:
     problem: str | None = None
 
 
-@dataclass(frozen=True)
-class Resolution:
-    how: str
-    by: str | None
-    at_ms: int
-
-
 @dataclass
 class Story:
     """Secrets in `input` and `result` are withheld, since a `History` never decrypts."""
@@ -42,7 +35,6 @@ class Story:
     input: Value = UNSET
     result: Value = UNSET
     attempts: dict[int, Attempt] = field(default_factory=dict)
-    resolutions: list[Resolution] = field(default_factory=list)
 
 
 class StoryReader:
@@ -59,7 +51,7 @@ class StoryReader:
             return self._story
         for turn, accepted_ms in self._history.read():
             if getattr(turn.input, "path", None) == self.path:
-                self._hear(state, turn.input, accepted_ms)
+                self._hear(turn.input, accepted_ms)
             begin_turn(state, turn.at_ms, turn.input)
             for decision in turn.decisions:
                 if getattr(decision, "path", None) == self.path:
@@ -69,7 +61,7 @@ class StoryReader:
                 apply_decision(state, decision)
         for accepted in self._history.waiting:
             if isinstance(accepted.input, inputs.AttemptClaimed) and accepted.input.path == self.path:
-                self._hear(state, accepted.input, accepted.at_ms)
+                self._hear(accepted.input, accepted.at_ms)
         return self._story
 
     def _note(self, state: State, decision: decisions.Decision, at_ms: int) -> None:
@@ -92,12 +84,8 @@ class StoryReader:
             case decisions.Stopped():
                 story.result, self._state = decision.result, None
 
-    def _hear(self, state: State, entry: inputs.Input | None, at_ms: int) -> None:
-        if isinstance(entry, inputs.Resolved):
-            step = state.steps.get(self.path)
-            if step and step.held and step.hold == entry.hold:
-                self._story.resolutions.append(Resolution(entry.how, entry.by, at_ms))
-        elif attempt := self._story.attempts.get(getattr(entry, "attempt", 0)):
+    def _hear(self, entry: inputs.Input | None, at_ms: int) -> None:
+        if attempt := self._story.attempts.get(getattr(entry, "attempt", 0)):
             _update(attempt, entry, at_ms)
 
 

@@ -1,10 +1,13 @@
 """A run's steps as one page of bars, and as marks on its graph."""
 
+import itertools
+import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Final
 
-from workfile_celery.formats.graph.flow import Flow
+from workfile_celery.engine.state import step_id
+from workfile_celery.formats.graph.model import Flow, is_helper
 from workfile_celery.runtime.views import RunView, StepView
 from workfile_celery.server.dashboard.tracing import Span, Trace
 
@@ -14,6 +17,9 @@ STATUSES: Final = (
     *("held", "unknown", "failed", "running", "queued", "waiting"),
     *("recovered", "cancelled", "succeeded", "simulated", "skipped"),
 )
+_ALWAYS_TO_SCALE_MS: Final = 5000
+_TIMES_THE_USUAL: Final = 20
+_UNREMARKABLE: Final = ("succeeded", "skipped")
 _UNDER_WAY: Final = {None: "running", "its result": "running", "a worker": "queued"}
 
 
@@ -28,7 +34,7 @@ class Filter:
 
 @dataclass(frozen=True)
 class Row:
-    """`left` and `width` are percentages of the run's time."""
+    """`left` and `width` are percentages of the page's axis."""
 
     step: StepView
     status: str
@@ -51,7 +57,7 @@ class Timeline:
     rows: list[Row]
     page: int
     pages: int
-    matching: int
+    is_shortened: bool
     counts: dict[str, int]
     marks: dict[str, Mark]
     total_ms: int
@@ -73,7 +79,9 @@ def timeline_of(
     for step in view.steps:
         status, box = status_of(trace, step), flow.places.get(trace.spans[step.path].place, "")
         by_box[box].append((status, step.path))
-        if wanted.box in ("", box) and wanted.text in step.path:
+        # A helper that went well is only noise, unless it is asked for.
+        is_noise = status in _UNREMARKABLE and is_helper(step_id(step.path)) and not wanted.text
+        if not is_noise and wanted.box in ("", box) and wanted.text in step.path:
             counts[status] += 1
             if wanted.status in ("", status):
                 matching.append((step, status))
@@ -81,22 +89,39 @@ def timeline_of(
     if page is None:
         page = 1 + next((at for at, (step, _) in enumerate(matching) if step.path == shown), 0) // PAGE_SIZE
     page = min(max(page, 1), pages)
-    first_ms = trace.state.started_ms or now_ms
     last_ms = trace.state.now_ms if trace.state.ended else now_ms
-    rows = [
-        _row(step, status, trace.spans[step.path], first_ms, last_ms)
-        for step, status in matching[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
-    ]
+    listed = matching[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+    spans = [trace.spans[step.path] for step, _ in listed]
+    axis, is_shortened = axis_of({at for span in spans for at in (span.started_ms, span.ended_ms or last_ms)})
+    rows = [_row(*pair, span, axis, last_ms) for pair, span in zip(listed, spans, strict=True)]
     marks = _state_marks(trace, flow) | {box: _mark(steps) for box, steps in by_box.items() if box}
     in_order = {status: counts[status] for status in STATUSES if counts[status]}
-    return Timeline(rows, page, pages, len(matching), in_order, marks, max(0, last_ms - first_ms))
+    return Timeline(
+        rows,
+        page,
+        pages,
+        is_shortened,
+        in_order,
+        marks,
+        max(0, last_ms - (trace.state.started_ms or last_ms)),
+    )
 
 
-def _row(step: StepView, status: str, span: Span, first_ms: int, last_ms: int) -> Row:
-    took_ms = max(0, (span.ended_ms or last_ms) - span.started_ms)
-    scale = 100 / max(1, last_ms - first_ms)
-    left = min(100, max(0, span.started_ms - first_ms) * scale)
-    return Row(step, status, span.depth, took_ms, round(left, 1), round(min(took_ms * scale, 100 - left), 1))
+def axis_of(moments_ms: set[int]) -> tuple[dict[int, float], bool]:
+    """Where each moment lies, in percent, and whether a long wait was shortened for the others' sake."""
+    moments = sorted(moments_ms)
+    gaps = [later - earlier for earlier, later in itertools.pairwise(moments)]
+    longest = max(_ALWAYS_TO_SCALE_MS, _TIMES_THE_USUAL * statistics.median_low(gaps or [0]))
+    places = list(itertools.accumulate((min(gap, longest) for gap in gaps), initial=0))
+    axis = {moment: 100 * place / (places[-1] or 1) for moment, place in zip(moments, places, strict=False)}
+    return axis, any(gap > longest for gap in gaps)
+
+
+def _row(step: StepView, status: str, span: Span, axis: dict[int, float], last_ms: int) -> Row:
+    ended_ms = span.ended_ms or last_ms
+    left, right = axis[span.started_ms], axis[ended_ms]
+    took_ms = max(0, ended_ms - span.started_ms)
+    return Row(step, status, span.depth, took_ms, round(left, 1), round(max(0, right - left), 1))
 
 
 def _mark(steps: list[tuple[str, str]]) -> Mark:

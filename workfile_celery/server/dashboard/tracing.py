@@ -11,7 +11,7 @@ from typing import Final
 from workfile_celery.engine import decisions
 from workfile_celery.engine.decisions import Decision
 from workfile_celery.engine.state import step_id
-from workfile_celery.formats.graph.flow import place_of
+from workfile_celery.formats.graph.model import place_of
 from workfile_celery.plan import nodes
 from workfile_celery.runtime.progress import Progress
 from workfile_celery.runtime.runtime import Runtime

@@ -34,6 +34,8 @@ async function draw(graph) {
       const { svg } = await (await library()).render(`graph${serial++}`, source);
       if (drawn.get(graph) !== source) return;
       place(graph, svg);
+      paint(graph);
+      centre(graph);
     } catch (error) {
       graph.textContent = `The graph could not be drawn: ${error.message}`;
     }
@@ -51,6 +53,16 @@ function place(graph, markup) {
   const room = Math.min((canvas.clientWidth - 32) / width, (parseFloat(getComputedStyle(canvas).maxHeight) - 32) / height || 1);
   resize(svg, width * Math.max(SMALLEST_FIT, Math.min(1, room)));
   canvas.scrollLeft = (canvas.scrollWidth - canvas.clientWidth) / 2;
+}
+
+// A graph that does not fit opens at the step that matters.
+function centre(graph) {
+  const canvas = graph.querySelector(".canvas");
+  const wanted = [".selected", ...["held", "failed", "running", "waiting"].map((status) => `[data-status=${status}]`)];
+  const node = wanted.map((selector) => canvas.querySelector(`.node${selector}`)).find(Boolean);
+  if (!node) return;
+  const [inner, outer] = [node.getBoundingClientRect(), canvas.getBoundingClientRect()];
+  canvas.scrollBy(inner.x - outer.x - (outer.width - inner.width) / 2, inner.y - outer.y - (outer.height - inner.height) / 2);
 }
 
 function resize(svg, width) {

@@ -7,8 +7,22 @@ export class Refusal extends Error {
   }
 }
 
+const tokenIn = (page) => page.querySelector("meta[name=csrf-token]");
+
 export async function post(url, fields) {
-  const headers = { "X-CSRF-Token": document.querySelector("meta[name=csrf-token]").content };
+  try {
+    return await send(url, fields);
+  } catch (refusal) {
+    if (refusal.code !== "auth.csrf") throw refusal;
+    // A login in another tab has a token of its own, and what was typed here must not be lost to that.
+    const home = new DOMParser().parseFromString(await (await fetch("/")).text(), "text/html");
+    tokenIn(document).content = tokenIn(home)?.content ?? "";
+    return send(url, fields);
+  }
+}
+
+async function send(url, fields) {
+  const headers = { "X-CSRF-Token": tokenIn(document).content };
   let response;
   try {
     response = await fetch(url, { method: "POST", headers, body: new URLSearchParams(fields) });
