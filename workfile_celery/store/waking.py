@@ -5,7 +5,7 @@ import uuid
 from workfile_celery.engine.inputs import Event
 from workfile_celery.store import journal
 from workfile_celery.store.events import as_indexed
-from workfile_celery.store.fingerprints import event_fingerprint, exact_event_fingerprint
+from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprint, exact_event_fingerprint
 from workfile_celery.store.store import Store
 
 
@@ -25,6 +25,7 @@ def wake(store: Store, event: Event, *, run: str | None = None, workflow: str | 
             token=token,
             fingerprints=list(wanted),
             exact=wanted,
+            every=EVERY_EVENT,
             run=run,
             workflow=workflow,
         )

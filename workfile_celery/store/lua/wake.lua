@@ -1,7 +1,7 @@
 #!lua
 -- Gives an event to the open waits of one run, or of a workflow's runs, a page of waits at a time.
 -- Its progress is kept under the token, so that a call that is sent twice neither wakes nor counts twice.
--- p: event, token, fingerprints, exact (by fingerprint); run or workflow
+-- p: event, token, fingerprints, every, exact (by fingerprint); run or workflow
 -- Returns {'done' | 'more' | 'missing', runs woken so far}.
 --#include emit
 
