@@ -1,5 +1,6 @@
 """The Dockerfile and the compose file, as far as they can be tried without a Docker engine."""
 
+import functools
 import json
 import os
 import re
@@ -23,27 +24,34 @@ SECRETS = {
     "WORKFILE_SECRET_KEY": SECRET_KEY,
     "FLOWER_BASIC_AUTH": "ops:on-call",
 }
-needs_compose = pytest.mark.skipif(
-    not shutil.which("docker-compose"), reason="docker-compose is not installed"
-)
+
+
+@functools.cache
+def compose_command():
+    for command in (["docker-compose"], ["docker", "compose"]):
+        if shutil.which(command[0]):
+            version = subprocess.run([*command, "version", "--short"], capture_output=True, text=True).stdout
+            if [int(number) for number in re.findall(r"\d+", version)] >= [2, 24]:
+                return command
+    return None
 
 
 def compose_config(folder, variables):
     """In a folder of its own, where no developer's .env is read."""
     shutil.copy(CHECKOUT / "docker-compose.yml", folder)
     env = {"PATH": os.environ["PATH"], "PROJECT": str(folder), **variables}
-    command = ["docker-compose", "config", "--format", "json"]
+    if compose_command() is None:
+        pytest.skip("Compose 2.24 or later is not installed")
+    command = [*compose_command(), "config", "--format", "json"]
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
 
-@needs_compose
 @pytest.mark.parametrize("name", SECRETS)
 def test_no_secret_has_a_default(tmp_path, name):
     done = compose_config(tmp_path, SECRETS | {name: ""})
     assert done.returncode != 0 and name in done.stderr
 
 
-@needs_compose
 def test_every_service_is_checked_and_restarted_and_only_loopback_is_published(tmp_path):
     services = json.loads(compose_config(tmp_path, SECRETS | {"WORKERS": "5"}).stdout)["services"]
     assert set(services) == {"redis", "worker", "beat", "server", "flower"}
@@ -54,7 +62,6 @@ def test_every_service_is_checked_and_restarted_and_only_loopback_is_published(t
     assert [(v["type"], v["target"]) for v in services["redis"]["volumes"]] == [("volume", "/data")]
 
 
-@needs_compose
 @pytest.mark.slow
 @pytest.mark.timeout(400)
 def test_the_services_commands_make_a_healthy_fleet(tmp_path):

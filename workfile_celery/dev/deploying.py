@@ -78,9 +78,9 @@ def _deploy_all(session: Session, round: Round) -> None:
         if path in round.files or finding.looks_like_a_workflow(path, limit_bytes)
     ]
     before = round.files
-    # Those already known go first, so that a copy of a file does not take its workflow over.
+    # Those already deployed go first, so that a copy of a file does not take its workflow over.
     now: dict[Path, Seen] = {}
-    for path in sorted(dict.fromkeys(found), key=lambda path: path not in before):
+    for path in sorted(dict.fromkeys(found), key=lambda path: before.get(path, Seen()).workflow is None):
         seen = before.get(path, Seen())
         try:
             now[path] = _deploy(session, round, path, seen, now)
@@ -95,13 +95,15 @@ def _deploy_all(session: Session, round: Round) -> None:
 
 
 def _deploy(session: Session, round: Round, path: Path, seen: Seen, others: dict[Path, Seen]) -> Seen:
-    [deployable] = deployments.plans_to_deploy(session, [path])
+    [deployable] = deployments.plans_to_deploy(session, [_shown(path)])
     name, parts = deployable.plan.workflow.name, deployable.definition.files if deployable.definition else ()
     content = f"{canonical.digest(deployable.plan)} {session.project.deployment_inputs(name)}"
     now = Seen(name, content, tuple((path.parent / part).resolve() for part in parts))
     for other, its in others.items():
         if its.workflow == name:
-            raise WorkfileError("deployment.conflict", f"{display(other)} is already the workflow {name}.")
+            raise WorkfileError(
+                "deployment.conflict", f"{display(_shown(other))} is already the workflow {name}."
+            )
     if path not in round.saved:
         # Saving one file must not undo a rollback, an archiving or the editor's change to another.
         deployed = find(session.store, gates.workflow_id(name), with_secrets=False)
@@ -114,7 +116,11 @@ def _deploy(session: Session, round: Round, path: Path, seen: Seen, others: dict
     return now
 
 
+def _shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def _describe(refusal: WorkfileError, path: Path | None = None) -> str:
     if isinstance(refusal, InvalidWorkflow):
         return "\n".join(render_text(report, colour=False) for report in refusal.reports)
-    return f"error[{refusal.code}]: {f'{display(path)}: ' if path else ''}{refusal.message}"
+    return f"error[{refusal.code}]: {f'{display(_shown(path))}: ' if path else ''}{refusal.message}"
