@@ -46,7 +46,7 @@ def of_attempt(run: Run, dispatch: Dispatch, declared: Type, answer: Answer) -> 
             )
     if timeout_ms is not None and (entry is None or answer.takes_ms > timeout_ms):
         return Answered(timeout_ms, inputs.AttemptUnknown(path, attempt, "timeout", quiet_in_ms=_LEASE_MS))
-    return entry and Answered(answer.takes_ms, entry)
+    return Answered(answer.takes_ms, entry) if entry else None
 
 
 def of_child(run: Run, child: RunCreated, declared: Type, answer: Answer) -> Answered | None:

@@ -23,6 +23,7 @@ DEFAULT_RUN_ID: Final = "00000000-0000-4000-8000-000000000000"
 STATUSES: Final[tuple[str, ...]] = (*get_args(Status), "suppressed", "rejected")
 STEP_OUTCOMES: Final[tuple[str, ...]] = (*get_args(Outcome), "held", "unfinished", "not_reached")
 
+Resolution: TypeAlias = Literal["value", "retry", "fail"]
 Doubt: TypeAlias = Literal["lost", "timeout", "reported"]
 
 
@@ -98,7 +99,7 @@ class Resolve:
     """Without a selector it is the run itself that is held."""
 
     selector: Selector | None
-    how: Literal["value", "retry", "fail"]
+    how: Resolution
     value: Value = None
 
 

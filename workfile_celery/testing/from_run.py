@@ -10,8 +10,9 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.formats import files
 from workfile_celery.project import Project
 from workfile_celery.testing.outline import Outline
-from workfile_celery.testing.recording import Recording, as_yaml
+from workfile_celery.testing.recording import Recording
 from workfile_celery.testing.suite import load_suite
+from workfile_celery.testing.writing import as_yaml
 
 
 def write_test(project: Project, turns: Sequence[Turn], workflow: Path | None) -> Path:

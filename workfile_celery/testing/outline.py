@@ -101,7 +101,7 @@ class Outline:
         return [step for step in self.steps if step.name and general.names(step.name)]
 
     def at_work(self, selector: Selector) -> Selector:
-        """Where a front end has wrapped what an author wrote as one step, the step inside that does its work."""
+        """Where a front end has wrapped an author's step in another, the one inside that does the work."""
         while not selector.is_action and (picked := self.picked_by(selector)):
             inner = {step.wraps for step in picked}
             if len(inner) > 1 or (wrapped := inner.pop()) is None:

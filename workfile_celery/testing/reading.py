@@ -39,7 +39,7 @@ MOMENTS: Final = {
 }
 EXPECT_KEYS: Final = ("status", "outputs", "error", "steps", "calls", "elapsed")
 ERROR_KEYS: Final = ("step", "code", "message", "details")
-_RESOLUTIONS: Final = ("value", "retry", "fail")
+_RESOLUTIONS: Final[tuple[cases.Resolution, ...]] = get_args(cases.Resolution)
 
 
 class CaseReader(Reader):
@@ -207,7 +207,7 @@ class CaseReader(Reader):
             self._true(members[kind], "`cancel`")
             return Moment(at_ms, cases.Cancel(), node)
         resolve = self._resolve(node, members)
-        return resolve and Moment(at_ms, resolve, node)
+        return Moment(at_ms, resolve, node) if resolve else None
 
     def _resolve(self, node: Node, members: Mapping[str, Node]) -> cases.Resolve | None:
         hows = [how for how in _RESOLUTIONS if how in members]

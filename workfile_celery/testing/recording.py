@@ -1,12 +1,9 @@
 """A real run's history, as a test of its workflow."""
 
-import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final
-
-from ruamel.yaml import YAML
 
 from workfile_celery.engine import decisions, inputs
 from workfile_celery.engine.state import State
@@ -212,13 +209,3 @@ def _member_type(declared: Type, name: str) -> Type:
     if isinstance(declared, types.Object) and name in declared.fields:
         return declared.fields[name].type
     return declared.value if isinstance(declared, types.MapOf) else types.JSON
-
-
-def as_yaml(document: Value) -> str:
-    writer, text = YAML(typ="safe", pure=True), io.StringIO()
-    writer.default_flow_style, writer.allow_unicode, writer.width = False, True, 1_000_000
-    writer.representer.sort_base_mapping_type_on_output = False
-    writer.representer.ignore_aliases = lambda _: True
-    writer.indent(mapping=2, sequence=4, offset=2)
-    writer.dump(document, text)
-    return text.getvalue()
