@@ -2,7 +2,7 @@
 READY := .venv/.ready
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: chaos help setup demo test test-slow test-all simulate lint constraints
+.PHONY: bench chaos help setup demo test test-slow test-all simulate lint constraints
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -33,6 +33,16 @@ simulate: setup ## Simulate faults: SEEDS=1000 from FIRST=0 in JOBS processes, o
 
 chaos: setup ## Hold 2,000 runs to their promises under kills, freezes and restarts (RUNS=N SEED=N)
 	$(IN_VENV) python -m tests.chaos.storm $(or $(RUNS),2000) $(SEED)
+
+bench: setup .venv-peers/.ready ## Measure speed beside the peers, in about half an hour (ARGS=--help)
+	$(IN_VENV) python -m benchmarks --peers-python .venv-peers/bin/python $(ARGS)
+
+# Apart from the product, so that neither side's dependencies hold back the other's.
+.venv-peers/.ready: pyproject.toml
+	@sh scripts/create-venv.sh .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --upgrade 'pip>=25.1'
+	.venv-peers/bin/python -m pip install --quiet --group peers
+	@touch $@
 
 lint: $(READY) ## Check style, formatting, types and layers
 	$(IN_VENV) ruff check .
