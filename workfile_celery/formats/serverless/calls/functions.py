@@ -130,8 +130,9 @@ def _external(place: Place, subject: Scalar, uri: str, login: tuple[Expr, Needs]
     with suppress(Abandoned), origins.inside(origin):
         files.read_source(source, reporter)
         task = load_tree(reporter, unit.limits)
-        # It is no part of the workflow, and sees nothing of its `use`.
-        own = replace(unit.reading(reporter), use={}, path=path or unit.path)
+        # Of the workflow's `use` it sees only which secrets may be read.
+        allowed = {key: node for key, node in unit.use.items() if key == "secrets"}
+        own = replace(unit.reading(reporter), use=allowed, path=path or unit.path)
         body = replace(place, unit=own).task(task, data)
     unit.reporter.include(reporter.diagnostics())
     return body
