@@ -41,3 +41,10 @@ def test_a_busy_worker_stops_promptly_and_takes_no_message_with_it(own):
     assert worker.terminate(timeout=25) == 0
     own.start_worker()
     assert (run.outputs(), sorted(run.ledger())) == ({}, sorted(f"{n}!" for n in range(400)))
+
+
+def test_a_thread_that_comes_free_is_given_the_next_message(own):
+    # Were the worker to wait for its event loop's timeout each time, this would take minutes.
+    run = own.launch(QUICK.replace("400", "100"))
+    own.start_worker(concurrency=1, pool="threads")
+    assert (run.outputs(), len(run.ledger())) == ({}, 100)

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from typing import Any
 
+from celery.concurrency import thread
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 from redis.exceptions import OutOfMemoryError
@@ -27,8 +28,25 @@ class _DeclaresWhenFull:
         return 0
 
 
+def _wake_when_threads_finish(pool: Any, hub: Any) -> None:
+    """With every slot taken, the event loop would otherwise notice a free one only a second or two later."""
+    submit = pool.on_apply
+
+    def on_apply(*arguments: Any, **options: Any) -> Any:
+        result = submit(*arguments, **options)
+        result.f.add_done_callback(lambda _: hub.call_soon(lambda: None))
+        return result
+
+    pool.on_apply = on_apply
+
+
 class EagerConsumer(Consumer):  # type: ignore[misc]
     """The stock one waits 2 s before its second try and up to 30 s later on, and has no setting for that."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if self.hub and isinstance(self.pool, thread.TaskPool):
+            _wake_when_threads_finish(self.pool, self.hub)
 
     def on_close(self) -> None:
         # Celery forgets a job whose process has not yet said that it has it, which then takes 30 s to exit.
