@@ -1,6 +1,7 @@
 """A temporary folder and the servers that run in it, all on loopback and all stopped at the end."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -70,7 +71,7 @@ class Sandbox:
 
     def cpu_seconds(self) -> dict[str, float]:
         """Used so far by each role's processes, and by this one."""
-        used = {role: sum(map(_cpu_seconds, self.pids(role))) for role, _ in self._processes}
+        used = {role: sum(map(process_cpu_seconds, self.pids(role))) for role, _ in self._processes}
         return used | {"client": time.process_time()}
 
 
@@ -98,6 +99,11 @@ def announce_ready(**_: object) -> None:
     Path(f"ready.{os.getpid()}").touch()
 
 
+def find_initdb() -> Path | None:
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    return Path(found).resolve() if found else None
+
+
 def free_port() -> int:
     with socket.create_server((HOST, 0)) as listener:
         return int(listener.getsockname()[1])
@@ -121,7 +127,7 @@ def _family(pid: int) -> Iterator[int]:
                 yield from _family(int(child))
 
 
-def _cpu_seconds(pid: int) -> float:
+def process_cpu_seconds(pid: int) -> float:
     try:
         user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     except OSError:

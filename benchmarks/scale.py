@@ -10,12 +10,12 @@ import os
 import platform
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.sandbox import process_cpu_seconds
 from tests.support.fleet import SECRET_KEY, Fleet
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_until
@@ -92,20 +92,13 @@ def admission_cost(session: Session, keys: int, events: int) -> dict[str, float]
     return {"keys": keys, **percentiles(spans_ms)}
 
 
-def cpu_seconds(pid: int) -> float:
-    stat = Path(f"/proc/{pid}/stat")
-    if stat.exists():
-        user, system = stat.read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-    parts = subprocess.check_output(["ps", "-o", "time=", "-p", str(pid)], text=True).split(":")
-    return sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
-
-
 def idle_cpu_percent(pids: dict[str, int], seconds: float) -> dict[str, float]:
-    before, began = {name: cpu_seconds(pid) for name, pid in pids.items()}, time.monotonic()
+    before, began = {name: process_cpu_seconds(pid) for name, pid in pids.items()}, time.monotonic()
     time.sleep(seconds)
     span_s = time.monotonic() - began
-    return {name: round(100 * (cpu_seconds(pid) - before[name]) / span_s, 2) for name, pid in pids.items()}
+    return {
+        name: round(100 * (process_cpu_seconds(pid) - before[name]) / span_s, 2) for name, pid in pids.items()
+    }
 
 
 def timer_lateness(session: Session, count: int) -> dict[str, dict[str, float]]:

@@ -6,12 +6,11 @@ import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 from typing import Any, Final
 
 from dbos import DBOS, DBOSClient
 
-from benchmarks.sandbox import HOST, Sandbox, announce_ready, free_port
+from benchmarks.sandbox import HOST, Sandbox, announce_ready, find_initdb, free_port
 from benchmarks.workloads import Sizes, compete
 
 # A hundred times as often as its default. More often than this takes time from the steps.
@@ -52,10 +51,10 @@ def work(url: str) -> None:
 
 
 def _start_postgres(box: Sandbox) -> str:
-    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    initdb = find_initdb()
     if initdb is None:
         sys.exit("DBOS needs PostgreSQL's server, and there is no initdb on PATH.")
-    programs, port = Path(initdb).parent, free_port()
+    programs, port = initdb.parent, free_port()
     # PostgreSQL refuses to run as root.
     user = "nobody" if os.geteuid() == 0 else None
     if user:

@@ -1,0 +1,56 @@
+"""Runs the benchmarks, and prints each figure beside its target. docs/performance.md gives the method."""
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Final
+
+from benchmarks import comparison, costs, growth
+from benchmarks.report import Figure
+from benchmarks.sandbox import Sandbox, sandbox
+
+_ALONE: Final[dict[str, list[Callable[[Sandbox, bool], Iterator[Figure]]]]] = {
+    "growth": [growth.loops, growth.long_run],
+    "waits": [growth.waits],
+    "footprint": [costs.footprint],
+    "validation": [costs.validation],
+    "pools": [
+        partial(costs.slow_calls, pool=pool, slots=slots)
+        for pool, slots in (("prefork", 16), ("threads", 16), ("threads", 64))
+    ],
+}
+_PARTS: Final = ("comparison", *_ALONE)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument("--peers", nargs="*", choices=comparison.PEERS, default=comparison.PEERS)
+    parser.add_argument("--peers-python", type=Path, default=Path(sys.executable), help="one that has them")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, whose figures mean nothing")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
+    for part in options.only:
+        print(f"\n{part}", flush=True)
+        for figure in _figures(part, options):
+            print(figure, flush=True)
+
+
+def _figures(part: str, options: argparse.Namespace) -> Iterator[Figure]:
+    if part == "comparison":
+        python = options.peers_python.absolute()
+        yield from comparison.compare(options.peers, python, options.rounds, options.quick)
+    for measure in _ALONE.get(part, ()):
+        with sandbox(patience_s=1800) as box:
+            yield from measure(box, options.quick)
+
+
+if __name__ == "__main__":
+    main()
