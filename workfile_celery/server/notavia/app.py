@@ -4,8 +4,10 @@ import functools
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import Final
 
 from fastapi import APIRouter, FastAPI
+from fastapi.exceptions import RequestValidationError
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 
@@ -24,17 +26,19 @@ from workfile_celery.server.notavia import (
 )
 from workfile_celery.server.services import Services
 
+ROUTERS: Final = [part.router for part in (workflows, runs, templates, preferences, notifications, unoffered)]
+
 
 def mount(app: FastAPI, services: Services) -> None:
     tokens.check_signing_keys(services.options.inbox_signing_keys)
-    parts = (workflows, runs, templates, preferences, notifications, unoffered)
-    app.mount("/v1", _application([part.router for part in parts]))
+    app.mount("/v1", _application(ROUTERS))
     for_users = _application([inbox.router])
     # Any page may call it: it takes no cookies, so a page gets only what the token that it holds allows.
     for_users.add_middleware(
         CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["Authorization"]
     )
     app.mount("/inbox/v1", for_users)
+    app.include_router(unoffered.at_root)
     app.add_api_route("/workflows/schema.json", _schema, include_in_schema=False)
 
 
@@ -45,6 +49,7 @@ def _application(routers: Sequence[APIRouter]) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     errors.install(app, wire.error_response)
+    app.exception_handler(RequestValidationError)(wire.refuse_parameter)
     for router in routers:
         app.include_router(router)
     return app

@@ -81,7 +81,8 @@ def trigger(
     idempotency_key: wire.IdempotencyKey = None,
 ) -> JSONResponse:
     listing = listing_for(session, caller, key)
-    data = wire.parse(body, Trigger).trigger_data
+    # A body with other members but not this one is a slip, and must not start a run without its data.
+    data = wire.parse(body, Trigger).trigger_data if wire.parse(body, dict[str, msgspec.Raw]) else {}
     request = starting.Request(data, idempotency_key=idempotency_key, by=caller.by)
 
     def start(request: starting.Request) -> str:

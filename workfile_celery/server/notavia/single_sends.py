@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import re
 from typing import Annotated, Any, Final, TypeAlias
 
 import msgspec
@@ -15,10 +16,12 @@ from workfile_celery.formats.notifications.actions import Actions
 from workfile_celery.notifications import rendering
 from workfile_celery.notifications.data import NotificationData
 from workfile_celery.notifications.model import Attachment, Content, Notification, notification_id
+from workfile_celery.notify import recipients
 from workfile_celery.plan import nodes, types
 from workfile_celery.plan.expressions import MakeMap, Member, Name
 from workfile_celery.plan.workflow import PLAN_FORMAT, Plan, Source, Workflow
 from workfile_celery.runtime import starting
+from workfile_celery.sdk import ActionError
 from workfile_celery.server.notavia import wire
 from workfile_celery.server.notavia.idempotency import start_once
 from workfile_celery.server.notavia.timeline import trigger_data_of
@@ -26,7 +29,6 @@ from workfile_celery.server.notavia.timeline import trigger_data_of
 # No workflow's key can have the dash.
 WORKFLOW: Final = "notify-send"
 _STEP: Final = "send"
-_NEEDS: Final = {"email": "address", "sms": "address", "in_app": "external_user_id"}
 
 Line: TypeAlias = Annotated[str, msgspec.Meta(max_length=2000, pattern=r"\A[^\x00-\x1f\x7f]*\Z")]
 FileText: TypeAlias = Annotated[str, msgspec.Meta(max_length=255, pattern=r"\A[^\x00-\x1f\x7f]+\Z")]
@@ -104,8 +106,13 @@ def send(
 
 def _checked_content(data: NotificationData, message: Message) -> Content:
     channel = message.channel
-    if (needed := _NEEDS.get(channel)) and not getattr(message.recipient, needed):
-        raise wire.Invalid(f"recipient.{needed}", f"The {channel} channel needs recipient.{needed}.")
+    recipient = recipients.for_channel(msgspec.to_builtins(message.recipient), channel)
+    try:
+        recipients.check_reachable(recipient, channel)
+    except ActionError as error:
+        raise wire.Invalid("recipient", error.message, error.code) from None
+    if message.action_url and not re.match(r"(?i)https?://|/(?![/\\])", message.action_url):
+        raise wire.Invalid("action_url", "action_url starts with https://, http:// or /.")
     if message.recipient.slack_user_id and message.recipient.slack_channel_id:
         raise wire.Invalid("recipient", "Name a Slack user or a Slack channel, not both.")
     if message.category is not None and not data.categories.is_offered(message.category):
@@ -118,7 +125,7 @@ def _checked_content(data: NotificationData, message: Message) -> Content:
         if body is None:
             text = f"The template {message.template_key} has no {channel} body."
             raise wire.Invalid("template_key", text, "notification.template")
-        return rendering.render(body, channel, message.template_data or {})
+        return rendering.render(body, channel, {"recipient": recipient} | (message.template_data or {}))
     takes_html = channel in ("email", "in_app", "webhook")
     if not (message.text_body or (takes_html and message.html_body)):
         raise wire.Invalid("text_body", f"Send template_key, {'html_body ' * takes_html}or text_body.")

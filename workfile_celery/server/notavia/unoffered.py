@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import Final
 
 from fastapi import APIRouter
+from starlette.responses import JSONResponse
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.server.access import Viewer
+from workfile_celery.server.notavia import wire
 
 router = APIRouter()
+# Clients call these outside /v1, and without a key.
+at_root = APIRouter(include_in_schema=False)
 
 _PROMOTION: Final = "There are no Test and Live environments. Deploy to a second namespace or server."
 _CONNECTIONS: Final = "Channels are set up as connections in workfile.toml."
@@ -25,9 +29,29 @@ _COLLECTIONS: Final = {
 
 def _refusal(advice: str) -> Callable[..., None]:
     def not_offered(_: Viewer) -> None:
-        raise WorkfileError("request.not_offered", f"This server does not offer that route. {advice}")
+        raise _not_offered(advice)
 
     return not_offered
+
+
+def _not_offered(advice: str) -> WorkfileError:
+    return WorkfileError("request.not_offered", f"This server does not offer that route. {advice}")
+
+
+@at_root.get("/oauth/slack/install")
+@at_root.get("/oauth/slack/callback")
+async def slack_installation() -> JSONResponse:
+    return wire.error_response(_not_offered(_CONNECTIONS))
+
+
+@at_root.get("/sso/discover")
+async def single_sign_on() -> JSONResponse:
+    return wire.error_response(_not_offered("The dashboard is opened with an API key."))
+
+
+@at_root.get("/status")
+async def service_status() -> JSONResponse:
+    return wire.error_response(_not_offered("See /healthz."))
 
 
 for _path in ("/workflows/{key}/promote", "/templates/{key}/promote"):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Final, Literal, TypeAlias, TypeVar
 
 import msgspec
 from fastapi import Depends, Header, Query, Request
+from fastapi.exceptions import RequestValidationError
 from starlette.responses import JSONResponse
 
 from workfile_celery.errors import WorkfileError
@@ -66,6 +67,12 @@ def error_response(
         "param": refusal.param if isinstance(refusal, Invalid) else None,
     }
     return JSONResponse({"error": error}, status, {**errors.headers_of(refusal), **(headers or {})})
+
+
+async def refuse_parameter(_: Request, error: RequestValidationError) -> JSONResponse:
+    fault = error.errors()[0]
+    param = str(fault["loc"][-1])
+    return error_response(Invalid(param, f"{param} is not valid: {fault['msg']}."))
 
 
 def _status_of(refusal: WorkfileError) -> int:
