@@ -355,7 +355,8 @@ class World:
             ):
                 continue
             for wanted in listen.filters:
-                is_seen = event.name == wanted.event_name and (addressee or at_ms >= wanted.since_ms)
+                is_named = wanted.any_name or event.name == wanted.event_name
+                is_seen = is_named and (addressee or at_ms >= wanted.since_ms)
                 if is_seen and all(
                     equal(member_at(event.payload, p), reveal(v)) for p, v in wanted.match.items()
                 ):

@@ -21,7 +21,10 @@ from workfile_triggers.policy import digest_of
 
 # These say when and from where to read, and a source that differs only in them is the same source.
 _NOT_OF_THE_SOURCE = {"poll": ("interval", "take_existing"), "schedule": ("catch_up",)}
-_BUILT_IN = {"schedule": ("schedule.cron", "schedule.every"), "lifecycle": ("workflow.changed",)}
+_BUILT_IN = {
+    "schedule": ("schedule.cron", "schedule.every", "schedule.after"),
+    "lifecycle": ("workflow.changed",),
+}
 
 
 def bind(project: Project, plan: Plan, digest: str) -> VersionRecord:
@@ -61,7 +64,7 @@ def configurations(project: Project, plan: Plan, entries: list[TriggerEntry]) ->
 def check_support(project: Project, workflow: str, entry: TriggerEntry, config: dict[str, Value]) -> None:
     trigger, problem = entry.trigger, None
     if trigger.name not in _BUILT_IN.get(trigger.kind, (trigger.name,)):
-        problem = f"only {' and '.join(_BUILT_IN[trigger.kind])} can be a trigger of kind {trigger.kind}"
+        problem = f"only {', '.join(_BUILT_IN[trigger.kind])} can be a trigger of kind {trigger.kind}"
     elif trigger.kind == "poll" and project.poll(trigger.name) is None:
         problem = "this project has no function that polls for it"
     elif trigger.kind == "event" and (others := config.keys() - {trigger.event_name_field}):
@@ -139,6 +142,8 @@ def _shape(entry: TriggerEntry) -> str | None:
     """All that an open batch or burst depends on. A guard is not part of it: it has already been passed."""
     if not (entry.batch or entry.debounce):
         return None
+    if entry.batch and entry.batch.set:
+        return entry.batch.set
     parts = [entry.payload, entry.batch, entry.debounce, Const(entry.name)]
     return digest_of([part and canonical.canonical_json(part).decode() for part in parts])
 

@@ -81,13 +81,17 @@ class Policy:
             return self.to_run(payload)
         try:
             by = self._evaluate("batch.partition_by", batch.partition_by, payload)
+            if batch.keeps:
+                payload = self._evaluate("batch", batch.keeps, payload)
         except _Faulty as fault:
             return self._faulty(fault)
-        return self._gather(payload, by, size=batch.size, max_wait_ms=batch.max_wait_ms)
+        return self._gather(payload, by, size=batch.size, max_wait_ms=batch.max_wait_ms, part=batch.part)
 
     def to_run(self, payload: Value, *, by: str | None = None) -> Step:
         """Under `batch`, the payload is the list."""
         entry, workflow = self.entry, self._program.workflow
+        if entry.batch and entry.batch.part and len(payload) != entry.batch.size:
+            return Step(entry.name, verdict="suppressed", reason="The other events of its set did not come.")
         try:
             gates = self._gates(payload)
         except _Faulty as fault:
@@ -102,7 +106,7 @@ class Policy:
             limits=self._own_limits,
             by=by,
         )
-        run = new_run(created, self._codec, gates, quiet=entry.trigger.kind == "lifecycle")
+        run = new_run(created, self._codec, gates, quiet=entry.quiet or entry.trigger.kind == "lifecycle")
         return Step(entry.name, run=run, skip_overlap=entry.skip_overlap)
 
     def _gates(self, payload: Value) -> Gates:

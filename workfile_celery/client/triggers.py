@@ -93,8 +93,12 @@ def schedule_entries(plan: Plan, name: str | None) -> list[TriggerEntry]:
     """The entry called `name`, or else every schedule of the workflow."""
     workflow = plan.workflow
     chosen = workflow.triggers if name is None else [invocation.select_entry(workflow, name)]
-    if found := [entry for entry in chosen if entry.trigger.kind == "schedule"]:
+    schedules = [entry for entry in chosen if entry.trigger.kind == "schedule"]
+    if found := [entry for entry in schedules if entry.trigger.name != "schedule.after"]:
         return found
+    if schedules:
+        message = f"{workflow.name} starts when its last run has ended, so its times cannot be listed."
+        raise WorkfileError("invocation.trigger", message)
     problem = f"{workflow.name} has no schedule" if name is None else f"The entry {name} is not a schedule"
     raise WorkfileError("invocation.trigger", f"{problem}.")
 

@@ -83,8 +83,25 @@ class Send:
     input: Input
 
 
+@dataclass(frozen=True, slots=True)
+class Announce:
+    """Publish the event, if anything could be listening for its name."""
+
+    event: inputs.Event
+
+
 Effect: TypeAlias = (
-    Dispatch | Revoke | Close | SetTimer | ClearTimer | Listen | Unlisten | Release | StartChild | Send
+    Dispatch
+    | Revoke
+    | Close
+    | SetTimer
+    | ClearTimer
+    | Listen
+    | Unlisten
+    | Release
+    | StartChild
+    | Send
+    | Announce
 )
 
 

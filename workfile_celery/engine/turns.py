@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from workfile_celery.engine.announcing import announcements, changes_by
 from workfile_celery.engine.apply_decisions import apply_decision
 from workfile_celery.engine.apply_inputs import apply_input
 from workfile_celery.engine.decide import decide
@@ -38,7 +39,7 @@ def play_turn(run: Run, at_ms: int, entry: Input | None, effects: list[Effect]) 
 
     The caller may stop after any decision; the next turn goes on from there.
     """
-    state = run.state
+    state, announces = run.state, run.program.workflow.body.announce is not None
     was_held = bool(state.held)
     if entry is not None:
         effects += effects_of_input(run, entry)
@@ -47,7 +48,12 @@ def play_turn(run: Run, at_ms: int, entry: Input | None, effects: list[Effect]) 
     while (decision := decide(run)) is not None:
         was_held = bool(state.held)
         effects += effects_of(run, decision)
-        apply_decision(state, decision)
+        if announces:
+            changes = list(changes_by(run, decision))
+            apply_decision(state, decision)
+            effects += announcements(run, changes)
+        else:
+            apply_decision(state, decision)
         if was_held != bool(state.held):
             effects += effects_of_status(run, was_held)
         yield decision

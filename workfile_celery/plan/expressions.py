@@ -29,6 +29,8 @@ CLOCK: Final = "(clock)"
 SCOPE: Final = "(scope)"
 # Bound in the transition that an event causes: the event's `name`, and its `number` in the log.
 EVENT: Final = "(event)"
+# Bound in a step's `announce`: the `stage` that it has reached, its `path`, `error` and a run's `outputs`.
+CHANGE: Final = "(change)"
 
 Method: TypeAlias = Literal["map", "filter", "exists", "all", "sort_by", "group_by"]
 

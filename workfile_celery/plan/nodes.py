@@ -42,6 +42,9 @@ class _Node(Record, frozen=True, kw_only=True, tag_field="node"):
     on_fail: OnFail | None = None
     # Sees `error`, and gives the details with which a failure leaves the step.
     restate: Expr | None = None
+    # The events, each a `name` and a `payload`, to publish as the step starts, goes round again or ends.
+    # They are published only if the workflow's body has this too.
+    announce: Expr | None = None
 
 
 class Reconcile(Record, frozen=True):

@@ -16,6 +16,11 @@ class Batch(Record, frozen=True):
     size: Positive | None = None
     max_wait_ms: Milliseconds | None = None
     partition_by: Expr | None = None
+    # With `part`, this entry and its siblings in `set` fill a batch together, with one event from each.
+    # `size` counts them, `keeps` is what the batch holds of a payload, and only a full batch starts a run.
+    set: str | None = None
+    part: int | None = None
+    keeps: Expr | None = None
 
 
 class Debounce(Record, frozen=True):
@@ -49,6 +54,8 @@ class TriggerEntry(Record, frozen=True):
     skip_overlap: bool = False
     throttle: Throttle | None = None
     into: Expr | None = None
+    # Its runs announce nothing, so that they cannot start themselves again.
+    quiet: bool = False
 
 
 class Workflow(Record, frozen=True):

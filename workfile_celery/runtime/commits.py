@@ -33,11 +33,12 @@ def make_commit(
     record = records.encode(Commit(turns, loaded.more), store.codec)
     loaded.ahead = True
     loaded.tail_bytes += len(record.data)
+    events_ms = runtime.retention.events_ms
     commit = {
         "record": record,
         "head": loaded.head,
         "status": state.status,
-        "operations": [operation(effect, state.created, store.codec) for effect in effects],
+        "operations": [operation(effect, state.created, store.codec, events_ms) for effect in effects],
         "more": not state.ended and (loaded.more or bool(loaded.waiting)),
         "hand_over": hand_over,
         "token": token,

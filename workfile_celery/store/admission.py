@@ -34,6 +34,8 @@ class Gather(Record, frozen=True):
     # Events are refused while `most_tallied` wait in the groups that share this name.
     tally: str | None = None
     most_tallied: int | None = None
+    # The event joins the oldest batch at the slot that lacks this one of its `size` parts, or opens another.
+    part: int | None = None
 
 
 class Step(Record, frozen=True):

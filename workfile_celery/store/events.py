@@ -101,7 +101,7 @@ def learn_shapes(store: Store, plan: Plan) -> None:
         if store.command("SISMEMBER", store.keys("indexed_shapes"), marker):
             continue
         store.command("SADD", store.keys("event_shapes", name), entry)
-        if not entry.startswith(_SENSITIVE):
+        if not entry.startswith(_SENSITIVE) and entry != "[]":
             _index_older_events(store, name, json.loads(entry))
         store.command("SADD", store.keys("indexed_shapes"), marker)
 
@@ -111,7 +111,8 @@ def _shape_entries(plan: Plan) -> Iterator[tuple[str, str]]:
         for node in nodes.walk(workflow.body):
             for subscription in nodes.subscriptions(node).values():
                 name = _literal(subscription.event_name)
-                if subscription.match:
+                # Even the empty shape is noted, as the sign that a run's announcement is worth keeping.
+                if subscription.match or (name != _ANY_NAME and not subscription.any_name):
                     yield name, json.dumps(sorted(subscription.match))
                 yield from _sensitive_entries(name, subscription.payload)
         for entry in workflow.triggers:

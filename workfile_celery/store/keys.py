@@ -96,6 +96,8 @@ LAYOUT: Final = {
     "slot_line": "workflow:{}:slots",
     # For each shape, a sorted set of slots, scored by their group's number. A list of closed groups.
     "open_groups": "workflow:{}:open:{}",
+    # For each shape, slot and part, a sorted set of the open groups that have yet to get that part.
+    "lacking": "workflow:{}:lacking:{}",
     "closed_groups": "workflow:{}:closed",
     # A hash that counts the events in groups, by tally; see `admission.Gather`.
     "tallies": "workflow:{}:tallies",

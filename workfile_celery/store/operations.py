@@ -7,7 +7,11 @@ from workfile_celery.engine.inputs import RunCreated
 from workfile_celery.plan.values import Value
 from workfile_celery.store import messages
 from workfile_celery.store.codec import Codec, Packed
-from workfile_celery.store.fingerprints import exact_filter_fingerprint, filter_fingerprints
+from workfile_celery.store.fingerprints import (
+    event_fingerprint,
+    exact_filter_fingerprint,
+    filter_fingerprints,
+)
 from workfile_celery.store.gates import Gates, workflow_id
 
 
@@ -20,7 +24,8 @@ def new_run(created: RunCreated, codec: Codec, gates: Gates, *, quiet: bool = Fa
     return run | {"created": codec.pack(created)} | ({"parent": created.parent} if created.parent else {})
 
 
-def operation(effect: effects.Effect, created: RunCreated, codec: Codec) -> dict[str, Value]:
+def operation(effect: effects.Effect, created: RunCreated, codec: Codec, events_ms: int) -> dict[str, Value]:
+    """`events_ms` is how long the log keeps an event."""
     match effect:
         case effects.Dispatch():
             return _dispatch(effect, created)
@@ -43,6 +48,14 @@ def operation(effect: effects.Effect, created: RunCreated, codec: Codec) -> dict
             return {"op": "start_child", "run": new_run(effect.created, codec, gates)}
         case effects.Send():
             return {"op": "send", "run": effect.run, "input": codec.pack(effect.input)}
+        case effects.Announce(event=event):
+            return {
+                "op": "announce",
+                "name": event.name,
+                "event": codec.pack(event),
+                "fingerprint": event_fingerprint(event.name, None, ()),
+                "retention_ms": events_ms,
+            }
 
 
 def _dispatch(effect: effects.Dispatch, created: RunCreated) -> dict[str, Value]:

@@ -52,6 +52,16 @@ class Every:
     catch_up: CatchUp = "latest"
 
 
+@dataclass(frozen=True)
+class After:
+    """Fires once the workflow has had no run in progress for a while, counted at first from its deployment.
+
+    - `interval`: The time from the end of one run to the start of the next.
+    """
+
+    interval: timedelta
+
+
 def _check(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     # Only a workflow that has a schedule pays for importing croniter.
     from workfile_triggers.schedule import clock, cron, occurrences
@@ -68,5 +78,6 @@ def _check(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield name, str(error)
 
 
+schedule.trigger("after", kind="schedule", config=After, payload=Tick, binding="tick", check=_check)
 schedule.trigger("cron", kind="schedule", config=Cron, payload=Tick, binding="tick", check=_check)
 schedule.trigger("every", kind="schedule", config=Every, payload=Tick, binding="tick", check=_check)

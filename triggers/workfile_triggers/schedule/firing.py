@@ -18,7 +18,8 @@ from workfile_celery.store.admission import EVENTS_AT_ONCE, Advance
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.store import Store, StoreUnavailable
 from workfile_triggers.admission import Admission, Incoming
-from workfile_triggers.schedule.occurrences import Schedule, schedule_for
+from workfile_triggers.schedule.occurrences import AFTER, Schedule, schedule_for
+from workfile_triggers.schedule.resting import after_rest
 
 _OUTAGE_MS: Final = 1_000
 _RETRY_MS: Final = 1_000
@@ -106,7 +107,16 @@ class Schedules:
         record = deployment.active.record
         triggers = self._programs.plan(record.digest).workflow.triggers
         config = reveal(record.entries[name].config)
-        schedule = schedule_for(next(entry.trigger.name for entry in triggers if entry.name == name), config)
+        trigger = next(entry.trigger.name for entry in triggers if entry.name == name)
+        if trigger == AFTER:
+            interval_ms = times.to_ms(times.parse_duration(config["interval"]))
+            fired, cursor_ms, next_ms = after_rest(
+                self._store, deployment.name, interval_ms, since_ms=due.cursor_ms, now_ms=now_ms
+            )
+            advance = Advance(due.id, due.turn, Packed(b"%d" % cursor_ms), next_ms)
+            self._admission.advance(deployment, [tick_at(at_ms) for at_ms in fired], advance, help_s=0)
+            return
+        schedule = schedule_for(trigger, config)
         fired, cursor_ms = occurrences_to_fire(
             schedule,
             config.get("catch_up", "latest"),

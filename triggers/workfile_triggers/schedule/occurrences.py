@@ -10,6 +10,8 @@ from workfile_celery.plan.values import Value
 from workfile_triggers.schedule.clock import WallClock, find_zone
 from workfile_triggers.schedule.cron import CronExpression, parse_cron
 
+# Its times depend on its runs, so they cannot be listed; see `resting`.
+AFTER = "schedule.after"
 _LONGEST_INTERVAL = timedelta(days=36_500)
 _LAST_MS = times.epoch_ms(times.parse_timestamp("9800-01-01T00:00:00Z"))
 

@@ -8,12 +8,13 @@ import msgspec
 from workfile_celery.plan import nodes
 from workfile_celery.plan.expressions import Const, Member, Name
 
+_UNREAD = ("when", "reconcile", "announce", "restate")
 _NODES = get_args(nodes.Node)
 
 
 def names_read(node: nodes.Node) -> frozenset[str]:
     """By its own expressions, without its guard and the steps inside it."""
-    own = (getattr(node, name) for name in node.__struct_fields__ if name not in ("when", "reconcile"))
+    own = (getattr(node, name) for name in node.__struct_fields__ if name not in _UNREAD)
     return frozenset(name for part in own for name in _names(part))
 
 

@@ -13,6 +13,7 @@ from workfile_celery.formats.budget import Budget
 from workfile_celery.formats.callees import Callees
 from workfile_celery.formats.diagnostics import UNSUPPORTED_FEATURE, UNSUPPORTED_FORMAT, Reporter, quote
 from workfile_celery.formats.serverless import data_flow
+from workfile_celery.formats.serverless.announcing import workflow_events
 from workfile_celery.formats.serverless.building import NULL, helper, member, record
 from workfile_celery.formats.serverless.extensions import read_extensions
 from workfile_celery.formats.serverless.lists import Opening, entries_of, lower_workflow
@@ -158,7 +159,10 @@ def _workflow(unit: Unit) -> Workflow:
     return Workflow(
         name=text_of(unit.document.get("name")) or "",
         body=structs.replace(
-            body, timeout=data_flow.timeout_of(place, keys), restate=data_flow.problem_at("")
+            body,
+            timeout=data_flow.timeout_of(place, keys),
+            restate=data_flow.problem_at(""),
+            announce=workflow_events(unit),
         ),
         result=types.JSON,
         inputs=_described_inputs(keys.get("input")),

@@ -7,7 +7,7 @@ from typing import Final, Literal
 from msgspec import structs
 
 from workfile_celery.expressions.languages.jq import syntax
-from workfile_celery.formats.serverless.building import FALSE, NULL, all_of, apply, helper, member
+from workfile_celery.formats.serverless.building import FALSE, NULL, all_of, helper, member
 from workfile_celery.formats.serverless.place import Place, is_expression
 from workfile_celery.formats.tree import MapNode, Node, text_of
 from workfile_celery.plan.expressions import Expr, Foreign
@@ -82,9 +82,6 @@ def read_filter(place: Place, node: Node) -> Filter:
 def matches(place: Place, wanted: Filter, event: Expr) -> Expr:
     """Whether the event has the filter's attributes. One on which an expression fails is not for it."""
     tests: list[Expr] = []
-    if "type" not in wanted.attributes:
-        # Or a task that takes any event would take the news of its own start.
-        tests.append(apply("not", helper("is_lifecycle", type=member(event, "type"))))
     for name, node in wanted.attributes.items():
         value = member(event, name)
         if name == "type" and wanted.type:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Final
 
-from workfile_celery.expressions.languages.serverless.events import is_lifecycle
+from workfile_celery.expressions.languages.serverless.lifecycle import is_lifecycle
 from workfile_celery.formats.serverless import filters
 from workfile_celery.formats.serverless.building import (
     FALSE,

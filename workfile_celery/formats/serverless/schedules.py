@@ -1,23 +1,26 @@
 """`schedule`, as trigger entries."""
 
+import hashlib
 from dataclasses import dataclass, field
-from typing import Final
+from typing import Any, Final
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.expressions.checked import did_you_mean
+from workfile_celery.expressions.languages.serverless.lifecycle import is_lifecycle
 from workfile_celery.formats.diagnostics import REFERENCE, RESOLUTION, quote
 from workfile_celery.formats.serverless import filters
 from workfile_celery.formats.serverless.building import NULL, TRUE, all_of, any_of, apply, helper
 from workfile_celery.formats.serverless.filters import Filter, Strategy
 from workfile_celery.formats.serverless.place import Place
-from workfile_celery.formats.tree import ListNode, MapNode, Node
+from workfile_celery.formats.tree import ListNode, MapNode, Node, to_value
 from workfile_celery.plan import types
 from workfile_celery.plan.expressions import Const, Expr, MakeList, MakeMap, Name
-from workfile_celery.plan.values import Value
-from workfile_celery.plan.workflow import TriggerEntry
+from workfile_celery.plan.values import Value, identity
+from workfile_celery.plan.workflow import Batch, TriggerEntry
 
 # The binding that names the first task of a run.
 START: Final = "(start)"
+_LONGEST_GATHERING_MS: Final = 7 * 86_400_000
 _KINDS: Final = ("cron", "every", "after", "on", "when")
 
 
@@ -58,7 +61,14 @@ class Schedule:
     def _interval(self, kind: str, node: Node, into: dict[str, Expr]) -> None:
         interval = self.place.duration(node)
         if isinstance(interval, Const):
-            self._add(kind, f"schedule.{kind}", {"interval": interval.value}, node, into)
+            self._add(
+                kind,
+                f"schedule.{kind}",
+                {"interval": interval.value},
+                node,
+                into,
+                skip_overlap=kind == "after",
+            )
         else:
             self.place.unsupported(node, "A schedule's duration cannot be an expression.")
 
@@ -75,24 +85,44 @@ class Schedule:
         return Filter(event, {key: value for key, value in event.members.items() if key not in notes})
 
     def _events(self, strategy: Strategy, at: Node, into: dict[str, Expr]) -> None:
-        if strategy.until is not None or (strategy.mode == "all" and len(strategy.filters) != 1):
-            help = "Start on the first event, and wait for the others with a `listen` task."
+        if strategy.until is not None:
+            help = "Start on the first event, and gather the others with a `listen` task."
+            self.place.unsupported(at, "A schedule cannot have `until`.", help)
+        elif nameless := [wanted for wanted in strategy.filters if wanted.type is None]:
             self.place.unsupported(
-                at, "A schedule starts a run for one event, and cannot gather several.", help
+                nameless[0].at, "A schedule's filter must give its events' `type` in full."
             )
-            return
-        by_type: dict[str, list[Filter]] = {}
-        for wanted in strategy.filters:
-            if wanted.type is None:
-                self.place.unsupported(wanted.at, "A schedule's filter must give its events' `type` in full.")
-            else:
-                by_type.setdefault(wanted.type, []).append(wanted)
-        for type, alternatives in by_type.items():
-            name = self._name("event")
-            event = helper("envelope", payload=Name(name), name=Const(type), number=NULL)
-            when = any_of(*(self._guard(wanted, event) for wanted in alternatives))
-            given = into | {"inputs": MakeList((event,))}
-            self._add("event", "event.received", {"name": type}, at, given, None if when == TRUE else when)
+        elif strategy.mode == "all" and len(strategy.filters) > 1:
+            self._one_of_each(strategy.filters, at, into)
+        else:
+            for type in dict.fromkeys(wanted.type for wanted in strategy.filters):
+                event = self._next_event(type)
+                when = any_of(*(self._guard(each, event) for each in strategy.filters if each.type == type))
+                self._listen(type, at, into | {"inputs": MakeList((event,))}, when)
+
+    def _one_of_each(self, wanted: tuple[Filter, ...], at: Node, into: dict[str, Expr]) -> None:
+        shared = [{k: c for k, c in each.correlations.items() if not c.expect} for each in wanted]
+        if any(keys.keys() != shared[0].keys() for keys in shared):
+            self.place.unsupported(at, "A schedule's filters must all correlate by the same keys.")
+        # Events that have arrived outlive a deployment that leaves this part of the schedule as it is.
+        name = hashlib.sha256(identity([to_value(at), self._name("event")]).encode()).hexdigest()[:32]
+        is_quiet = any(is_lifecycle(each.type or "") for each in wanted)
+        for part, (each, correlations) in enumerate(zip(wanted, shared, strict=True), 1):
+            event = self._next_event(each.type)
+            keys = {key: filters.extracted(self.place, c, event) for key, c in correlations.items()}
+            when = all_of(self._guard(each, event), *(apply("not_equal", v, NULL) for v in keys.values()))
+            batch = Batch(len(wanted), _LONGEST_GATHERING_MS, MakeMap(keys), name, part, event)
+            given = into | {"inputs": Name(self._name("event"))}
+            self._listen(each.type, at, given, when, batch=batch, quiet=is_quiet)
+
+    def _next_event(self, type: str | None) -> Expr:
+        return helper("envelope", payload=Name(self._name("event")), name=Const(type), number=NULL)
+
+    def _listen(self, type: str | None, at: Node, into: dict[str, Expr], when: Expr, **more: Any) -> None:
+        more.setdefault("quiet", is_lifecycle(type or ""))
+        self._add(
+            "event", "event.received", {"name": type}, at, into, when=None if when == TRUE else when, **more
+        )
 
     def _guard(self, wanted: Filter, event: Expr) -> Expr:
         place, tests = self.place, list[Expr]()
@@ -113,7 +143,7 @@ class Schedule:
         config: dict[str, Value],
         at: Node,
         into: dict[str, Expr],
-        when: Expr | None = None,
+        **more: Any,
     ) -> None:
         unit = self.place.unit
         connector_name, _, short_name = trigger.partition(".")
@@ -133,5 +163,5 @@ class Schedule:
         arguments = MakeMap({name: Const(value) for name, value in config.items()})
         projection = MakeMap(into) if into else None
         self.entries.append(
-            TriggerEntry(self._name(kind), manifest, arguments, payload, when=when, into=projection)
+            TriggerEntry(self._name(kind), manifest, arguments, payload, into=projection, **more)
         )

@@ -9,6 +9,7 @@ from msgspec import structs
 from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.formats.diagnostics import SYNTAX, Abandoned
 from workfile_celery.formats.serverless import calls, composites, emitting, listening, running, simple, trying
+from workfile_celery.formats.serverless.announcing import announcing
 from workfile_celery.formats.serverless.building import NULL, TRUE, choose, helper, member, record
 from workfile_celery.formats.serverless.data_flow import (
     finished,
@@ -63,6 +64,7 @@ def lower_task(place: Place, node: Node) -> Body:
     output = shaped(after, "output", keys.get("output"))
     export = shaped(after.on(output.output).bind(output=output.output), "export", keys.get("export"))
     steps = guarded((*taken.steps, *work.steps, *output.steps, *export.steps), guard.output)
+    steps = announcing(place, kind, steps, guard.output, output.output)
     if kind != "switch":
         way = simple.directive(place, keys.get("then"))
         work = work._replace(then=Const(way), ways=frozenset({way}))

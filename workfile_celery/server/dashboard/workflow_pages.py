@@ -24,7 +24,7 @@ from workfile_celery.store import deployments as stored
 from workfile_celery.store.lines import read_lines
 from workfile_celery.store.receipts import Disposition
 from workfile_triggers import lifecycle
-from workfile_triggers.schedule.occurrences import schedule_for, times_after
+from workfile_triggers.schedule.occurrences import AFTER, schedule_for, times_after
 
 _WORKFLOWS_SHOWN: Final = 50
 _LINES_SHOWN: Final = 200
@@ -91,7 +91,7 @@ def _coming(session: Session, name: str, entry: EntryView) -> Iterator[int]:
     yield (next_ms := epoch_ms(entry.next_at))
     record = stored.load(session.store, name, with_secrets=False).active.record
     for each in session.runtime.programs.plan(record.digest).workflow.triggers:
-        if each.name == entry.entry and each.trigger.kind == "schedule":
+        if each.name == entry.entry and each.trigger.kind == "schedule" and each.trigger.name != AFTER:
             try:
                 schedule = schedule_for(each.trigger.name, reveal(record.entries[each.name].config))
             except ValueWithheld:

@@ -6,7 +6,7 @@ from typing import Final
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.expressions.languages import Function, over_secrets
-from workfile_celery.expressions.languages.serverless import durations, events, problems, texts
+from workfile_celery.expressions.languages.serverless import durations, events, lifecycle, problems, texts
 from workfile_celery.plan import times
 from workfile_celery.plan.values import WITHHELD, Fault, Secret, Value, ValueWithheld
 
@@ -47,6 +47,7 @@ _SHALLOW: Final[dict[str, Callable[..., Value]]] = {
     "forbidden_secret": forbidden_secret,
     "problem": problems.problem,
     "is_problem": problems.is_problem,
+    "lifecycle": lifecycle.lifecycle,
     "envelope": events.envelope,
 }
 _PLAIN: Final[dict[str, Callable[..., Value]]] = {
@@ -58,7 +59,6 @@ _PLAIN: Final[dict[str, Callable[..., Value]]] = {
     "attribute_matches": events.attribute_matches,
     "attribute_is": events.attribute_is,
     "correlates": events.correlates,
-    "is_lifecycle": events.is_lifecycle,
     "text": texts.text,
     "texts": texts.texts,
     "named_texts": texts.named_texts,

@@ -1,13 +1,10 @@
 """CloudEvents, as the event log holds them: under their `type`, with the whole event as the payload."""
 
 import json
-from typing import Final
 
 from workfile_celery.plan import times
 from workfile_celery.plan.patterns import compile_pattern
 from workfile_celery.plan.values import Secret, Value, equal
-
-_LIFECYCLE: Final = ("io.serverlessworkflow.workflow.", "io.serverlessworkflow.task.")
 
 
 def envelope(payload: Value, name: str | None, number: int | None) -> Value:
@@ -46,10 +43,6 @@ def attribute_is(value: Value, found: Value) -> bool:
 def correlates(value: Value, bound: Value) -> bool:
     """The first event's value binds a key for the rest."""
     return value is not None and (bound is None or equal(value, bound))
-
-
-def is_lifecycle(type: Value) -> bool:
-    return str(type).startswith(_LIFECYCLE)
 
 
 def raw_data(event: dict[str, Value]) -> Value:

@@ -25,6 +25,8 @@ end
 local function define_rare_operations()
 --#include runs
 --#include waits
+--#include announce
+  operations.announce = announce_event
   function operations.listen(run, op) listen(run, op.path, op.wait) end
   function operations.unlisten(run, op) unlisten(run, op.path) end
   function operations.release(run, op) release(run, op.number) end

@@ -3,14 +3,9 @@
 --    shown_id? (for receipts), pinned (to one step)
 -- Returns {'published', waits woken}, {'duplicate'}, {'new_shapes'}, {'missing'}, {'ended'} or
 -- {'full', workflow}.
+--#include event_numbers
 --#include intake
 --#include waits
-
-local function next_event_number()
-  local number = math.max((tonumber(redis.call('GET', keys.event_counter)) or 0) + 1, now_us)
-  redis.call('SET', keys.event_counter, number)
-  return number
-end
 
 local function address(run, number)
   keep_sealed(run, data(p.event), sealed(p.event))

@@ -10,8 +10,13 @@ local function update_receipt(number, ...)
   if redis.call('EXISTS', keys.receipt(number)) == 1 then redis.call('HSET', keys.receipt(number), ...) end
 end
 
+local function lacking(w, shape, slot, part)
+  return keys.lacking(w, shape .. '|' .. string.match(slot, '^[^#]*') .. '|' .. part)
+end
+
 local function close_group(w, group)
-  local fields = redis.call('HMGET', keys.group(group), 'shape', 'slot')
+  local fields = redis.call('HMGET', keys.group(group), 'shape', 'slot', 'parts')
+  for part = 1, tonumber(fields[3]) or 0 do redis.call('ZREM', lacking(w, fields[1], fields[2], part), group) end
   redis.call('ZREM', keys.open_groups(w, fields[1]), fields[2])
   redis.call('RPUSH', keys.closed_groups(w), group)
   clear_due('group', w, group)
@@ -19,6 +24,7 @@ end
 
 -- `into` is a store.admission.Gather.
 local function open_group_for(w, into)
+  if into.part then return redis.call('ZRANGE', lacking(w, into.shape, into.slot, into.part), 0, 0)[1] end
   local group = redis.call('ZSCORE', keys.open_groups(w, into.shape), into.slot)
   return group and int(tonumber(group))
 end
@@ -35,15 +41,21 @@ end
 
 local function gather(w, number, entry, into)
   local group = open_group_for(w, into)
-  if group and not can_join(group, into) then
+  while group and not can_join(group, into) do
     close_group(w, group)
-    group = nil
+    group = open_group_for(w, into)
   end
   if not group then
     group = int(next_number())
-    redis.call('HSET', keys.group(group), 'format', FORMAT, 'entry', entry, 'shape', into.shape, 'slot', into.slot,
+    -- Several batches of parts can be open at one slot.
+    local slot = into.part and into.slot .. '#' .. group or into.slot
+    for part = 1, into.part and into.size or 0 do
+      redis.call('ZADD', lacking(w, into.shape, slot, part), group, group)
+    end
+    if into.part then redis.call('HSET', keys.group(group), 'parts', into.size) end
+    redis.call('HSET', keys.group(group), 'format', FORMAT, 'entry', entry, 'shape', into.shape, 'slot', slot,
       'kind', into.quiet_ms and 'debounce' or 'batch', 'label', into.label, 'version', into.version, 'opened_ms', now)
-    redis.call('ZADD', keys.open_groups(w, into.shape), group, into.slot)
+    redis.call('ZADD', keys.open_groups(w, into.shape), group, slot)
     redis.call('HINCRBY', keys.version(w, int(into.version)), 'groups', 1)
     count_load(w, 'groups', 1)
   elseif into.quiet_ms then
@@ -51,6 +63,7 @@ local function gather(w, number, entry, into)
     update_receipt(replaced, 'pending', 0, 'reason', 'A later event of the same burst replaced it.')
     redis.call('DEL', keys.group_events(group))
   end
+  if into.part then redis.call('ZREM', lacking(w, into.shape, into.slot, into.part), group) end
   local size = redis.call('RPUSH', keys.group_events(group), number, data(into.event), sealed(into.event)) / 3
   redis.call('HINCRBY', keys.group(group), 'bytes', into.bytes)
   local closes_ms = math.min(redis.call('HGET', keys.group(group), 'opened_ms') + (into.max_wait_ms or math.huge),

@@ -85,22 +85,27 @@ local function hand_to_triggers(name, event, secrets, id)
   end
 end
 
--- Fires `workflow.changed`. A run cannot be refused its status, so a full backlog rejects the event instead.
+-- For an event that cannot be refused: a full backlog rejects it instead. `cause` begins the reason.
+local function offer_to_triggers(listeners, event, cause)
+  table.sort(listeners)
+  for _, listener in ipairs(listeners) do
+    local w, entry = listener_parts(listener)
+    if backlog_is_full(w) then
+      open_receipt(w, entry, 'disposition', 'rejected', 'code', 'trigger.backlog',
+        'reason', cause .. ' while the backlog was full (limits.backlog).')
+    else
+      keep(w, entry, event, '')
+      wake_admission(w)
+    end
+  end
+end
+
+-- Fires `workflow.changed`.
 local function announce(run, workflow, status, error)
   local topic = 'status:' .. status
   local listeners = redis.call('SUNION', keys.listeners(topic), keys.listeners(topic .. ':' .. workflow))
   if not listeners[1] or redis.call('HEXISTS', keys.run(run), 'quiet') == 1 then return end
   local event = '{"name":"workflow.changed","payload":{"run":"' .. run .. '","workflow":' .. cjson.encode(workflow)
     .. ',"status":"' .. status .. '","error":' .. (error or 'null') .. '}}'
-  table.sort(listeners)
-  for _, listener in ipairs(listeners) do
-    local w, entry = listener_parts(listener)
-    if backlog_is_full(w) then
-      open_receipt(w, entry, 'disposition', 'rejected', 'code', 'trigger.backlog',
-        'reason', 'Run ' .. run .. ' became ' .. status .. ' while the backlog was full (limits.backlog).')
-    else
-      keep(w, entry, event, '')
-      wake_admission(w)
-    end
-  end
+  offer_to_triggers(listeners, event, 'Run ' .. run .. ' became ' .. status)
 end
