@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tests.simulation.verdicts import Violation
+from workfile_celery.client.session import operator
 from workfile_celery.engine import decisions, inputs
 from workfile_celery.engine.replay import replay
 from workfile_celery.plan import nodes
@@ -16,7 +17,10 @@ def no_accepted_run_is_lost(world, journals):
     for request, ids in world.people.promises.runs.items():
         if not ids <= journals.keys():
             raise Violation("no run is lost", f"{request} was given {ids}, and Redis has {list(journals)}.")
-    requests = Counter(run.created.by for run in journals.values() if run.created.by)
+    # A direct start is made by its request's name, and an event's run by whoever runs the simulation.
+    requests = Counter(
+        run.created.by for run in journals.values() if run.created.by not in (None, operator())
+    )
     if twice := [request for request, count in requests.items() if count > 1]:
         raise Violation("no run is doubled", f"{twice} started more than one run.")
     for run in journals.values():

@@ -7,6 +7,8 @@ import httpx
 from tests.support.waiting import wait_until
 from workfile_celery.server import keys
 
+_LIMITS = httpx.Limits(max_connections=None)
+
 
 class Server:
     """The deployment ends the process when it closes. `options` are further arguments of `serve`."""
@@ -34,12 +36,15 @@ class Server:
 
     def client(self, role="admin", workflows=None, name=None, prefix=""):
         """An httpx client with a new key, which is its `.key`. With `role=None` it has none."""
-        client = httpx.Client(base_url=self.url + prefix, timeout=60, trust_env=False)
+        client = httpx.Client(base_url=self.url + prefix, timeout=60, trust_env=False, limits=_LIMITS)
         if role:
             client.key, secret = self.key(role, workflows, name)
             client.headers["Authorization"] = f"Bearer {secret}"
         self._clients.append(client)
         return client
+
+    def api(self, role="admin", workflows=None, name=None):
+        return self.client(role, workflows, name, prefix="/api/v1")
 
     def close(self):
         for client in self._clients:

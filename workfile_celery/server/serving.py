@@ -44,6 +44,8 @@ class _Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             ws="none",
+            # Longer than a load balancer keeps an idle connection, or it would send on one that is closing.
+            timeout_keep_alive=75,
             timeout_graceful_shutdown=_GRACE_S,
         )
         super().__init__(config)

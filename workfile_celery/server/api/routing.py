@@ -38,7 +38,10 @@ class KeyedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        [role] = (d.call.role for d in self.dependant.dependencies if isinstance(d.call, Requires))
+        roles = [d.call.role for d in self.dependant.dependencies if isinstance(d.call, Requires)]
+        if len(roles) != 1:
+            raise ValueError(f"{self.path} must name one role: take a Viewer, an Operator or an Admin.")
+        [role] = roles
         self.openapi_extra = {**(self.openapi_extra or {}), "x-role": role}
         takes_yaml = self.openapi_extra.get("requestBody") == TAKES_YAML["requestBody"]
         known = {*(field.alias for field in self.dependant.query_params)}

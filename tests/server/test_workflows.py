@@ -1,0 +1,207 @@
+"""Versions, their lifecycle, stale state and drafts."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.server.support import constant, deploy, every_item, listens, ok, refused, settled, start
+from tests.support.waiting import wait_until
+from workfile_celery.client import deployments, drafts
+
+
+def value_of(api, name):
+    return settled(api, start(api, name))["outputs"]["value"]
+
+
+def test_deploy_roll_back_and_archive(api, name):
+    assert [deploy(api, name, constant(n))["version"] for n in (1, 2, 2)] == [1, 2, 2]
+    assert value_of(api, name) == 2
+    assert ok(api.post(f"/workflows/{name}/rollback"))["version"] == 1
+    assert value_of(api, name) == 1
+    second = ok(api.get(f"/workflows/{name}/versions/2"))
+    assert (second["source"], second["by"]) == (constant(2), f"root (key {api.key.id})")
+    assert ok(api.post("/plan", json={"source": constant(2), "name": name})) == {
+        "digest": second["digest"],
+        "plan": second["plan"],
+    }
+    refused(api.get(f"/workflows/{name}/versions/3"), 404, "workflow.no_version")
+    assert ok(api.post(f"/workflows/{name}/archive"))["state"] == "archived"
+    refused(api.post(f"/workflows/{name}/runs"), 409, "workflow.archived")
+
+
+def test_a_definition_may_be_the_whole_body(api, name):
+    text = "\ufeff# é\r\n" + constant(7)
+    ok(api.put(f"/workflows/{name}", content=text.encode(), headers={"Content-Type": "application/yaml"}))
+    assert value_of(api, name) == 7
+
+
+def test_an_invalid_definition_is_refused_with_its_diagnostics(api, name):
+    source = "steps:\n  - one: {bank.ecko: {}}\n"
+    response = api.put(f"/workflows/{name}", json={"source": source})
+    refused(response, 422, "document.resolution")
+    [fault] = response.json()["error"]["diagnostics"]
+    assert (fault["line"], "echo" in fault["help"]) == (2, True)
+    checked = ok(api.post("/validate", json={"source": source, "name": name}))
+    assert checked == {"verdict": "invalid", "digest": None, "diagnostics": [fault]}
+    refused(api.get(f"/workflows/{name}"), 404, "workflow.not_found")
+
+
+def test_a_definition_cannot_take_another_name_than_its_route(api, name):
+    response = api.put(f"/workflows/{name}", json={"source": "name: other\nsteps: []"})
+    assert "other" in refused(response, 422, "document.structure")
+
+
+def test_several_are_deployed_all_or_none(api, name):
+    items = [{"name": f"{name}{part}", "source": constant(1)} for part in "ab"]
+    for bad, status, code in [
+        ({"name": f"{name}c", "source": "steps: 3"}, 422, "document.structure"),
+        ({"name": f"{name}c", "source": constant(1), "generation": 4}, 412, "workflow.stale"),
+        (items[0], 422, "deployment.conflict"),
+    ]:
+        refused(api.post("/deployments", json={"workflows": [*items, bad]}), status, code)
+        assert api.get(f"/workflows/{name}a").status_code == 404
+    done = ok(api.post("/deployments", json={"workflows": items}))["items"]
+    assert [(each["workflow"], each["version"]) for each in done] == [(f"{name}a", 1), (f"{name}b", 1)]
+
+
+@pytest.mark.parametrize("change", ["", "/pause", "/resume", "/archive", "/rollback", "/draft/activate"])
+def test_every_change_refuses_stale_state(api, name, change):
+    path = f"/workflows/{name}"
+    deploy(api, name, constant(1))
+    stale = api.get(path).headers["etag"]
+    deploy(api, name, constant(2))
+    revision = ok(api.put(f"{path}/draft", json={"source": constant(3)}))["revision"]
+    body = {"": {"source": constant(3)}, "/draft/activate": {"revision": revision}}.get(change, {})
+
+    def send(tag):
+        return api.request("POST" if change else "PUT", path + change, json=body, headers={"If-Match": tag})
+
+    before = api.get(path)
+    for tag in (stale, '"other"', '""'):
+        refused(send(tag), 412, "workflow.stale")
+    refused(send("2"), 422, "request.invalid")
+    assert api.get(path).json() == before.json()
+    done = send(before.headers["etag"])
+    assert ok(done)["changed"] == (change != "/resume")
+    assert done.headers["etag"] == api.get(path).headers["etag"]
+
+
+def test_of_many_writers_with_one_etag_exactly_one_wins(api, name):
+    deploy(api, name, constant(0))
+    path = f"/workflows/{name}"
+    headers = {"If-Match": api.get(path).headers["etag"]}
+    with ThreadPoolExecutor(8) as pool:
+        sent = pool.map(lambda n: api.put(path, json={"source": constant(n)}, headers=headers), range(1, 9))
+        statuses = [response.status_code for response in sent]
+    assert sorted(statuses) == [200] + [412] * 7
+    assert value_of(api, name) == statuses.index(200) + 1
+
+
+@pytest.mark.parametrize(("part", "code"), [("", "workflow.stale"), ("/draft", "draft.stale")])
+def test_a_star_asks_whether_it_exists(api, name, part, code):
+    def put(header):
+        return api.put(f"/workflows/{name}{part}", json={"source": constant(1)}, headers={header: "*"})
+
+    refused(put("If-Match"), 412, code)
+    ok(put("If-None-Match"))
+    refused(put("If-None-Match"), 412, code)
+    ok(put("If-Match"))
+
+
+def test_a_pause_keeps_events_and_who_sent_them(api, name):
+    deploy(api, name, listens(name))
+    ok(api.post(f"/workflows/{name}/pause"))
+    assert ok(api.post(f"/workflows/{name}/events", json={"payload": 1}), 202)["disposition"] == "paused"
+    assert ok(api.get(f"/workflows/{name}/queues"))["kept_events"] == 1
+    ok(api.post(f"/workflows/{name}/resume"))
+    receipt = wait_until(lambda: [r for r in every_item(api, f"/workflows/{name}/events") if r["run"]])[0]
+    assert (receipt["by"], settled(api, receipt["run"])["outputs"]) == (api.key.by, {"got": 1})
+
+
+def test_a_draft_is_saved_compared_and_activated(api, name):
+    path = f"/workflows/{name}/draft"
+    deploy(api, name, constant(1))
+    broken = ok(api.put(path, json={"source": "steps: ["}))
+    refused(api.post(f"{path}/activate", json={"revision": broken["revision"]}), 422, "document.syntax")
+    saved = api.put(path, json={"source": constant(2)}, headers={"If-Match": f'"{broken["revision"]}"'})
+    assert ok(api.get(path)) == ok(saved)
+    assert name in every_item(api, "/drafts")
+    assert value_of(api, name) == 1
+    diff = ok(api.get(f"{path}/diff"))
+    assert diff["text"].splitlines()[2:] == [
+        "@@ -1,2 +1,2 @@",
+        " steps: []",
+        "-outputs: {value: 1}",
+        "+outputs: {value: 2}",
+    ]
+    headers = {"If-Match": f'"{diff["generation"]}"'}
+    assert ok(api.post(f"{path}/activate", json={"revision": diff["revision"]}, headers=headers))["changed"]
+    assert value_of(api, name) == 2
+    refused(api.get(path), 404, "draft.not_found")
+    assert name not in every_item(api, "/drafts")
+
+
+def test_a_draft_that_changed_is_not_replaced_discarded_or_activated(api, name):
+    path = f"/workflows/{name}/draft"
+    seen = api.put(path, json={"source": constant(1)})
+    ok(api.put(path, json={"source": constant(2)}))
+    headers = {"If-Match": seen.headers["etag"]}
+    refused(api.put(path, json={"source": constant(3)}, headers=headers), 412, "draft.stale")
+    refused(api.delete(path, headers=headers), 412, "draft.stale")
+    refused(api.post(f"{path}/activate", json={"revision": seen.json()["revision"]}), 412, "draft.stale")
+    assert ok(api.get(path))["source"] == constant(2)
+    assert api.delete(path).status_code == 204
+    refused(api.get(path), 404, "draft.not_found")
+
+
+def test_a_new_comment_is_kept_without_a_new_version(api, name):
+    deploy(api, name, constant(1))
+    assert not deploy(api, name, "# Why.\n" + constant(1))["changed"]
+    assert ok(api.get(f"/workflows/{name}/versions/1"))["source"].startswith("# Why.")
+
+
+def test_what_was_deployed_from_files_can_be_edited_without_them(server, api, name):
+    fleet = server.deployment
+    fleet.write(f"name: {name}_named\n{constant(4)}", f"{name}_file")
+    fleet.write(f"# {name}_named is only mentioned here.\n{constant(0)}", f"{name}_bystander")
+    fleet.write(constant(5), f"{name}_near")
+    source = f"steps: [{{a: {{wf.call: {name}_named}}}}, {{b: {{wf.call: ./{name}_near.yaml}}}}]\n"
+    path = fleet.write(source + "outputs: {value: '{{ a.value }}'}\n", name)
+    deployments.deploy(fleet.session, deployments.plans_to_deploy(fleet.session, [path]))
+    for file in fleet.root.glob(f"{name}*.yaml"):
+        file.unlink()
+    edited = source + "outputs: {value: '{{ a.value + b.value }}'}\n"
+    draft = ok(api.put(f"/workflows/{name}/draft", json={"source": edited}))
+    assert sorted(draft["files"]) == [f"{name}_file.yaml", f"{name}_near.yaml"]
+    ok(api.post(f"/workflows/{name}/draft/activate", json={"revision": draft["revision"]}))
+    assert value_of(api, name) == 9
+
+
+def patched(lines, diff):
+    result, at = [], 0
+    for line in diff[2:]:
+        if line.startswith("@@"):
+            first, count = map(int, line.split()[1][1:].split(","))
+            result += lines[at : (at := first - bool(count))]
+        elif line[0] == "+":
+            result.append(line[1:])
+        else:
+            assert lines[at] == line[1:]
+            result += [lines[at]] * (line[0] == " ")
+            at += 1
+    return result + lines[at:]
+
+
+@settings(max_examples=150)
+@given(*[st.lists(st.sampled_from("abc"), max_size=25)] * 2)
+def test_a_diff_turns_the_active_source_into_the_draft(old, new):
+    assert patched(old, list(drafts.unified("w", "\n".join(old), "\n".join(new)))) == new
+
+
+def test_a_small_change_to_a_long_source_has_a_small_diff():
+    old = [f"line {n % 50}" for n in range(50_000)]
+    new = [*old[:20_000], "changed", *old[20_001:]]
+    diff = list(drafts.unified("w", "\n".join(old), "\n".join(new)))
+    assert (len(diff), patched(old, diff)) == (11, new)
