@@ -19,6 +19,11 @@ KEYLESS = {
     ("GET", "/healthz"),
     ("GET", "/openapi.json"),
     ("GET", "/workflows/schema.json"),
+    # These only answer 501.
+    *(
+        ("GET", path)
+        for path in ("/status", "/sso/discover", "/oauth/slack/install", "/oauth/slack/callback")
+    ),
     ("GET", "/login"),
     ("POST", "/login"),
     ("GET", "/login/{file}"),

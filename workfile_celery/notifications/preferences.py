@@ -78,9 +78,9 @@ class Preferences:
         if category and not _is_opted_in(user, category, channel):
             chose = channel in user.choices.get(category.key, {})
             return Verdict(suppression_reason="opted_out" if chose else "not_opted_in")
-        return Verdict(
-            quiet_until_ms=user.quiet_hours and quiet_hours.quiet_until_ms(user.quiet_hours, now_ms)
-        )
+        if user.quiet_hours is None:
+            return Verdict()
+        return Verdict(quiet_until_ms=quiet_hours.quiet_until_ms(user.quiet_hours, now_ms))
 
     def _change(self, user_id: str, revise: Callable[[UserPreferences], UserPreferences]) -> None:
         def unless_empty(stored: UserPreferences | None) -> UserPreferences | None:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from workfile_celery.engine import decisions, inputs
-from workfile_celery.engine.apply_decisions import apply_decision, binding_of
+from workfile_celery.engine.apply_decisions import apply_decision
+from workfile_celery.engine.bindings import binding_of
 from workfile_celery.engine.decisions import Decision
 from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import begin_turn
@@ -69,7 +70,7 @@ class Timeline:
         if state.stop and state.stop.reason:
             return str(conceal(state.stop.reason))
         error = state.ended.error if state.ended else self._hold if state.held else None
-        return error and f"{error.code}: {conceal(error.message)}"
+        return f"{error.code}: {conceal(error.message)}" if error else None
 
     def _note(self, decision: Decision, at_ms: int) -> None:
         if isinstance(decision, decisions.ScopeOpened) and decision.step == "" and decision.role == "body":
