@@ -3,6 +3,7 @@ import pytest
 import trustme
 
 from tests.calls.till import serving
+from tests.connectors.server import Handler, Send
 from tests.connectors.support import Connected, failure, free_port
 from workfile_celery.sdk import UnknownOutcome
 from workfile_connectors.http import hosts
@@ -82,6 +83,17 @@ def test_faults_are_found_before_the_call(call, till, changes, code, words):
 def test_the_address_behind_a_name_is_checked(call, till, monkeypatch):
     monkeypatch.setattr(hosts, "is_link_local", lambda address: address == "127.0.0.1")
     assert (failure(call, host="localhost").code, till.calls) == ("http.host", [])
+
+
+def test_the_connections_proxy_is_used(call, till, server, monkeypatch):
+    for name in ("no_proxy", "no_grpc_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    tunnels = []
+    monkeypatch.setattr(
+        Handler, "do_CONNECT", lambda self: (tunnels.append(self.path), self.send(Send(403))), raising=False
+    )
+    assert failure(call, connection={"proxy": server.url}).code == "grpc.connect"
+    assert (tunnels[0], till.calls) == (f"127.0.0.1:{till.port}", [])
 
 
 def test_tls_is_verified_against_the_hosts_name(call, tmp_path, monkeypatch):

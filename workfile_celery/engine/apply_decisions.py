@@ -130,6 +130,8 @@ def _step_ended(state: State, decision: decisions.StepEnded) -> None:
         state.working.discard(step.path)
         state.held.discard(step.path)
         _forsake_wait(state, step)
+        if step.overdue and step.hold and step.attempts and decision.outcome == "succeeded":
+            _note_late_write(state, step)
         if decision.drops_undos:
             _forget_scopes(state, step.undos)
         else:
@@ -139,6 +141,12 @@ def _step_ended(state: State, decision: decisions.StepEnded) -> None:
     scope.active = None
     scope.cursor += 1
     state.touch(scope)
+
+
+def _note_late_write(state: State, step: Step) -> None:
+    while step.scope is not None:
+        step = state.steps[state.scopes[step.scope].owner]
+        step.late_write = True
 
 
 def _forget_scopes(state: State, dropped: list[Undo]) -> None:

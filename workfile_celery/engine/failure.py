@@ -45,6 +45,8 @@ def handle_failure(run: Run, step: Step, node: nodes.Node, failure: Failure) -> 
 
 def _first_catch(run: Run, step: Step, node: nodes.Node, failure: Failure) -> int | None:
     for index, handler in enumerate(node.catch):
+        if handler.repeats and step.late_write and failure.code == "flow.timeout":
+            continue
         is_named = any(fnmatchcase(failure.code, glob) for glob in handler.codes)
         if is_named and run.holds(handler.when, step.scope, {"error": failure.as_value()}):
             return index

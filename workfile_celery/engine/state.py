@@ -125,6 +125,8 @@ class Step(Mutable):
 
     interrupted: Interruption | None = None
     overdue: bool = False
+    # A write inside was in doubt past a deadline, and then succeeded.
+    late_write: bool = False
     failure: Failure | None = None
     # A write inside was cut short and stayed unknown, which cancellation must not hide.
     unsettled: Failure | None = None

@@ -17,12 +17,16 @@ CONVERSATION: Final = "(conversation)"
 
 
 class Catch(Record, frozen=True):
-    """`codes` are globs. `when` sees `error`; `value` sees it and the bindings of `steps`."""
+    """`codes` are globs. `when` sees `error`; `value` sees it and the bindings of `steps`.
+
+    One that `repeats` the step does not take a deadline that a write outlasted and then proved to be done.
+    """
 
     codes: tuple[str, ...] = ("*",)
     steps: "Steps" = ()
     value: Expr | None = None
     when: Expr | None = None
+    repeats: bool = False
 
 
 class OnFail(Record, frozen=True):

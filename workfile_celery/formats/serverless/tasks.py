@@ -58,7 +58,7 @@ def lower_task(place: Place, node: Node) -> Body:
     guard = recorded(place, "_if", place.condition(keys["if"])) if "if" in keys else Body((), TRUE)
     taken = shaped(place, "input", keys.get("input"))
     inside = place.on(taken.output).bind(input=taken.output)
-    work = _timed(inside, lower(inside, keys), timeout_of(inside, keys))
+    work = _timed(inside, kind, lower(inside, keys), timeout_of(inside, keys))
     work = extended(inside, kind, work)
     after = inside.on(work.output).bind(**work.arguments).with_output(work.output)
     output = shaped(after, "output", keys.get("output"))
@@ -112,10 +112,12 @@ def _described(place: Place, node: Node) -> Place:
     )
 
 
-def _timed(place: Place, work: Body, timeout: Expr | None) -> Body:
+def _timed(place: Place, kind: str, work: Body, timeout: Expr | None) -> Body:
     """An action's own timeout bounds each attempt, and a step's own `catch` would see its own timeout."""
     if timeout is None:
         return work
+    if kind in ("call", "run") and (bounded := calls.on_each_action(place, work, timeout)):
+        return bounded
     *earlier, last = work.steps or (None,)
     is_quick = all(isinstance(step, nodes.Compute | nodes.Assign) for step in earlier)
     if last and is_quick and not (isinstance(last, nodes.Action) or last.catch or last.timeout):

@@ -5,7 +5,6 @@ from typing import Final
 
 from workfile_celery.formats.serverless.building import (
     NULL,
-    TRUE,
     all_of,
     apply,
     choose,
@@ -121,18 +120,18 @@ def _retrying(
     """Without a handler the last failure is not caught, so that it leaves the task as it arose."""
     inside = nested(place)
     attempt_id, handler_id = inside.claim("try"), inside.claim("catch")
-    pause = retry.pause if handler is None else choose(retry.allowed, retry.pause, NULL)
+    again = nodes.Catch(
+        value=record(error=problem_at(place.pointer), pause_ms=retry.pause),
+        when=all_of(caught, retry.allowed),
+        repeats=True,
+    )
+    given_up = nodes.Catch(value=record(error=problem_at(place.pointer)), when=caught)
     attempt = nodes.Sequence(
         id=attempt_id,
         steps=tried.steps,
         result=record(output=tried.output),
         timeout=retry.attempt_timeout,
-        catch=(
-            nodes.Catch(
-                value=record(error=problem_at(place.pointer), pause_ms=pause),
-                when=all_of(caught, retry.allowed if handler is None else TRUE),
-            ),
-        ),
+        catch=(again,) if handler is None else (again, given_up),
     )
     pause_ms, error = member(Name(attempt_id), "pause_ms"), member(Name(attempt_id), "error")
     is_last, failed = apply("equal", pause_ms, NULL), apply("not_equal", error, NULL)

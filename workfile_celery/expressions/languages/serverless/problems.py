@@ -1,5 +1,6 @@
 """A step's failure as the specification's errors, which follow RFC 7807."""
 
+import re
 from fnmatch import fnmatchcase
 from typing import Final
 
@@ -44,6 +45,8 @@ _KINDS: Final = (
     ("grpc.*", "communication"),
     ("openapi.*", "communication"),
 )
+# The causes, as an unknown write's message ends with them, that the specification counts as timeouts.
+_OUT_OF_TIME: Final = re.compile(r"timed out|deadline passed|connection's timeout")
 
 
 def problem(error: Value, instance: str) -> Value:
@@ -53,6 +56,8 @@ def problem(error: Value, instance: str) -> Value:
         return details
     code = error["code"]
     kind = next((kind for glob, kind in _KINDS if fnmatchcase(code, glob)), "runtime")
+    if code == "action.unknown" and _OUT_OF_TIME.search(str(error["message"])):
+        kind = "timeout"
     stated = {
         "type": _PREFIX + kind,
         "status": _reported_status(code, details) or _STATUSES[kind],

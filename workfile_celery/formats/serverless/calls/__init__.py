@@ -7,12 +7,13 @@ from typing import Final
 from workfile_celery.formats.serverless.building import NULL, record
 from workfile_celery.formats.serverless.calls import authentication, endpoints, functions, grpc, http, mcp
 from workfile_celery.formats.serverless.calls.processes import lower_process
+from workfile_celery.formats.serverless.calls.timeouts import on_each_action
 from workfile_celery.formats.serverless.place import Body, Needs, Place
 from workfile_celery.formats.serverless.unit import Pinned
 from workfile_celery.formats.tree import MapNode, Node, Scalar, scalars
 from workfile_celery.plan.expressions import Name
 
-__all__ = ["check_use", "fetch", "lower_call", "lower_process"]
+__all__ = ["check_use", "fetch", "lower_call", "lower_process", "on_each_action"]
 
 _PROTOCOLS: Final = {
     "http": http.lower_http,
