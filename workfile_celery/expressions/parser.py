@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -63,7 +64,16 @@ def parse(text: str, offset: int = 0) -> Node:
 @functools.cache
 def _parser() -> Lark:
     grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", start="expression", keep_all_tokens=True, transformer=_Builder())
+    # Its tables take a tenth of a second to build. They are a pickle, so they are kept only where code is.
+    tables = Path(__file__).with_name("__pycache__") / f"grammar.{sys.implementation.cache_tag}.lark"
+    return Lark(
+        grammar,
+        parser="lalr",
+        start="expression",
+        keep_all_tokens=True,
+        transformer=_Builder(),
+        cache=str(tables),
+    )
 
 
 def _explain(error: UnexpectedInput, text: str, offset: int, last: Token | None) -> Malformed:
