@@ -94,8 +94,7 @@ class Callees:
         """Its file, or else a name for the plan of the deployed workflow, and that plan."""
         sent = files.sent()
         if name not in self._named:
-            candidates = map(Path, sent.texts) if sent else self.catalog.workflow_files()
-            paths = {files.identity(path): path for path in candidates}
+            paths = {files.identity(path): path for path in self.catalog.workflow_files()}
             # A file that is only searched is no part of the definition.
             with files.recording():
                 self._named[name] = [path for path in paths.values() if self._is_named(path, name)]

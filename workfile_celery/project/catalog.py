@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from workfile_celery.formats import files
+from workfile_celery.formats.files import sent
 from workfile_celery.plan.manifest import ConnectionInfo, ConnectorManifest
 from workfile_celery.plan.values import Value
 from workfile_celery.project.config import ConnectionConfig
