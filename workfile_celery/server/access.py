@@ -11,6 +11,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime import views
 from workfile_celery.runtime.views import RunSummary
 from workfile_celery.server import keys
+from workfile_celery.server.errors import unavailable
 from workfile_celery.server.keys import Key, Role
 from workfile_celery.server.services import services_of
 from workfile_celery.store import deployments
@@ -34,7 +35,10 @@ def _authenticate(request: Request) -> Key:
         message = "Send an API key as `Authorization: Bearer KEY`. `workfile keys create` makes one."
         raise WorkfileError("auth.key", message)
     services = services_of(request)
-    key = keys.authenticate(services.session.store, secret.strip())
+    try:
+        key = keys.authenticate(services.session.store, secret.strip())
+    except WorkfileError as refusal:
+        raise unavailable("A key could not be checked.", refusal) from None
     if key is None:
         raise WorkfileError("auth.key", "The API key is unknown or revoked.")
     services.key_rates.take(key.id)

@@ -1,6 +1,7 @@
 """The one shape of an error, `{"error": {"code", "message"}}`, and the status that each code has."""
 
 import functools
+import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -101,6 +102,12 @@ def status_of(refusal: WorkfileError) -> int:
     if isinstance(refusal, InvalidWorkflow):
         return 422
     return _STATUSES.get(refusal.code) or _STATUSES.get(refusal.code.partition(".")[0], 422)
+
+
+def unavailable(what: str, cause: WorkfileError) -> WorkfileError:
+    """For a caller who is not yet known. The cause names addresses and files, so only the log gets it."""
+    logging.getLogger("workfile.server").error("%s %s", what, cause.message)
+    return WorkfileError("server.unavailable", "The server cannot do this now. Try again later.")
 
 
 def headers_of(refusal: WorkfileError) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Webhooks. A request needs no key, and is believed only for its signature."""
 
-import logging
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Final
@@ -16,7 +15,7 @@ from workfile_celery.plan.values import Value, reveal
 from workfile_celery.plan.workflow import TriggerEntry
 from workfile_celery.sdk import ActionError
 from workfile_celery.server.api.routing import reply
-from workfile_celery.server.errors import ERROR_RESPONSES, status_of
+from workfile_celery.server.errors import ERROR_RESPONSES, status_of, unavailable
 from workfile_celery.server.services import services_of
 from workfile_celery.store import deployments
 from workfile_celery.store.gates import workflow_id
@@ -28,7 +27,6 @@ router = APIRouter(
     prefix="/hooks", tags=["hooks"], responses=ERROR_RESPONSES, generate_unique_id_function=lambda r: r.name
 )
 
-_log: Final = logging.getLogger("workfile.hooks")
 _TRIGGER: Final = "webhook.received"
 _CHALLENGE: Final[dict[int | str, dict[str, Any]]] = {
     200: {"description": "The answer to Slack's test of the URL.", "content": {"text/plain": {}}}
@@ -65,9 +63,7 @@ async def _receive(request: Request, workflow: str, entry_name: str | None) -> R
             # Counted apart, so that no flood of forgeries can shut out the true sender.
             services.hook_rates.take(("refused", request.client and request.client.host))
             raise
-        # The cause names variables, files and addresses, which a stranger must not learn.
-        _log.error("A webhook for %r was not stored. %s", workflow, refusal.message)
-        raise _unavailable() from None
+        raise unavailable(f"A webhook for {workflow[:100]!r} was not stored.", refusal) from None
     services.hook_rates.take(("signed", workflow))
     if delivery.challenge is not None:
         return PlainTextResponse(delivery.challenge.encode(errors="replace"))
@@ -123,10 +119,5 @@ def _admit(
     except WorkfileError as refusal:
         if status_of(refusal) in (422, 429):
             raise
-        _log.error("A webhook for %r may not have been stored. %s", workflow, refusal.message)
-        raise _unavailable() from None
+        raise unavailable(f"A webhook for {workflow!r} may not have been stored.", refusal) from None
     return reply(Accepted(receipt.disposition, receipt.run), 202)
-
-
-def _unavailable() -> WorkfileError:
-    return WorkfileError("server.unavailable", "The event cannot be taken now. Send it again later.")
