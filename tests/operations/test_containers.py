@@ -31,7 +31,8 @@ def compose_command():
     for command in (["docker-compose"], ["docker", "compose"]):
         if shutil.which(command[0]):
             version = subprocess.run([*command, "version", "--short"], capture_output=True, text=True).stdout
-            if [int(number) for number in re.findall(r"\d+", version)] >= [2, 24]:
+            numbers = [int(number) for number in re.findall(r"\d+", version)]
+            if numbers >= [2, 24] or version.strip() == "dev":  # as conda-forge's build calls itself
                 return command
     return None
 

@@ -13,6 +13,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
 from workfile_celery.engine.inputs import AttemptFailed, AttemptOutcome, AttemptUnknown
@@ -58,7 +59,8 @@ class Spans:
         """A child run is in its parent's trace."""
         trace_id = _derived(16, self._root_of(run))
         # A ratio sampler decides by the trace id, so every process keeps the same runs.
-        is_kept = self._provider.sampler.should_sample(Context(), trace_id, "run").decision.is_sampled()
+        decision = self._provider.sampler.should_sample(Context(), trace_id, "run").decision
+        is_kept = decision is Decision.RECORD_AND_SAMPLE
         flags = TraceFlags(TraceFlags.SAMPLED if is_kept else TraceFlags.DEFAULT)
         return SpanContext(trace_id, _derived(8, run, place), is_remote=False, trace_flags=flags)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 from celery import Celery, signals
-from kombu import Queue
+from kombu.entity import Queue
 
 from workfile_celery.project import Project
 from workfile_celery.project.settings import Settings
@@ -82,7 +82,7 @@ def control_app(settings: Settings) -> Celery:
         _configuration(settings.redis_url, settings.namespace, ()), broker_connection_max_retries=1
     )
     # Flower reads these when it knows no worker, and only in this form.
-    app.conf.task_queues = [Queue(name) for name in app.conf.task_queues]
+    app.conf.task_queues = [Queue(name) for name in app.conf.task_queues]  # type: ignore[no-untyped-call]
     return app
 
 
