@@ -3,7 +3,7 @@
 import pytest
 
 from tests.serverless.support import ERRORS, output, start
-from tests.support.world import HANG, LOST, START_MS, fails
+from tests.support.world import HANG, LOST, START_MS, TIMEOUT, WORKS, fails
 
 GET = "{call: http, with: {method: get, endpoint: 'http://127.0.0.1/'}}"
 BUSY = fails("http.503")
@@ -145,9 +145,20 @@ def test_the_workflows_timeout_is_not_caught_inside_it():
     assert (world.problem["status"], world.problem["instance"]) == (408, "/")
 
 
-@pytest.mark.parametrize("outcome", [LOST, HANG])
+@pytest.mark.parametrize("outcome", [LOST, TIMEOUT])
 def test_a_write_without_an_answer_is_held_and_never_retried(outcome):
     post = "{call: http, with: {method: post, endpoint: 'http://127.0.0.1/'}, timeout: {after: PT5S}}"
     text = f"do: [{{attempt: {{try: [{{pay: {post}}}], catch: {{retry: {{delay: PT1S}}}}}}}}]"
     world = start(text, scripts={"pay": [outcome]}).advance("1h")
     assert (world.status, len(world.attempts)) == ("held", 1)
+
+
+@pytest.mark.parametrize("settled_by", ["a late reply", "an operator"])
+def test_a_write_that_proves_to_be_done_after_a_deadline_is_not_retried(settled_by):
+    post = "{call: http, with: {method: post, endpoint: 'http://127.0.0.1/'}}"
+    retry = "{limit: {attempt: {count: 3, duration: PT5S}}}"
+    text = f"do: [{{attempt: {{try: [{{check: {GET}}}, {{pay: {post}}}], catch: {{retry: {retry}}}}}}}]"
+    world = start(text, scripts={"check": [HANG, WORKS], "pay": [HANG]}).advance("5s").advance("5s")
+    (path,) = world.main.state.held
+    world = world.answer(path) if settled_by == "a late reply" else world.resolve(path, "value")
+    assert (world.problem["status"], len(world.attempts)) == (408, 3)
