@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from workfile_celery.formats import files
-from workfile_celery.formats.files import sent
 from workfile_celery.plan.manifest import ConnectionInfo, ConnectorManifest
 from workfile_celery.plan.values import Value
 from workfile_celery.project.config import ConnectionConfig
@@ -69,7 +68,9 @@ class ProjectCatalog:
         return connector.descriptions.get(short_name, "") if connector else ""
 
     def workflow_files(self) -> Sequence[Path]:
-        return [path for path in definition_files(self._root) if not files.is_test(path)]
+        sent = files.sent()
+        found = filter(files.is_definition, map(Path, sent.texts)) if sent else definition_files(self._root)
+        return [path for path in found if not files.is_test(path)]
 
 
 def definition_files(root: Path, *, nested_projects: bool = False) -> list[Path]:

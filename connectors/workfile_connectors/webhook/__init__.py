@@ -43,7 +43,7 @@ _PATH = re.compile(r"body(\.[^.]+)*|(headers|query)\..+")
 class Received(TypedDict):
     """One event for each delivery. `body` is JSON, the fields of a form, or else text.
 
-    Header names are in lower case, and those of signatures and credentials are left out.
+    Header names are in lower case. Headers and query parameters that are named as credentials are left out.
 
     - `id`: The payload path that identifies a delivery, such as `body.id`, in place of the scheme's id.
     - `only`: Payload paths, each with the value or values allowed, as in `{body.type: [invoice.paid]}`.

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from workfile_celery.sdk import SCHEMA_REGION, ActionError
 
 # A payload is stored and shown. With its signature, a reader could send it again.
-_CREDENTIAL_HEADER = re.compile(r"authorization|cookie|signature|secret|token|api-?key")
+_CREDENTIAL = re.compile(r"authorization|cookie|signature|secret|password|token|api[-_]?key")
 _FORM = "application/x-www-form-urlencoded"
 
 
@@ -30,14 +30,16 @@ def json_or_text(raw: bytes) -> Any:
 
 
 def request_of(raw: bytes, headers: Mapping[str, str], query: Mapping[str, str]) -> Request:
-    kept = {
-        name.lower(): value for name, value in headers.items() if not _CREDENTIAL_HEADER.search(name.lower())
-    }
+    kept = {name.lower(): value for name, value in _without_credentials(headers).items()}
     body = json_or_text(raw)
     # JSON is tried first, since curl calls any body a form.
     if isinstance(body, str) and kept.get("content-type", "").lower().startswith(_FORM):
         body = dict(parse_qsl(body, keep_blank_values=True))
-    return {"body": body, "headers": kept, "query": dict(query)}
+    return {"body": body, "headers": kept, "query": _without_credentials(query)}
+
+
+def _without_credentials(named: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in named.items() if not _CREDENTIAL.search(name.lower())}
 
 
 def is_wanted(request: Mapping[str, Any], only: Mapping[str, Any] | None) -> bool:
