@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, NoReturn, TypeAlias
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.formats import habits
 from workfile_celery.formats.diagnostics import SYNTAX, Abandoned, Reporter, quote
 from workfile_celery.formats.text import UndecodableText, decode_text, normalise_text
-from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, to_value
+from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, scalars, to_value
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import MAX_DEPTH, Fault, Value, check_size
 
@@ -229,6 +230,16 @@ def load_tree(reporter: Reporter, limits: Limits, size_limit: str = "limits.defi
     return root
 
 
+def check_data(root: Node, reporter: Reporter) -> None:
+    """What is valid YAML, but not what anyone means by data."""
+    if isinstance(root, Scalar) and root.end == 0:
+        reporter.add(SYNTAX, root, "It is empty.")
+    for scalar in scalars(root):
+        if scalar.style is None and scalar.text.startswith("${{"):
+            message = "`${{ }}` is the syntax of GitHub Actions, and nothing has filled it in."
+            reporter.add(SYNTAX, scalar, message, "Write the value itself, or quote this to keep it as text.")
+
+
 DataForm: TypeAlias = Literal["json", "yaml", "either"]
 
 
@@ -255,14 +266,17 @@ def _json_or_yaml(text: str, origin: str, limits: Limits, *, is_json: bool) -> V
     except json.JSONDecodeError as error:
         # Mistyped JSON is often valid YAML with another meaning: {"n": 1,000} has the members n and 000.
         if is_json:
-            cause = f"This is not valid JSON: {error.msg.removesuffix(' at')}."
+            habit = habits.json_cause(text, error.pos) or f"{error.msg.removesuffix(' at')}."
+            cause = f"This is not valid JSON: {habit}"
             raise WorkfileError(SYNTAX, f"{origin}:{error.lineno}:{error.colno}: {cause}") from None
     except (ValueError, RecursionError):
         pass  # YAML reads more, and says where the fault is.
     reporter = Reporter(origin, text)
     bounds = Limits(limits.value_bytes, MAX_DEPTH, limits.definition_nodes)
     try:
-        value = to_value(load_tree(reporter, bounds, "limits.value_bytes"))
+        root = load_tree(reporter, bounds, "limits.value_bytes")
+        check_data(root, reporter)
+        value = to_value(root)
     except Abandoned:
         value = None
     # Data has no way to carry a warning, so what is suspect is refused.

@@ -19,6 +19,8 @@ CURLY_HELP = "Replace the curly quotes with straight ones (\" or ')."
 
 _DOLLAR = "`${{ }}` is the syntax of GitHub Actions, and unquoted it is not YAML here."
 _DOLLAR_HELP = 'Write "{{ ... }}", in quotes and without the `$`.'
+_FENCE = re.compile(r"^```", re.MULTILINE)
+_SLASHES = re.compile(r"^[ \t]*(//)", re.MULTILINE)
 _BLANKS = re.compile(r"[ \t]*")
 _UNQUOTED_IN_BLOCK = re.compile(r"[^\n\0]*\}\}(?:(?! #)[^\n\0])*|[^\n\0]*")
 _UNQUOTED_IN_FLOW = re.compile(r"(?:[^\n\0]*?\}\})?[^\n\0,\]}]*")
@@ -147,7 +149,19 @@ def _explain(error: MarkedYAMLError, reporter: Reporter) -> None:
     at = min(mark.index, len(source.rstrip("\n")))
     line = source[source.rfind("\n", 0, at) + 1 :].partition("\n")[0]
     help: str | None = None
-    if any(quote in line for quote in CURLY_QUOTES):
+    # Text that is no key is read on into the next line, so that is where the parser stops.
+    start = source.rfind("\n", 0, at) + 1
+    above = source.rfind("\n", 0, max(0, start - 1)) + 1
+    if fence := _FENCE.search(source, 0, start + len(line)) if "`" in problem else None:
+        at, message = fence.start(), "This line is a Markdown code fence."
+        help = "Remove it, and the one at the end."
+    elif "mapping values" in problem and (gap := source.find(":\xa0", above, start + len(line))) >= 0:
+        at, message = gap + 1, "This line has a no-break space (U+00A0)."
+        help = "Replace it with a plain space."
+    elif comment := _SLASHES.search(source, 0 if "<document start>" in problem else above, start + len(line)):
+        at, message = comment.start(1), "Neither YAML nor JSON has `//` comments."
+        help = "Start a comment with `#`."
+    elif any(quote in line for quote in CURLY_QUOTES):
         message, help = "This line has curly quotes, which YAML does not read as quotes.", CURLY_HELP
     elif "\t" in line.strip():
         message, help = "This line has a tab inside unquoted text.", "Use a space, or quote the text."

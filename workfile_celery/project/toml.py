@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.habits import likely_cause
 from workfile_celery.formats.text import UndecodableText, decode_text
 from workfile_celery.plan import times
 from workfile_celery.plan.values import Value
@@ -68,7 +69,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def read_toml(path: Path) -> TomlFile:
     try:
         text = decode_text(path.read_bytes())
-        return TomlFile(path, text, _plain(tomllib.loads(text)))
+        file = TomlFile(path, text, _plain(tomllib.loads(text)))
+        _refuse_placeholders(file, (), file.data)
+        return file
     except OSError as error:
         raise WorkfileError(_CODE, f"{path}: The file cannot be read: {error.strerror}.") from None
     except UndecodableText as error:
@@ -76,10 +79,23 @@ def read_toml(path: Path) -> TomlFile:
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).rpartition(" (at ")
         found = re.match(r"line (\d+)", place)
-        line = found[1] if found else text.rstrip().count("\n") + 1
-        raise WorkfileError(_CODE, f"{path}:{line}: This is not valid TOML: {cause}.") from None
+        line = int(found[1]) if found else text.rstrip().count("\n") + 1
+        habit = likely_cause(text.split("\n")[line - 1], "TOML")
+        if "Unescaped" in cause or "hex value" in cause:
+            habit = "A backslash in double quotes starts an escape. Put a Windows path in single quotes."
+        raise WorkfileError(_CODE, f"{path}:{line}: This is not valid TOML: {habit or cause + '.'}") from None
     except (RecursionError, ValueError, OverflowError):
         raise WorkfileError(_CODE, f"{path}: A value is nested too deeply or is too large.") from None
+
+
+def _refuse_placeholders(file: TomlFile, keys: KeyPath, value: Value) -> None:
+    """Such text would otherwise be sent to a service as the secret that it was meant to stand for."""
+    if isinstance(value, dict):
+        for key, member in value.items():
+            _refuse_placeholders(file, (*keys, key), member)
+    elif isinstance(value, str) and re.search(r"\$\{\{.*\}\}", value):
+        cause = "`${{ }}` is the syntax of GitHub Actions, and nothing fills it in here."
+        raise file.fault(keys, f'{cause} A connection reads a variable with {{ env = "NAME" }}.')
 
 
 def _at(data: Any, keys: KeyPath) -> Any:

@@ -14,7 +14,7 @@ from workfile_celery.formats.callees import PLAN_GROWTH, suggest_file
 from workfile_celery.formats.diagnostics import RESOLUTION, SYNTAX, Abandoned, Diagnostic, Report, Reporter
 from workfile_celery.formats.tree import Node
 from workfile_celery.formats.workfile.reader import Reader
-from workfile_celery.formats.yaml import load_tree
+from workfile_celery.formats.yaml import check_data, load_tree
 from workfile_celery.plan.limits import Limits
 from workfile_celery.project import Project, load_project
 from workfile_celery.project.catalog import definition_files
@@ -161,7 +161,11 @@ def _parse(path: Path, reporter: Reporter, limits: Limits) -> Node:
         reporter.add_unseen(SYNTAX, f"The file is larger than {roomy.definition_bytes} bytes.")
         raise Abandoned
     files.read_source(data, reporter)
-    return load_tree(reporter, roomy)
+    root = load_tree(reporter, roomy)
+    check_data(root, reporter)
+    if reporter.faults:
+        raise Abandoned
+    return root
 
 
 def _workflow(test: Path, node: Node | None, reader: Reader) -> Path:
