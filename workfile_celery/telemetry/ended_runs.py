@@ -54,7 +54,7 @@ class EndedRuns:
     def _export(self, run: str) -> None:
         if not self._spans.context(run, ROOT).trace_flags.sampled:
             return
-        tree = _Tree(self._spans, run)
+        tree = SpanTree(self._spans, run)
         for turn, accepted_ms in History(self._store, run).read():
             if turn.input:
                 tree.take(turn.input, accepted_ms)
@@ -66,7 +66,7 @@ class EndedRuns:
                     self._spans.flush()
 
 
-class _Tree:
+class SpanTree:
     """One run's open spans."""
 
     def __init__(self, spans: Spans, run: str) -> None:
