@@ -31,9 +31,9 @@ def _empty_project():
     return load_project(Path(folder.name)), folder
 
 
-def report_of(source, folder=None):
+def report_of(source, folder=None, limits=None):
     project = load_project(folder) if folder else _empty_project()[0]
-    return compile_source(source, (folder or Path()) / "flow.yaml", project.catalog, Limits())
+    return compile_source(source, (folder or Path()) / "flow.yaml", project.catalog, limits or Limits())
 
 
 def plan_of(text, folder=None):

@@ -20,7 +20,10 @@ def test_each_stage_sees_what_the_one_before_it_made():
     do:
       - price:
           input: {from: '${ {n: .count} }'}
-          set: {total: '${ .n * 10 }', raw: '${ $task.input.count }', first: '${ $workflow.input.order.count }'}
+          set:
+            total: ${ .n * 10 }
+            raw: ${ $task.input.count }
+            first: ${ $workflow.input.order.count }
           output: {as: '. + {given: $input, was: $task.output.total}'}
           export: {as: {seed: '${ $context }', total: '${ $output.total }', same: '${ . == $output }'}}
     output: {as: {last: '${ . }', context: '${ $context }'}}
@@ -88,7 +91,8 @@ def test_an_export_outlives_the_failure_of_its_list_and_the_end_of_its_branch():
 
 
 def test_strict_mode_evaluates_only_what_is_wholly_wrapped_and_loose_mode_tries_all():
-    tasks = "do: [{a: {set: {path: .n, sum: '.n + 1', words: hello there, part: 'x ${ .n }', bad: .n.x, t: '{{ n }}'}}}]"
+    written = "path: .n, sum: '.n + 1', words: hello there, part: 'x ${ .n }', bad: .n.x, t: '{{ n }}'"
+    tasks = f"do: [{{a: {{set: {{{written}}}}}}}]"
     same = {"words": "hello there", "part": "x ${ .n }", "bad": ".n.x", "t": "{{ n }}"}
     assert output(tasks, {"n": 1}) == {"path": ".n", "sum": ".n + 1"} | same
     assert output(f"evaluate: {{mode: loose}}\n{tasks}", {"n": 1}) == {"path": 1, "sum": 2} | same
@@ -110,8 +114,11 @@ SCHEMA = "{schema: {document: {type: object, required: [id]}}}"
 def test_data_that_breaks_a_schema_raises_a_validation_error(text, instance, detail):
     problem = start(text).problem
     assert problem == {
-        **{"type": f"{ERRORS}validation", "status": 400, "title": "Validation Error"},
-        **{"instance": instance, "detail": detail},
+        "type": f"{ERRORS}validation",
+        "status": 400,
+        "title": "Validation Error",
+        "instance": instance,
+        "detail": detail,
     }
 
 
@@ -169,3 +176,8 @@ def test_the_flat_shape_runs():
     assert start(text.replace("\n    ", "\n"), {"id": 1, "pause": "PT89M"}).advance("2h").outputs == "waited"
     late = start(text.replace("\n    ", "\n"), {"id": 1, "pause": "PT91M"}).advance("2h")
     assert (late.problem["type"], late.problem["status"]) == (f"{ERRORS}timeout", 408)
+
+
+def test_a_map_keeps_the_order_in_which_it_was_written():
+    text = "do: [{a: {set: {z: 1, a: {y: '${ 2 }', b: 3}}, output: {as: tojson}}}]"
+    assert output(text) == '{"z":1,"a":{"y":2,"b":3}}'

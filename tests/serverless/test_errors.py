@@ -1,5 +1,7 @@
 """Raising, catching, retrying and timing out."""
 
+import itertools
+
 import pytest
 
 from tests.serverless.support import ERRORS, output, start
@@ -23,9 +25,13 @@ def test_a_named_error_is_raised_with_its_expressions_and_the_tasks_pointer():
     do: [{refuse: {raise: {error: low}}}]
     """
     world = start(text, {"n": 3})
-    assert world.problem == dict(
-        type="urn:low", status=402, title="Low", detail="Only 3", instance="/do/0/refuse"
-    )
+    assert world.problem == {
+        "type": "urn:low",
+        "status": 402,
+        "title": "Low",
+        "detail": "Only 3",
+        "instance": "/do/0/refuse",
+    }
     assert (world.error, world.main.state.ended.error.message) == (("refuse", "urn:low"), "Only 3")
 
 
@@ -56,7 +62,8 @@ def test_a_faulty_catch_condition_is_an_error_of_the_try():
 
 
 def test_a_handler_keeps_its_error_while_it_catches_another():
-    inner = "{try: [{b: {raise: {error: {type: 'urn:b', status: 1}}}}], catch: {as: second, do: [{both: {set: '${ [$error.status, $second.status, .] }'}}]}}"  # noqa: E501
+    inner = """{try: [{b: {raise: {error: {type: 'urn:b', status: 1}}}}],
+        catch: {as: second, do: [{both: {set: '${ [$error.status, $second.status, .] }'}}]}}"""
     assert output(trying(f"{{do: [{{inner: {inner}}}]}}"), "in", scripts={"get": [BUSY]}) == [503, 1, "in"]
 
 
@@ -65,7 +72,8 @@ def test_a_handler_keeps_its_error_while_it_catches_another():
     [("constant", [0, 2, 4, 6]), ("linear", [0, 2, 6, 12]), ("exponential", [0, 2, 6, 14])],
 )
 def test_retries_pause_by_their_backoff_and_then_rethrow(backoff, times):
-    catch = f"{{retry: {{delay: {{seconds: 2}}, backoff: {{{backoff}: {{}}}}, limit: {{attempt: {{count: 3}}}}}}}}"
+    catch = "{retry: {delay: {seconds: 2}, backoff: {KIND: {}}, limit: {attempt: {count: 3}}}}"
+    catch = catch.replace("KIND", backoff)
     world = start(trying(catch), scripts={"get": [BUSY] * 9}).advance("1h")
     assert (seconds_of(world), world.error) == (times, ("attempt[3].try.get", "http.503"))
     assert world.problem["instance"] == "/do/0/attempt/try/0/get"
@@ -103,7 +111,7 @@ def test_jitter_stays_within_its_bounds_and_replays():
     catch = "{retry: {delay: PT1S, jitter: {from: PT1S, to: PT3S}, limit: {attempt: {count: 8}}}}"
     world = start(trying(catch), scripts={"get": [BUSY] * 9}).advance("1h")
     times = seconds_of(world)
-    pauses = {round(later - earlier, 3) for earlier, later in zip(times, times[1:], strict=False)}  # noqa: RUF007
+    pauses = {round(later - earlier, 3) for earlier, later in itertools.pairwise(times)}
     assert world.problem["status"] == 503
     assert len(pauses) > 4 and all(2 <= pause <= 4 for pause in pauses)
 

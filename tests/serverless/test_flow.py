@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.serverless.support import ERRORS, definition, output, report_of, start
+from tests.serverless.support import definition, output, report_of, start
 from tests.support.world import HANG
 from workfile_celery.plan.limits import Limits
 

@@ -176,7 +176,7 @@ def test_an_event_starts_a_run_at_the_task_that_its_schedule_names(live):
     send(live, "placed", {"big": True})
     assert [run.outputs() for run in runs_of(live, "flat", 1)] == [[{"big": True}, {"big": True}]]
     assert live.launch_deployed("flat").outputs() == [{"first": True}, {}]
-    assert "01-01T00:00:00" in live.cli("schedule", "flat").stdout
+    assert "01-01T00:00:00" in live.cli("schedule", "flat.yaml").stdout
 
 
 @pytest.mark.slow
@@ -223,3 +223,19 @@ def test_lifecycle_events_reach_listeners_and_schedules_without_starting_a_cycle
     second = launch(live, boom, "failing")
     assert runs_of(live, "alarm", 2)[1].ended().payload["subject"] == second.id
     live.cli("archive", "alarm")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("given", [[1], {"id": None}])
+def test_a_retry_keeps_the_input_and_does_not_emit_again(live, given):
+    text = """
+    schedule: {cron: 0 0 1 1 *}
+    do:
+      - tell: {emit: {event: {with: {source: s, type: once, data: '${ . }'}}}, export: {as: .}}
+      - last: {set: '${ %s }'}
+    """
+    failed = launch(live, text % "error(.id)", "retried", inputs=given)
+    emitted = failed.ended().error["message"]
+    mended = live.write(definition(text % "[$context.id, $workflow.input]", "retried"))
+    id, kept = live.json("retry", failed.id, "--against", mended)["outputs"]
+    assert (id in emitted, kept) == (True, given)

@@ -53,7 +53,8 @@ class Policy:
         self._version = version
         self._own_limits = None if deployment.limits == Limits() else deployment.limits
         self._program = programs.program(version.record.digest, self._own_limits, None)
-        self._inputs = with_absent_as_null(self._program.workflow.inputs, version.record.inputs)
+        workflow, given = self._program.workflow, version.record.inputs
+        self._inputs = given if workflow.open_input else with_absent_as_null(workflow.inputs, given)
         self.entry = invocation.select_entry(self._program.workflow, entry)
 
     def on_receipt(self, given: Value, *, keep: bool = False, by: str | None = None) -> Step:

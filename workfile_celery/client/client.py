@@ -47,16 +47,18 @@ class Client:
     def start(
         self,
         workflow: str | PathLike[str],
-        inputs: Mapping[str, Any] | None = None,
+        inputs: Any = None,
         *,
         idempotency_key: str | None = None,
         dry_run: bool = False,
     ) -> Run:
         """Start a deployed workflow by its name, or a file by its `Path`.
 
+        `inputs` is a map by name; a Serverless Workflow takes any JSON value.
         Starting again with the same `idempotency_key` gives the same run, and refuses other inputs.
         """
-        given = _plain(dict(inputs or {}), "inputs", "invocation.inputs")
+        supplied = {} if inputs is None else dict(inputs) if isinstance(inputs, Mapping) else inputs
+        given = _plain(supplied, "inputs", "invocation.inputs")
         request = Request(given, dry_run=dry_run, idempotency_key=idempotency_key)
         if isinstance(workflow, str):
             run = runs.start_deployed(self._session, workflow, request)

@@ -128,7 +128,9 @@ class _Compiler:
     def _map(self, expr: plan.MakeMap, scope: _Slots) -> _Code:
         self._price += cost.ITEM * (2 + len(expr.members))
         # Sorted, so that the same fault comes first whether or not the plan has been through storage.
-        members = [(name, self.compile(expr.members[name], scope)) for name in sorted(expr.members)]
+        members = [
+            (name, self.compile(expr.members[name], scope)) for name in expr.order or sorted(expr.members)
+        ]
         omit_null = frozenset(expr.omit_null)
         if not omit_null:
             return lambda frame: {name: member(frame) for name, member in members}

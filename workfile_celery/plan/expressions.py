@@ -59,10 +59,18 @@ class MakeList(_Expr, frozen=True, tag="list"):
 
 
 class MakeMap(_Expr, frozen=True, tag="map"):
-    """The members named in `omit_null` are left out when they evaluate to null."""
+    """The members named in `omit_null` are left out when they evaluate to null.
+
+    The map has its members in the order of their names, or in `order`, for a language that can tell.
+    """
 
     members: dict[str, "Expr"]
     omit_null: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.order and sorted(self.order) != sorted(self.members):
+            raise ValueError("the order of a map must name each of its members once")
 
 
 class Cast(_Expr, frozen=True, tag="cast"):

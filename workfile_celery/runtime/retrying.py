@@ -138,12 +138,21 @@ def _check_start(past: Past, path: str, given: str, child_past: Callable[[str], 
     return None
 
 
-def _inputs(program: Program, before: RunCreated, request: RetryRequest, limits: Limits) -> dict[str, Value]:
-    declared = program.workflow.inputs.fields
+def _inputs(program: Program, before: RunCreated, request: RetryRequest, limits: Limits) -> Value:
+    if not isinstance(before.inputs, dict):
+        if request.inputs or request.input_texts or is_sensitive(before.inputs):
+            message = f"The input of run {before.run} is not a map, so it cannot be given again in parts."
+            raise WorkfileError("invocation.inputs", message)
+        return invocation.checked_inputs(program, before.inputs, limits)
+    declared = {} if program.workflow.open_input else program.workflow.inputs.fields
     takes_any = not program.workflow.inputs.closed
     kept = {name: value for name, value in before.inputs.items() if takes_any or name in declared}
     # An optional input that was left out is recorded as null.
-    kept = {name: v for name, v in kept.items() if v is not None or _takes_null(declared[name].type)}
+    kept = {
+        name: v
+        for name, v in kept.items()
+        if v is not None or name not in declared or _takes_null(declared[name].type)
+    }
     given = {**request.inputs, **invocation.inputs_from_text(program.workflow, request.input_texts)}
     if lost := [name for name, value in kept.items() if is_sensitive(value) and name not in given]:
         raise WorkfileError(
@@ -160,7 +169,8 @@ def _takes_null(declared: types.Type) -> bool:
 
 def _payload(program: Program, before: RunCreated, request: RetryRequest, limits: Limits) -> Value:
     if before.entry is None:
-        if program.workflow.triggers or request.payload is not UNSET:
+        needs_trigger = program.workflow.triggers and not program.workflow.open_input
+        if needs_trigger or request.payload is not UNSET:
             message = f"Run {before.run} had no trigger, so its retry cannot have one or take a payload."
             raise WorkfileError("invocation.trigger", message)
         return None

@@ -44,6 +44,8 @@ def variable(place: Place, node: Node | None, default: str) -> str:
     if node and not re.fullmatch(r"(?!__)[A-Za-z_][A-Za-z0-9_]*", name):
         help = "Use letters, digits and underscores, and leave out the `$`."
         place.unit.reader.fault(node, f"{quote(name)} cannot be the name of a jq variable.", help)
+    elif node and name in ("input", "output", "task", "authorization"):
+        place.unit.reader.fault(node, f"Each task has its own `${name}`, which would hide this variable.")
     return name
 
 

@@ -17,7 +17,7 @@ from workfile_celery.formats.serverless.announcing import workflow_events
 from workfile_celery.formats.serverless.building import NULL, helper, member, record
 from workfile_celery.formats.serverless.extensions import read_extensions
 from workfile_celery.formats.serverless.lists import Opening, entries_of, lower_workflow
-from workfile_celery.formats.serverless.place import CONTINUE, Place
+from workfile_celery.formats.serverless.place import CONTINUE, Place, as_written
 from workfile_celery.formats.serverless.reusables import check_reusables
 from workfile_celery.formats.serverless.schedules import START, Schedule
 from workfile_celery.formats.serverless.tasks import lower_task
@@ -128,7 +128,7 @@ def _arguments(root: MapNode) -> dict[str, Expr]:
     run = Name("run")
     workflow = record(
         id=member(run, "id"),
-        definition=Const(to_value(root)),
+        definition=as_written(root),
         input=Name("inputs"),
         startedAt=helper("moment", at=member(run, "started_at")),
     )

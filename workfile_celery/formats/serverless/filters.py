@@ -11,6 +11,7 @@ from workfile_celery.formats.serverless.building import FALSE, NULL, all_of, hel
 from workfile_celery.formats.serverless.place import Place, is_expression
 from workfile_celery.formats.tree import MapNode, Node, text_of
 from workfile_celery.plan.expressions import Expr, Foreign
+from workfile_celery.plan.patterns import compile_pattern
 
 _MODES: Final = ("one", "any", "all")
 _PATTERN_SIGNS: Final = re.compile(r"[\\^$*+?()\[\]{}|]")
@@ -76,7 +77,17 @@ def read_filter(place: Place, node: Node) -> Filter:
             correlations[key.text] = Correlation(parts["from"], parts.get("expect"))
     attributes = {key.text: value for key, value in reader.entries(keys.get("with"), "`with`")}
     reader.text(attributes.get("type"), "`type`")
-    return Filter(node, attributes, correlations)
+    wanted = Filter(node, attributes, correlations)
+    if (
+        wanted.type is None
+        and (pattern := text_of(attributes.get("type")))
+        and not is_expression(attributes["type"])
+    ):
+        try:
+            compile_pattern(pattern)
+        except ValueError as reason:
+            reader.fault(attributes["type"], f"This pattern is not valid RE2: {reason}.")
+    return wanted
 
 
 def matches(place: Place, wanted: Filter, event: Expr) -> Expr:

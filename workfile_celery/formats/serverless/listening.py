@@ -121,7 +121,8 @@ class Listener:
             for key, path in paths.items()
             if path and path[0] not in _SUPPLIED and path != ["data"] and not is_lifecycle(wanted.type)
         }
-        found = [nodes.Subscription(name, types.JSON, match)]
+        whole = match and match | {"specversion": Const("1.0"), "type": name}
+        found = [nodes.Subscription(name, types.JSON, whole)]
         if match and all(path.startswith("data.") for path in match):
             # For an event whose payload is the data alone.
             bare = {path.removeprefix("data."): value for path, value in match.items()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Final, NamedTuple
 
+import msgspec
 from msgspec import structs
 
 from workfile_celery.errors import WorkfileError
@@ -16,7 +17,7 @@ from workfile_celery.formats.connections import NoConnection, select_connection
 from workfile_celery.formats.diagnostics import CONNECTION, RESOLUTION, SYNTAX, UNSUPPORTED_FEATURE
 from workfile_celery.formats.serverless.building import NULL, helper, names_in
 from workfile_celery.formats.serverless.unit import CONTEXT, Unit
-from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, text_of, to_value
+from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, scalars, text_of, to_value
 from workfile_celery.plan import nodes, types
 from workfile_celery.plan.canonical import digest
 from workfile_celery.plan.expressions import CLOCK, Const, Expr, Foreign, MakeList, MakeMap, Member, Name
@@ -111,6 +112,9 @@ class Place:
             items = tuple(map(self.value, node.items))
             return Const(to_value(node)) if all(isinstance(i, Const) for i in items) else MakeList(items)
         members = {name: self.value(member) for name, member in node.members.items()}
+        # A stored plan has its keys sorted, and jq can tell.
+        if list(members) != sorted(members):
+            return MakeMap(members, order=tuple(members))
         return (
             Const(to_value(node)) if all(isinstance(m, Const) for m in members.values()) else MakeMap(members)
         )
@@ -190,8 +194,8 @@ class Place:
         return Foreign("jq", source, given)
 
     def _narrowed(self, argument: Expr, picked: set[str] | None) -> Expr:
-        if isinstance(argument, MakeMap):
-            argument = MakeMap({n: m for n, m in argument.members.items() if picked is None or n in picked})
+        if isinstance(argument, MakeMap) and picked is not None:
+            argument = MakeMap({n: m for n, m in argument.members.items() if n in picked})
         read = set(names_in(argument))
         self.unit.pinned.reads_context |= CONTEXT in read
         for needs in filter(None, (self.needs, self.extended)):
@@ -216,13 +220,12 @@ class Place:
             self.unit.reader.fields(node, "a duration", durations.UNITS_MS)
             if node.members.keys() - durations.UNITS_MS.keys():
                 return Const("PT0S")
-        given = (
-            self.value(node) if is_expression(node) or isinstance(node, MapNode) else Const(to_value(node))
-        )
-        if not isinstance(given, Const):
-            return helper("duration", value=given)
+        if any(map(is_expression, scalars(node))) or (
+            self.unit.is_loose and isinstance(node, MapNode) and any(map(text_of, scalars(node)))
+        ):
+            return helper("duration", value=self.value(node))
         try:
-            return Const(durations.duration(given.value))
+            return Const(durations.duration(to_value(node)))
         except Fault as fault:
             self.unit.reader.fault(node, fault.message, "Write `PT30S`, or `{seconds: 30}`.")
             return Const("PT0S")
@@ -261,6 +264,11 @@ class Place:
 
     def unsupported(self, node: Node, message: str, help: str | None = None) -> None:
         self.unit.reporter.add(UNSUPPORTED_FEATURE, node, message, help)
+
+
+def as_written(node: Node) -> Const:
+    """With its keys sorted, as they are once the plan has been stored."""
+    return Const(msgspec.json.decode(msgspec.json.encode(to_value(node), order="sorted")))
 
 
 def directives_in(task: Node) -> set[str]:

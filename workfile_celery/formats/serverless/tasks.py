@@ -20,8 +20,8 @@ from workfile_celery.formats.serverless.data_flow import (
     with_needs,
 )
 from workfile_celery.formats.serverless.extensions import extended
-from workfile_celery.formats.serverless.place import CONTINUE, Body, Place
-from workfile_celery.formats.tree import MapNode, Node, to_value
+from workfile_celery.formats.serverless.place import CONTINUE, Body, Place, as_written
+from workfile_celery.formats.tree import MapNode, Node
 from workfile_celery.plan import nodes
 from workfile_celery.plan.expressions import Const, Expr, MakeMap, Name
 
@@ -104,7 +104,7 @@ def _described(place: Place, node: Node) -> Place:
         task=record(
             name=Const(place.name),
             reference=Const(place.pointer),
-            definition=Const(to_value(node)),
+            definition=as_written(node),
             input=place.data,
             output=NULL,
             startedAt=helper("moment", at=Name(place.needs.started_id)),

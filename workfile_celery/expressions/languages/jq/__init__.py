@@ -3,6 +3,7 @@
 A program with no output gives null, and one with several gives their list.
 """
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Final, NamedTuple
@@ -40,7 +41,11 @@ class Problem(NamedTuple):
 
 
 def check(source: str, arguments: Iterable[str]) -> Problem | None:
-    names = sorted(arguments)
+    return _check(source, tuple(sorted(arguments)))
+
+
+@functools.lru_cache(4096)
+def _check(source: str, names: tuple[str, ...]) -> Problem | None:
     if (path := syntax.plain_path(source)) and path[0] in (".", *names):
         return None
     if re.match(r"\s*(import|include|module)\b", source):
@@ -67,7 +72,7 @@ def _offset(source: str, line: int, column: int) -> int | None:
     return sum(len(earlier) + 1 for earlier in lines[:line]) + len(before)
 
 
-def _head(names: list[str]) -> str:
+def _head(names: Iterable[str]) -> str:
     pattern = "".join(f", ${name}" for name in names if name not in (".", CLOCK))
     return f"{_PRELUDE} . as [$__input, $__now{pattern}] | def now: $__now; $__input |"
 
