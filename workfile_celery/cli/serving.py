@@ -11,7 +11,9 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.server.options import DEFAULT_PORT, Options
 
 keys_app = typer.Typer(
-    name="keys", help="Create, list and revoke the server's API keys.", no_args_is_help=True
+    name="keys",
+    help="Create, list and revoke the server's API keys.\n\nExample: workfile keys create --role viewer",
+    no_args_is_help=True,
 )
 
 

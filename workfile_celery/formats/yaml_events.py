@@ -158,7 +158,7 @@ def _explain(error: MarkedYAMLError, reporter: Reporter) -> None:
     elif "mapping values" in problem and (gap := source.find(":\xa0", above, start + len(line))) >= 0:
         at, message = gap + 1, "This line has a no-break space (U+00A0)."
         help = "Replace it with a plain space."
-    elif comment := _SLASHES.search(source, 0 if "<document start>" in problem else above, start + len(line)):
+    elif comment := _SLASHES.match(source) or _SLASHES.search(source, above, start + len(line)):
         at, message = comment.start(1), "Neither YAML nor JSON has `//` comments."
         help = "Start a comment with `#`."
     elif any(quote in line for quote in CURLY_QUOTES):
