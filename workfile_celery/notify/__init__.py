@@ -47,7 +47,6 @@ def send(
     text_body: str | None = None,
     action_url: str | None = None,
     attachments: list[Attachment] | None = None,
-    notification_id: str | None = None,
 ) -> Sent:
     """Send one notification. An opt-out makes its status `suppressed`; quiet hours make the step wait.
 
@@ -56,14 +55,13 @@ def send(
     - `category`: What the recipient can opt out of. A critical one ignores opt-outs and quiet hours.
     - `subject`: With `html_body` and `text_body`, sent as written when there is no `template_key`.
     - `attachments`: For email.
-    - `notification_id`: A UUID. Once one with this id has been sent, no other is. Each step has its own.
     """
     from workfile_celery.notifications.model import Content
     from workfile_celery.notify import sending
 
     message = Message(channel, recipient, template_key, data or {}, category, respect_preferences)
     written = Content(subject, html_body, text_body)
-    return sending.send(ctx, message, written, action_url, attachments or [], notification_id)
+    return sending.send(ctx, message, written, action_url, attachments or [])
 
 
 @notify.action(effect="read", retry=_RETRY)

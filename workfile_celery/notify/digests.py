@@ -4,6 +4,7 @@ One script adds the item and remembers that its step has done so; another takes 
 creates the run that sends it. So an item is in exactly one digest, whoever crashes and whatever races.
 """
 
+import functools
 import json
 import re
 from typing import Any
@@ -20,6 +21,8 @@ from workfile_celery.notify.sending import body_of, host_of, refusals_as_failure
 from workfile_celery.notify.shapes import Gathered, Message
 from workfile_celery.plan import canonical, times
 from workfile_celery.plan.values import Fault, check_size
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.project import Project
 from workfile_celery.runtime.host import Host
 from workfile_celery.sdk import ActionError, Context
 from workfile_celery.store import deployments, receipts
@@ -119,12 +122,18 @@ def _gather(ctx: Context, host: Host, deployment: Deployment, item: dict[str, An
     )
 
 
+@functools.lru_cache(maxsize=1)
+def _plan_and_digest(project: Project) -> tuple[Plan, str]:
+    plan = flush_plan(project.catalog)
+    return plan, canonical.digest(plan)
+
+
 def _deployment(host: Host) -> Deployment:
-    """It is deployed by the first item, and again by the first after an upgrade."""
-    runtime, plan = host.runtime, flush_plan(host.project.catalog)
+    """It is deployed by the first item, and again by the first after an upgrade or a change of limits."""
+    runtime, (plan, digest) = host.runtime, _plan_and_digest(host.project)
     found = deployments.find(runtime.store, workflow_id(DIGESTS))
     if found and found.state != "archived":
-        if found.active.record.digest == canonical.digest(plan):
+        if found.active.record.digest == digest and found.limits == host.project.limits:
             return found
         if runtime.programs.plan(found.active.record.digest).source.format != SOURCE.format:
             message = f"Digests need the name {DIGESTS}, which another workflow has. Archive that one."

@@ -32,9 +32,14 @@ def flush_plan(catalog: Catalog) -> Plan:
     result = MakeMap({"notification": Member(Name(send.id), "id"), "count": count})
     events = catalog.connector("event")
     assert events is not None
-    # Items come by `digests.add`, each with its own rules for closing; nothing emits this event.
+    # Items come by `digests.add`, each with its own rules for closing. The guard turns any other event away.
     entry = TriggerEntry(
-        ENTRY, events.triggers["received"], Const({"name": "notify.item"}), types.JSON, batch=Batch(size=1)
+        ENTRY,
+        events.triggers["received"],
+        Const({"name": "notify.item"}),
+        types.JSON,
+        when=Const(False),
+        batch=Batch(size=1),
     )
     workflow = Workflow(
         DIGESTS, nodes.Sequence(id="", steps=(send,), result=result), types.JSON, triggers=(entry,)

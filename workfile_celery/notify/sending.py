@@ -2,7 +2,6 @@
 
 import base64
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -45,12 +44,11 @@ def send(
     written: Content,
     action_url: str | None,
     attachments: list[Attachment],
-    id: str | None,
 ) -> Sent:
     host = host_of(ctx)
     data = NotificationData(host.runtime.store, host.runtime.retention)
     notification = Notification(
-        id=model.notification_id(ctx.run_id, ctx.step) if id is None else _as_uuid(id),
+        id=model.notification_id(ctx.run_id, ctx.step),
         channel=message.channel,
         recipient=recipients.for_channel(message.recipient, message.channel),
         content=Content() if message.template_key else written,
@@ -176,13 +174,6 @@ def _mark(
     except WorkfileError as refusal:
         ctx.log.warning("Notification %s could not be marked %s. %s", stored.id, status, refusal.message)
         return replace(stored, status=status)
-
-
-def _as_uuid(id: str) -> str:
-    try:
-        return str(uuid.UUID(id))
-    except ValueError:
-        raise ActionError("notification.request", "`notification_id` must be a UUID.") from None
 
 
 def _sent(stored: Notification) -> Sent:

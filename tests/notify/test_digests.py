@@ -1,0 +1,261 @@
+"""Digests, on a real Redis under the test's clock."""
+
+import random
+
+import pytest
+
+from tests.notify.support import DAY, HOUR, MINUTE, Crash, digest, failure_of, send
+from workfile_celery.client import retries
+from workfile_celery.formats.notifications.naming import DIGESTS
+from workfile_celery.notifications.model import QuietHours
+from workfile_celery.notifications.preferences import Choice
+from workfile_celery.notify import digests
+from workfile_celery.notify.closing import Closing
+from workfile_celery.plan import times
+from workfile_celery.runtime import claims
+from workfile_celery.runtime.retrying import RetryRequest
+
+
+def at_ms(text):
+    return times.epoch_ms(times.parse_timestamp(text))
+
+
+def add(office, *numbers, user="ada"):
+    return [office.fire(n=n, user=user) for n in numbers]
+
+
+def test_a_rolling_window_starts_again_with_each_item_of_its_group(office):
+    office.activate(digest(window="PT1H"))
+    first, _ = add(office, 1), add(office, 2, user="bob")
+    assert first[0].outputs() == {}
+    office.advance(HOUR - 1)
+    add(office, 3)
+    office.advance(HOUR - 1)
+    assert (office.digests(), office.digests("bob")) == ([], [[2]])
+    office.advance(1)
+    assert (office.digests(), office.inbox()[0].content.subject) == ([[1, 3]], "2 for ada")
+
+
+def test_max_items_sends_at_once_and_the_rest_wait(office):
+    office.activate(digest(window="PT1H", max_items=2))
+    add(office, 1, 2, 3, 4, 5)
+    assert office.digests() == [[1, 2], [3, 4]]
+    office.advance(HOUR)
+    assert office.digests() == [[1, 2], [3, 4], [5]]
+
+
+def test_an_item_at_the_moment_of_the_flush_goes_to_the_next_digest(office):
+    office.activate(digest(at="09:00", timezone="{{ zone }}"))
+    office.fire(n=1, user="ada", zone="Europe/Berlin")
+    office.skip(8 * HOUR - 1)
+    office.fire(n=2, user="ada", zone="Europe/Berlin")
+    office.skip(1)
+    office.trigger(n=3, user="ada", zone="Europe/Berlin")
+    office.work()
+    assert office.digests() == [[1, 2]]
+    office.advance(DAY - 1)
+    assert office.digests() == [[1, 2]]
+    office.advance(1)
+    assert office.digests() == [[1, 2], [3]]
+
+
+def test_the_time_passing_while_an_item_is_on_its_way_makes_no_second_digest(office, monkeypatch):
+    office.activate(digest(at="01:00", timezone="UTC"))
+    add(office, 1)
+    script = office.store.script
+
+    def slow(name, **parameters):
+        if name == "admit":
+            office.skip(HOUR)
+        return script(name, **parameters)
+
+    monkeypatch.setattr(office.store, "script", slow)
+    add(office, 2)
+    assert office.digests() == [[1]]
+    office.advance(DAY)
+    assert office.digests() == [[1], [2]]
+
+
+@pytest.mark.parametrize(
+    ("now", "at", "expected"),
+    [
+        ("2026-03-28T09:00:00+01:00", "09:00", "2026-03-29T09:00:00+02:00"),
+        ("2026-03-28T12:00:00+01:00", "02:30", "2026-03-29T03:00:00+02:00"),
+        ("2026-10-25T01:00:00+02:00", "02:30", "2026-10-25T02:30:00+02:00"),
+        ("2026-10-25T02:10:00+01:00", "02:30", "2026-10-26T02:30:00+01:00"),
+        ("2026-06-01T23:59:59.999+02:00", "00:00", "2026-06-02T00:00:00+02:00"),
+    ],
+)
+def test_a_fixed_time_comes_once_a_day_through_clock_changes(now, at, expected):
+    assert Closing(None, at, "Europe/Berlin", None).next_ms(at_ms(now)) == at_ms(expected)
+
+
+def test_steps_and_workflows_have_digests_of_their_own_and_the_run_goes_on(office):
+    office.activate(digest(window="PT1M"), key="other")
+    office.trigger("other", n=1, user="ada")
+    office.play(digest("a", window="PT1M"), digest("b", window="PT1M"), send(), n=2, user="ada", text="0")
+    office.advance(MINUTE)
+    assert office.digests() == [[0], [1], [2], [2]]
+
+
+def test_a_digest_outlasts_its_workflows_version_and_archiving(office):
+    office.activate(digest(window="PT1H"))
+    add(office, 1)
+    office.activate(digest(window="PT1M"), name="Renamed")
+    add(office, 2)
+    office.set_state("archived")
+    office.advance(MINUTE)
+    assert office.digests() == [[1, 2]]
+
+
+def test_pausing_the_built_in_workflow_holds_digests_back_and_archiving_it_loses_none(office):
+    office.activate(digest(window="PT1M"))
+    add(office, 1)
+    office.set_state("paused", DIGESTS)
+    office.advance(MINUTE)
+    add(office, 2)
+    assert office.digests() == []
+    office.set_state("active", DIGESTS)
+    office.settle()
+    office.set_state("archived", DIGESTS)
+    office.settle()
+    add(office, 3)
+    office.advance(MINUTE)
+    assert office.digests() == [[1], [2], [3]]
+
+
+def test_a_digest_that_failed_is_sent_by_a_retry_with_all_its_items(office):
+    office.activate(digest(window="PT1M"))
+    add(office, 1, 2)
+    template = office.data.templates.get("list")
+    office.data.templates.delete("list")
+    office.advance(MINUTE)
+    [failed] = office.summaries(DIGESTS)
+    assert failed.error["code"] == "notification.template"
+    office.data.templates.create("list", "List", template.bodies)
+    retries.retry(office.session, failed.id, RetryRequest())
+    office.settle()
+    assert office.digests() == [[1, 2]]
+
+
+def test_the_built_in_workflow_shows_open_digests_and_takes_no_other_event(office):
+    office.activate(digest(window="PT1M"))
+    add(office, 1, 2)
+    assert office.send({"data": {}}, DIGESTS).disposition == "suppressed"
+    assert "flow gather.digest ada" in repr(office.lines(DIGESTS))
+
+
+def test_preferences_apply_when_the_digest_is_sent(office):
+    office.activate(digest(window="PT1M"))
+    add(office, 1), add(office, 2, user="bob")
+    office.data.preferences.set_quiet_hours("ada", QuietHours("00:00", "01:00", "UTC"))
+    office.data.preferences.choose("bob", [Choice("news", "in_app", False)])
+    office.advance(MINUTE)
+    assert office.digests() == []
+    office.advance(HOUR)
+    assert (office.digests(), office.digests("bob")) == ([[1]], [])
+
+
+@pytest.mark.parametrize(
+    ("members", "data", "code"),
+    [
+        ({"group_by": "team"}, {"user": "ada"}, "notification.request"),
+        ({"group_by": "{{ team }}"}, {"user": "ada", "team": {}}, "notification.request"),
+        ({"group_by": "team"}, {"team": "a"}, "notification.recipient"),
+        ({"template_key": "{{ user }}"}, {"user": "ada"}, "notification.template"),
+        ({"window": "{{ span }}"}, {"user": "ada", "span": "-PT1S"}, "notification.request"),
+        ({"window": None, "at": "09:00", "timezone": "{{ zone }}"}, {"user": "ada"}, "notification.request"),
+        ({}, {"user": "ada", "text": "x" * 1_100_000}, "flow.limit"),
+    ],
+)
+def test_a_faulty_item_fails_its_own_run_and_joins_no_digest(office, members, data, code):
+    assert failure_of(office.play(digest(**{"window": "PT1M"} | members), **data))[0] == code
+    office.advance(DAY)
+    assert office.statuses(DIGESTS) == []
+
+
+def test_a_digest_that_would_be_too_large_to_send_is_split(office):
+    office.play(digest(window="PT1M"), n=0, user="bob")
+    office.configure("[limits]\nvalue_bytes = 20000")
+    for n in range(5):
+        office.fire(n=n, user="ada", text="x" * 4500)
+    office.advance(MINUTE)
+    assert office.digests() == [[0, 1], [2, 3], [4]]
+
+
+def test_a_workfile_can_gather_in_a_loop(office):
+    office.perform_workfile("""
+        steps:
+          - each:
+              wf.for_each: [1, 2, 3]
+              as: n
+              steps:
+                - add:
+                    notify.digest:
+                      channel: in_app
+                      recipient: {external_user_id: ada}
+                      template_key: list
+                      group: ada
+                      window: 1m
+                      data: {n: "{{ n }}"}
+    """).outputs()
+    office.advance(MINUTE)
+    assert office.digests() == [[1, 2, 3]]
+
+
+def fill_to_the_cap(office, cap):
+    office.activate(digest(window="PT1H"))
+    for n in range(cap - 1):
+        office.trigger(n=n, user="ada")
+    office.settle()
+    last, refused = add(office, cap, user="bob") + add(office, cap, user="eve")
+    assert (last.outputs(), failure_of(refused)[0]) == ({}, "digest_soft_cap_exceeded")
+    office.advance(HOUR)
+    assert (office.digests(), office.digests("eve")) == ([list(range(cap - 1))], [])
+    assert add(office, 0, user="eve")[0].outputs() == {}
+
+
+def test_the_cap_counts_all_groups_of_a_step_until_they_are_sent(office, monkeypatch):
+    monkeypatch.setattr(digests, "MOST_WAITING", 4)
+    fill_to_the_cap(office, 4)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_cap_is_ten_thousand(office):
+    fill_to_the_cap(office, 10_000)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_item_is_in_one_digest_whatever_crashes_or_is_sent_twice(office, monkeypatch, seed):
+    chance, script, finish = random.Random(seed), office.store.script, claims.finish
+
+    def unreliable(name, **parameters):
+        if name in ("admit", "admit_waiting", "record_notification"):
+            if chance.random() < 0.3:
+                script(name, **parameters)
+            if chance.random() < 0.15:
+                raise Crash
+        return script(name, **parameters)
+
+    def mortal(*arguments):
+        if chance.random() < 0.15:
+            raise Crash
+        finish(*arguments)
+
+    office.activate(digest(window="PT20S", max_items=4))
+    with monkeypatch.context() as patch:
+        patch.setattr(office.store, "script", unreliable)
+        patch.setattr(claims, "finish", mortal)
+        for n in range(40):
+            office.trigger(n=n, user=chance.choice(["ada", "bob"]))
+            try:
+                office.advance(chance.choice([1, 5000, 20_000]), 2500)
+            except Crash:
+                continue
+    office.advance(3 * MINUTE, 2500)
+    sent = office.digests() + office.digests("bob")
+    assert sorted(n for numbers in sent for n in numbers) == list(range(40))
+    assert max(map(len, sent)) <= 4
+    assert set(office.statuses() + office.statuses(DIGESTS)) == {"succeeded"}
+    assert not [key for key in office.stored_keys() if key.startswith("group:") or key.endswith(":tallies")]

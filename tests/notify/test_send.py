@@ -1,0 +1,309 @@
+"""`notify.send`: the seven channels, preferences, and what a crash leaves."""
+
+import json
+from urllib.parse import parse_qsl
+
+import pytest
+
+from tests.connectors.server import HANG_UP, Send
+from tests.notify.support import ADA, HOUR, MINUTE, Crash, failure_of, send
+from workfile_celery.notifications.log import Log
+from workfile_celery.notifications.model import Body, Category, QuietHours
+from workfile_celery.notifications.preferences import Choice
+from workfile_celery.notify import channels
+from workfile_celery.plan import times
+
+TRICKY = '<b>&"x" <!channel> @everyone'
+TOKEN = "token-that-must-not-leak"
+
+
+def connect(office, service, more=""):
+    office.configure(f"""
+        [connections.texts]
+        connector = "sms"
+        base_url = "{service.url}"
+        account_sid = "AC1"
+        auth_token = "{TOKEN}"
+        sender = "+14155550199"
+        [connections.chat]
+        connector = "slack"
+        base_url = "{service.url}"
+        token = "{TOKEN}"
+        [connections.cards]
+        connector = "teams"
+        webhook_url = "{service.url}/teams"
+        default = true
+        [connections.sales]
+        connector = "teams"
+        webhook_url = "{service.url}/sales"
+        [connections.guild]
+        connector = "discord"
+        webhook_url = "{service.url}/discord"
+        [connections.api]
+        connector = "http"
+        bearer = "{TOKEN}"
+        {more}
+    """)
+    service.replies(Send(200, {"ok": True, "sid": "SM1"}))
+
+
+def logged(office):
+    return office.data.log.page(100).items
+
+
+def sent_json(service):
+    [request] = service.requests
+    return json.loads(request.body)
+
+
+def workfile(step="", **arguments):
+    given = {
+        "channel": "in_app",
+        "recipient": ADA,
+        "template_key": "note",
+        "data": {"text": "hi"},
+    } | arguments
+    steps = f"steps: [{{tell: {{notify.send: {json.dumps(given)}, {step}}}}}]"
+    return steps + "\noutputs: {status: '{{ tell.status }}'}"
+
+
+def test_email_arrives_with_its_html_escaped(office, postbox):
+    recipient = ADA | {"name": "{{ first }} {{ last }}"}
+    office.play(
+        send(channel="email", recipient=recipient), text=TRICKY, first="Ada,", last="<Ünal>"
+    ).outputs()
+    [message] = postbox
+    assert (message.recipients, message["Subject"]) == (["ada@example.com"], f"About {TRICKY}")
+    assert message["To"].addresses[0].display_name == "Ada, <Ünal>"
+    assert message.get_body("html").get_content().startswith("<p>&lt;b&gt;&amp;")
+    assert message.get_body("plain").get_content().strip() == TRICKY
+    assert [(item.status, item.attempt_count) for item in logged(office)] == [("sent", 1)]
+
+
+def test_a_recipient_named_by_the_users_id_is_reached_at_the_users_address_and_no_other_is(office, postbox):
+    user = {"external_user_id": 7, "email": "seven@example.com"}
+    office.play(send(channel="email", recipient={"external_user_id": "{{ to }}"}), to=7, user=user).outputs()
+    assert failure_of(office.fire(to=8, user=user))[0] == "notification.recipient"
+    assert [message.recipients for message in postbox] == [["seven@example.com"]]
+
+
+def test_sms(office, service):
+    connect(office, service)
+    office.play(send(channel="sms", recipient={"address": "+14155550100"}), text=TRICKY).outputs()
+    form = dict(parse_qsl(service.requests[0].body.decode()))
+    assert (form["To"], form["Body"]) == ("+14155550100", TRICKY)
+
+
+def test_slack_keeps_the_templates_links_and_disarms_values(office, service):
+    connect(office, service)
+    block = (
+        '[{"type": "section", "text": {"type": "mrkdwn", "text": "<https://example.com|Open> {{ text }}"}}]'
+    )
+    office.data.templates.set_body("note", "slack", Body(structured=block))
+    office.play(send(channel="slack", recipient={"slack_user_id": "U1"}), text=TRICKY).outputs()
+    body = sent_json(service)
+    text = body["blocks"][0]["text"]
+    assert (body["channel"], body["link_names"], text["verbatim"]) == ("U1", False, True)
+    assert text["text"].startswith("<https://example.com|Open> &lt;b&gt;")
+    assert "<!channel>" not in text["text"]
+
+
+def test_teams_takes_a_card_and_the_recipient_can_choose_the_connection(office, service):
+    connect(office, service)
+    office.data.templates.set_body("note", "teams", Body(structured='{"body": [{"text": "{{ text }}"}]}'))
+    office.play(send(channel="teams", recipient={"teams_endpoint_id": "sales"}), text=TRICKY).outputs()
+    card = sent_json(service)["attachments"][0]["content"]
+    assert (service.requests[0].target, card["type"], card["body"]) == (
+        "/sales",
+        "AdaptiveCard",
+        [{"text": TRICKY}],
+    )
+
+
+def test_discord_takes_embeds_and_mentions_nobody(office, service):
+    connect(office, service)
+    office.data.templates.set_body("note", "discord", Body(structured='[{"title": "{{ text }}"}]'))
+    office.play(send(channel="discord", recipient={}), text=TRICKY).outputs()
+    assert sent_json(service) == {"embeds": [{"title": TRICKY}], "allowed_mentions": {"parse": []}}
+
+
+@pytest.mark.parametrize("channel", ["slack", "teams", "discord"])
+def test_a_chat_channel_takes_plain_text(office, service, channel):
+    connect(office, service)
+    office.play(send(channel=channel, recipient={"slack_channel_id": "C1"}), text="plain words").outputs()
+    assert "plain words" in json.dumps(sent_json(service))
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_webhook_carries_credentials_only_from_a_connection_named_for_it(office, service, named):
+    connect(office, service, '[connections.notify]\nconnector = "notify"\nwebhook = "api"' * named)
+    office.play(
+        send(channel="webhook", recipient={"endpoint": "{{ url }}"}), text="hi", url=service.url
+    ).outputs()
+    [stored], headers = logged(office), service.requests[0].headers
+    assert (headers["idempotency-key"], "authorization" in headers) == (stored.id, named)
+    assert (sent_json(service)["subject"], stored.status) == ("About hi", "delivered")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ({"recipient": {"external_user_id": " "}}, "notification.recipient"),
+        ({"recipient": {"external_user_id": ["ada"]}}, "notification.recipient"),
+        (
+            {"channel": "email", "recipient": {"address": "a@example.com, b@example.com"}},
+            "notification.recipient",
+        ),
+        ({"channel": "sms"}, "deployment.connection"),
+        ({"channel": "teams", "recipient": {"teams_endpoint_id": "mail"}}, "deployment.connection"),
+        ({"category": "gossip"}, "notification.category"),
+        ({"template_key": "list", "channel": "sms"}, "notification.template"),
+        ({"template_key": None}, "notification.request"),
+        ({"action_url": "javascript:void(0)"}, "notification.request"),
+        ({"attachments": [{"filename": "a", "content_base64": ""}]}, "notification.request"),
+        (
+            {"channel": "email", "attachments": [{"filename": "a", "content_base64": "?"}]},
+            "notification.request",
+        ),
+    ],
+)
+def test_a_faulty_send_fails_with_its_cause_and_sends_nothing(office, postbox, arguments, code):
+    assert failure_of(office.perform_workfile(workfile(**arguments)))[0] == code
+    assert (postbox, office.texts()) == ([], [])
+    assert {item.status for item in logged(office)} <= {"failed"}
+
+
+def test_inline_content_with_an_attachment(office, postbox):
+    attachments = [{"filename": "a.txt", "content_base64": "aGk="}]
+    given = {
+        "channel": "email",
+        "template_key": None,
+        "subject": "S",
+        "text_body": "T",
+        "attachments": attachments,
+    }
+    assert office.perform_workfile(workfile(**given)).outputs() == {"status": "sent"}
+    [message] = postbox
+    assert [part.get_content() for part in message.iter_attachments()] == ["hi"]
+
+
+def test_a_passing_refusal_is_retried(office, postbox):
+    postbox.refusals.append("451 Try again")
+    run = office.play(send(channel="email"))
+    office.advance(MINUTE)
+    assert (run.outputs(), len(postbox)) == ({}, 1)
+    assert [(item.status, item.attempt_count) for item in logged(office)] == [("sent", 2)]
+
+
+def test_an_opt_out_suppresses_unless_it_is_ignored_or_the_category_is_critical(office):
+    office.data.categories.create(Category("security", "Security", is_critical=True))
+    office.data.preferences.choose("ada", [Choice(key, "in_app", False) for key in ("news", "security")])
+    report = send("b", respect_preferences=False, data={"text": "{{ a.status }} {{ a.suppression_reason }}"})
+    office.play(send("a"), report).outputs()
+    assert office.texts() == ["suppressed opted_out"]
+    assert office.perform_workfile(workfile(category="news")).outputs() == {"status": "suppressed"}
+    office.data.preferences.set_quiet_hours("ada", QuietHours("22:00", "07:00", "UTC"))
+    assert office.perform_workfile(workfile(category="security")).outputs() == {"status": "delivered"}
+
+
+@pytest.mark.parametrize(
+    ("start", "hours", "end"),
+    [
+        ("2026-01-10T22:30:00+01:00", ("22:00", "07:00"), "2026-01-11T07:00:00+01:00"),
+        ("2026-03-28T23:00:00+01:00", ("22:00", "07:00"), "2026-03-29T07:00:00+02:00"),
+        ("2026-03-28T23:00:00+01:00", ("22:00", "02:30"), "2026-03-29T03:00:00+02:00"),
+        ("2026-10-24T23:00:00+02:00", ("22:00", "07:00"), "2026-10-25T07:00:00+01:00"),
+    ],
+)
+def test_quiet_hours_put_the_send_off_to_their_end_and_spend_no_retry(office, start, hours, end):
+    start_ms, end_ms = (times.epoch_ms(times.parse_timestamp(text)) for text in (start, end))
+    office.data.preferences.set_quiet_hours("ada", QuietHours(*hours, "Europe/Berlin"))
+    office.skip(start_ms - office.now_ms)
+    started = [office.play(send(), text="hi"), office.perform_workfile(workfile("retry: {attempts: 1}"))]
+    office.advance(end_ms - start_ms - 1)
+    assert ([run.view().status for run in started], office.texts()) == (["waiting"] * 2, [])
+    office.advance(1)
+    assert [item.created_ms for item in office.inbox()] == [end_ms] * 2
+    for run in started:
+        assert run.ended().status == "succeeded"
+        assert [line["attempt"] for line in run.history() if line["type"] == "attempt_scheduled"] == [1, 2]
+
+
+def test_during_quiet_hours_a_run_can_be_cancelled_and_a_user_can_opt_out(office):
+    office.data.preferences.set_quiet_hours("ada", QuietHours("00:00", "01:00", "UTC"))
+    cancelled, other = office.play(send()), office.fire()
+    cancelled.cancel()
+    assert cancelled.ended().status == "cancelled"
+    office.data.preferences.choose("ada", [Choice("news", "in_app", False)])
+    office.advance(HOUR)
+    assert (other.outputs(), [item.status for item in logged(office)]) == ({}, ["suppressed"])
+
+
+def crash(office, monkeypatch, owner, name, *, after):
+    """The worker dies just before or after a call, and its lease runs out."""
+    real = getattr(owner, name)
+
+    def dying(*arguments):
+        if after:
+            real(*arguments)
+        raise Crash
+
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, dying)
+        with pytest.raises(Crash):
+            office.settle()
+    office.advance(2 * MINUTE, 10_000)
+
+
+@pytest.mark.parametrize(
+    ("channel", "name", "after"),
+    [
+        ("in_app", "record", False),
+        ("in_app", "record", True),
+        ("email", "record", False),
+        ("email", "mark", True),
+    ],
+)
+def test_a_crash_that_the_record_can_settle_needs_no_operator(
+    office, postbox, monkeypatch, channel, name, after
+):
+    office.activate(send(channel=channel))
+    run = office.trigger(text="hi")
+    crash(office, monkeypatch, Log, name, after=after)
+    assert (run.outputs(), len(postbox) + len(office.texts())) == ({}, 1)
+
+
+@pytest.mark.parametrize("after", [False, True])
+def test_a_crash_on_the_way_to_the_channel_holds_the_run(office, postbox, monkeypatch, after):
+    office.activate(send(channel="email"))
+    run = office.trigger(text="hi")
+    crash(office, monkeypatch, channels.Route, "deliver", after=after)
+    assert (run.view().status, len(postbox), logged(office)[0].status) == ("held", after, "sending")
+    run.resolve("tell[0].send", "retry")
+    office.settle()
+    assert (run.outputs(), len(postbox), logged(office)[0].status) == ({}, after + 1, "sent")
+
+
+def test_a_lost_reply_holds_the_run(office, service):
+    connect(office, service)
+    service.replies(HANG_UP)
+    run = office.play(send(channel="discord"), text="hi")
+    office.advance(2 * MINUTE, 10_000)
+    assert (run.view().status, len(service.requests)) == ("held", 1)
+
+
+def test_a_channels_credentials_stay_out_of_redis_when_its_server_repeats_them(office, service):
+    connect(office, service)
+    service.replies(Send(400, {"message": f"{TOKEN} is wrong", "code": 20003}))
+    run = office.play(send(channel="sms", recipient={"phone": "+14155550100"}), text="hi")
+    assert failure_of(run)[0] == "sms.20003"
+    assert TOKEN not in office.stored_bytes()
+
+
+def test_a_sensitive_value_is_sent_and_not_kept(office, postbox):
+    office.data.templates.set_body("note", "email", Body("Code", text="{{ text | upcase }}"))
+    text = "inputs: {code: {type: string, sensitive: true}}\n"
+    text += workfile(channel="email", data={"text": "{{ inputs.code }}"})
+    office.perform_workfile(text, inputs={"code": "one-time-code"}).outputs()
+    assert "ONE-TIME-CODE" in postbox[0].get_content()
+    assert "one-time-code" not in office.stored_bytes().lower()
