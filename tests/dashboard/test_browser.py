@@ -115,7 +115,7 @@ def test_markup_and_large_integers_pass_through_the_forms_as_they_are(site, page
     steps:
       - echo: {bank.echo: {value: ["{{ inputs.n + 2 }}", "{{ inputs.text }}", "{{ inputs.pin }}"]}}
       - broken: {bank.blurt: {url: "{{ inputs.text }}", header: h, word: "{{ inputs.pin }}"}}
-      - sum: {wf.fail: shop.odd}
+      - sum: "{{ 1 / (inputs.n - inputs.n) }}"
     """)
     page.goto(f"/workflows/{name}/trigger")
     for field, text in (("n", str(BIG)), ("text", MARKUP), ("pin", "hunter-77")):
@@ -137,7 +137,16 @@ def test_markup_and_large_integers_pass_through_the_forms_as_they_are(site, page
 
 
 def test_any_text_in_a_graph_is_drawn_as_it_is(page):
-    texts = [MARKUP[:40], 'a"]) --> x', "`**b** _c_ [d](e)`", "1. one", "- two", "# three", "$$x$$ fa:fa-car"]
+    texts = [
+        "start",
+        MARKUP[:40],
+        'a"]) --> x',
+        "`**b** _c_ [d](e)`",
+        "1. one",
+        "- two",
+        "# three",
+        "$$x$$ fa:fa-car",
+    ]
     texts += [
         "%%{init: {}}%%",
         "a|b; #35; &amp; \\n",
@@ -147,7 +156,7 @@ def test_any_text_in_a_graph_is_drawn_as_it_is(page):
         "www.a.invalid",
     ]
     boxes = [Box(f"n{at}", "action", text) for at, text in enumerate(texts)]
-    arrows = [Arrow("n0", each.id, each.title) for each in boxes]
+    arrows = [Arrow("n0", each.id, each.title) for each in boxes[1:]]
     page.goto("/new")
     page.evaluate(
         """async (source) => {
@@ -158,7 +167,7 @@ def test_any_text_in_a_graph_is_drawn_as_it_is(page):
         to_mermaid(Flow(boxes, arrows)),
     )
     assert page.locator("#graph .nodeLabel").all_text_contents() == texts
-    assert page.locator("#graph span.edgeLabel").all_text_contents() == texts
+    assert page.locator("#graph span.edgeLabel").all_text_contents() == texts[1:]
     assert page.locator("#graph :is(img, a, b, strong, em, i)").count() == 0
 
 

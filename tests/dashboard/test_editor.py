@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import log_in
 from workfile_celery.client import definitions, deployments, drafts
+from workfile_celery.notifications.categories import Categories
+from workfile_celery.notifications.model import Category
 
 pytestmark = pytest.mark.slow
 
@@ -31,9 +33,9 @@ def test_a_fault_is_marked_and_the_mended_source_is_saved_compared_and_activated
 
     rewrite(page, 'steps:\n  - first: 1\n  - second: "😀😀 {{ frist }}"\n')
     expect(page.locator("#verdict")).to_have_text("invalid")
-    expect(page.locator(".marker")).to_have_text(["frist"])
+    expect(page.locator(".fault")).to_have_text(["frist"])
     expect(page.locator("#activate")).to_be_disabled()
-    page.locator(".marker").hover()
+    page.locator(".fault").hover()
     expect(page.locator(".cm-tooltip")).to_contain_text("`first`")
 
     # A draft need not be valid, and changes nothing that runs.
@@ -43,7 +45,7 @@ def test_a_fault_is_marked_and_the_mended_source_is_saved_compared_and_activated
     page.locator("#problems button").click()
     page.keyboard.insert_text("first")
     expect(page.locator("#graph .node")).to_have_text(["start", "first", "second", "end"])
-    expect(page.locator(".marker")).to_have_count(0)
+    expect(page.locator(".fault")).to_have_count(0)
     page.get_by_role("tab", name="Diff").click()
     expect(page.locator("#diff .added td:last-child")).to_have_text(['- second: "😀😀 {{ first }}"'])
     assert deployments.describe(site.session, name).version == 1
@@ -60,7 +62,8 @@ def test_a_fault_is_marked_and_the_mended_source_is_saved_compared_and_activated
         ("Workfile", "name: NAME\nsteps: [a: {time.nov: null}]", "time.nov"),
         (
             "Serverless Workflow 1.0",
-            "document: {dsl: 1.0.0, namespace: a, name: NAME, version: 1.0.0}\ndo: [a: {wait: PT1S, then: lost}]",
+            "document: {dsl: 1.0.0, namespace: a, name: NAME, version: 1.0.0}\n"
+            "do: [a: {wait: PT1S, then: lost}]",
             "lost",
         ),
         (
@@ -73,14 +76,15 @@ def test_a_fault_is_marked_and_the_mended_source_is_saved_compared_and_activated
 )
 def test_each_format_is_written_activated_and_run(site, page, title, wrong, marked):
     name = f"new{title.split()[0].lower()}"
-    site.client().post("/v1/categories", json={"key": "general", "name": "General"})
+    if "Notification" in title:
+        Categories(site.session.store).create(Category("news", "News"))
     page.get_by_role("link", name="New workflow").click()
     page.get_by_label("Name").fill(name)
     page.get_by_label(title).check()
     page.get_by_role("button", name="Open the editor").click()
     expect(page.locator("#graph")).to_contain_text("pause")
     rewrite(page, wrong.replace("NAME", name))
-    expect(page.locator(".marker")).to_have_text([marked])
+    expect(page.locator(".fault")).to_have_text([marked])
     page.keyboard.press("ControlOrMeta+z")
     activate(page)
     page.get_by_role("link", name="Trigger").first.click()

@@ -139,7 +139,7 @@ def test_a_notification_workflow_has_one_box_for_each_step(plan_of):
         {
             "id": "big",
             "kind": "branch",
-            "if": "{{ n >= 5 }}",
+            "if": "{{ n >= 5 && reply.status }}",
             "then": {"goto": "reply"},
             "else": {"goto": "done"},
         },
@@ -156,7 +156,7 @@ def test_a_notification_workflow_has_one_box_for_each_step(plan_of):
     plan = plan_of(json.dumps({"key": "greet", "name": "Greet", "category": "news", "steps": written}))
     assert arrows(plan) == [
         "big -else> done",
-        "big -inputs.n >= 5> reply",
+        "big -inputs.n >= 5 && reply.status> reply",
         "done -> end",
         "reply -received> done",
         "reply -timed out> say-hi",

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from typing import Final
 
+from workfile_celery.formats.notifications.fields import is_null, output_of
 from workfile_celery.plan import expressions as plan
 from workfile_celery.plan import times
 from workfile_celery.plan.expressions import Expr
@@ -68,6 +69,9 @@ def code(expr: Expr, around: int = 0) -> str:
             return code(expr.of, around)
         case plan.Let():
             return code(expr.body, around)
+        case plan.If(then=plan.Member(name=name)) if expr.test == is_null(output_of(name)):
+            # A notification step's id, which names a field of the trigger's data until the step has run.
+            return name
         case plan.If():
             text = f"{code(expr.test, 1)} ? {code(expr.then)} : {code(expr.otherwise)}"
             return f"({text})" if around else text

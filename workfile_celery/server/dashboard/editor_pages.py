@@ -41,7 +41,8 @@ def editor(request: Request, key: Viewer, session: ServerSession, name: str, for
     view = deployments.describe(session, name) if is_deployed else None
     draft = drafts.find(session, name)
     found = draft or definitions.deployed_definition(session, name)
-    source = found.source if found else "" if view and view.version else starter(format, name)
+    is_lost = bool(view and view.version) and not found
+    source = found.source if found else "" if is_lost else starter(format, name, session.store)
     opening = {
         "source": source,
         "revision": draft.revision if draft else drafts.NONE_YET,
@@ -56,7 +57,7 @@ def editor(request: Request, key: Viewer, session: ServerSession, name: str, for
         workflow=view,
         draft=draft,
         files=sorted(found.files) if found else [],
-        is_lost=not source and not found,
+        is_lost=is_lost,
         opening=json.dumps(opening),
     )
 

@@ -1,7 +1,11 @@
 """What the editor opens with for a new workflow: a small valid one in each format."""
 
 import json
+from string import Template
 from typing import Final
+
+from workfile_celery.notifications.categories import Categories
+from workfile_celery.store.store import Store
 
 FORMATS: Final = {
     "workfile": "Workfile",
@@ -10,7 +14,7 @@ FORMATS: Final = {
 }
 _SOURCES: Final = {
     "workfile": """\
-name: NAME
+name: $name
 
 inputs:
   who: {type: string, default: world}
@@ -27,7 +31,7 @@ outputs:
 document:
   dsl: "1.0.0"
   namespace: default
-  name: NAME
+  name: $name
   version: "0.1.0"
 do:
   - pause:
@@ -38,9 +42,9 @@ do:
 """,
     "notifications": """\
 {
-  "key": NAME,
-  "name": NAME,
-  "category": "general",
+  "key": $name,
+  "name": $name,
+  "category": $category,
   "steps": [
     {"id": "pause", "kind": "delay", "duration": "PT2S"},
     {"id": "done", "kind": "noop"}
@@ -50,5 +54,10 @@ do:
 }
 
 
-def starter(format: str, name: str) -> str:
-    return _SOURCES.get(format, _SOURCES["workfile"]).replace("NAME", json.dumps(name, ensure_ascii=False))
+def starter(format: str, name: str, store: Store) -> str:
+    source = Template(_SOURCES.get(format, _SOURCES["workfile"]))
+    categories = Categories(store).all() if format == "notifications" else []
+    given = {"name": name, "category": categories[0].key if categories else "general"}
+    return source.safe_substitute(
+        {word: json.dumps(text, ensure_ascii=False) for word, text in given.items()}
+    )

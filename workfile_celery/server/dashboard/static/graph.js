@@ -83,7 +83,7 @@ function furnish(graph) {
 
 function paint(graph) {
   const marks = JSON.parse(graph.dataset.marks ?? "{}");
-  for (const node of graph.querySelectorAll("g.node")) {
+  for (const node of graph.querySelectorAll("g.node[id*=flowchart-n]")) {
     const box = node.id.match(/flowchart-(n\d+)-/)[1];
     const mark = marks[box];
     node.dataset.status = mark?.status ?? "";

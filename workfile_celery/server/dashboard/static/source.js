@@ -61,7 +61,7 @@ export class Source {
     const ranges = faults.flatMap((fault) => {
       const { line, from, to } = spanOf(this.#view.state.doc, fault);
       const attributes = { "data-status": severity(fault) };
-      const underline = from < to ? [cm.Decoration.mark({ class: "marker", attributes, fault }).range(from, to)] : [];
+      const underline = from < to ? [cm.Decoration.mark({ class: "fault", attributes, fault }).range(from, to)] : [];
       return [cm.Decoration.line({ class: "marked", attributes }).range(line), ...underline];
     });
     this.#view.dispatch({ effects: setMarkers.of(cm.Decoration.set(ranges, true)) });
