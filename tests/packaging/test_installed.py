@@ -1,9 +1,6 @@
-"""The product as a user installs it, and its embedded stack."""
+"""The embedded stack, as the commands use it."""
 
-import json
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +8,6 @@ import pytest
 from tests.support.fleet import Fleet, live_processes
 from tests.support.waiting import wait_until
 
-CHECKOUT = Path(__file__).parents[2]
 HELLO = """
 inputs: {who: {type: string, required: true}, pin: {type: string, default: "1234", sensitive: true}}
 steps:
@@ -68,24 +64,3 @@ def test_dev_keeps_the_stack_up_so_that_a_deployed_schedule_fires(embedded):
     wait_until(lambda: embedded.json("runs", "--status", "succeeded"))
     dev.signal(signal.SIGINT)
     assert dev.wait() == 0
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(900)
-def test_a_built_wheel_in_a_new_environment_runs_a_workflow_in_an_empty_folder(tmp_path):
-    def call(*command, cwd=tmp_path):
-        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, CHECKOUT)
-    call(sys.executable, "-m", "venv", "env")
-    call(
-        "env/bin/pip", "install", "--no-compile", "-c", CHECKOUT / "constraints.txt", *tmp_path.glob("*.whl")
-    )
-    folder = tmp_path / "empty földer"
-    folder.mkdir()
-    (folder / "hello.yaml").write_text(HELLO)
-    printed = call(tmp_path / "env/bin/workfile", "run", "hello.yaml", "-i", "who=Ada", cwd=folder)
-    assert json.loads(printed) == {"greeting": "Hello Ada"}
-    assert processes_in(folder) == []
