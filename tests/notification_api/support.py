@@ -50,6 +50,8 @@ class Site(ExitStack):
     async def handle_DATA(self, server, session, envelope):
         self._mails.append((envelope.rcpt_tos, message_from_bytes(envelope.content, policy=policy.default)))
         await asyncio.to_thread(self._answers_mail.wait)
+        if any(address.startswith("hangs_up") for address in envelope.rcpt_tos):
+            server.transport.abort()
         return "250 OK"
 
     @contextmanager

@@ -19,6 +19,9 @@ from tests.notification_api.support import (
 )
 from tests.support.server import Server
 from tests.support.waiting import wait_until
+from workfile_celery.client import retries, runs
+from workfile_celery.formats.notifications.naming import DIGESTS
+from workfile_celery.runtime.starting import Request
 
 pytestmark = pytest.mark.usefixtures("fleet")
 
@@ -69,6 +72,7 @@ def test_a_run_mails_only_the_user_who_has_not_read_the_inbox(sdk, site, reads):
     assert letters == ["<p>Paid: &lt;7&gt;</p>"] * len(mailed)
 
 
+@pytest.mark.slow
 def test_timers_loops_and_a_cancel_step_are_told_as_steps(sdk):
     steps = [
         {"id": "nap", "kind": "delay", "duration": "PT0.01S"},
@@ -98,6 +102,56 @@ def test_a_failed_send_fails_the_run_and_says_why(sdk):
     assert told(run) == [("mail", 1, "failed", "failed")]
     assert run.failure_reason.startswith("notification.recipient: ")
     assert refusal(sdk.workflows.cancel_workflow_run, run.id)[0] == 409
+
+
+@pytest.mark.slow
+def test_a_send_in_doubt_waits_for_an_operator_and_is_not_repeated(sdk, site):
+    user = {"email": f"{unique('hangs_up')}@example.com"}
+    key = new_workflow(sdk, [send_step("mail", "email", new_template(sdk)), DONE])
+    id = trigger(sdk, key, user=user)
+    wait_until(lambda: sdk.workflows.get_workflow_run(id).failure_reason, 90)
+    assert told(run_when(sdk, id, "waiting")) == [("mail", 1, "waiting", None)]
+    assert [run.id for run in sdk.workflows.list_workflow_runs(key, "waiting").items] == [id]
+    runs.resolve(site.deployment.session, id, "mail[0].send", "fail")
+    assert told(run_when(sdk, id, "failed")) == [("mail", 1, "failed", "failed")]
+    assert len(site.mails_to(user["email"])) == 1
+
+
+@pytest.mark.slow
+def test_an_operators_retry_is_a_run_with_the_earlier_notification(sdk, site):
+    user, kept, lost = new_user(), new_template(sdk), new_template(sdk)
+    key = new_workflow(sdk, [send_step("note", "in_app", kept), send_step("mail", "email", lost)])
+    sdk.templates.delete_template(lost)
+    failed = run_when(sdk, trigger(sdk, key, user=user), "failed")
+    sdk.templates.create_template(
+        {"key": lost, "name": "N", "subject_template": "S", "html_body_template": "H"}
+    )
+    retried = run_when(
+        sdk, retries.retry(site.deployment.session, failed.id, retries.RetryRequest()).run, "completed"
+    )
+    assert told(retried) == [("note", 1, "completed", "sent"), ("mail", 1, "completed", "sent")]
+    assert retried.steps[0].notification_id == failed.steps[0].notification_id
+    assert site.inbox_of(user["external_user_id"]).get_inbox_unread_count().unread_count == 1
+
+
+def test_a_dry_run_is_not_told_as_sent(sdk, site):
+    key = new_workflow(sdk, [send_step("mail", "email", new_template(sdk))])
+    id = runs.start_deployed(site.deployment.session, key, Request({"user": new_user()}, dry_run=True))
+    assert told(run_when(sdk, id, "completed")) == [("mail", 1, "completed", "noop")]
+
+
+@pytest.mark.slow
+def test_a_digest_arrives_once_and_its_own_workflow_stays_out_of_sight(sdk, site):
+    user = new_user()
+    step = send_step("gather", "in_app", new_template(sdk))
+    step |= {"kind": "digest", "window": "PT1H", "group_by": "user.external_user_id", "max_items": 2}
+    key, inbox = new_workflow(sdk, [step]), site.inbox_of(user["external_user_id"])
+    for invoice in "ab":
+        run = run_when(sdk, trigger(sdk, key, invoice=invoice, user=user), "completed")
+        assert told(run) == [("gather", 1, "completed", "delayed")]
+    assert [item.text_body for item in wait_until(lambda: inbox.get_inbox_feed().data, 90)] == ["Paid: b"]
+    assert DIGESTS not in [workflow.key for workflow in sdk.workflows.list_workflows().data]
+    assert refusal(sdk.workflows.disable_workflow, DIGESTS)[0] == 404
 
 
 def test_an_opt_out_suppresses_a_send(sdk, site):
@@ -211,6 +265,7 @@ def test_a_cancelled_run_stays_cancelled(sdk):
     assert sdk.workflows.post_run_event(id, paid("a")).awoken_run_count == 0
 
 
+@pytest.mark.slow
 def test_a_run_is_cancelling_until_its_send_has_ended(sdk, site):
     user, key = new_user(), new_workflow(sdk, [send_step("mail", "email", new_template(sdk)), DONE])
     with site.mail_held():

@@ -137,6 +137,7 @@ def test_the_version_that_was_asked_for_is_active_even_if_another_has_its_text(s
         assert stamps(sdk, key)[2][0] == (number == 2)
 
 
+@pytest.mark.slow
 def test_racing_authors_get_a_number_each_and_the_active_one_is_what_runs(sdk):
     key, category = created(sdk), new_category(sdk)
     bodies = [document(key, category, [{"id": f"step{n}", "kind": "noop"}]) for n in range(8)]

@@ -90,7 +90,9 @@ def test_a_body_that_could_never_be_sent_is_refused(body, channel, cause):
         (Body(text="{% for a in (1..40) %}{% assign big = big | append: big %}{% endfor %}"), "namespace"),
         (Body(text="{{ 1 | divided_by: 0 }}"), "text template cannot be rendered"),
         (Body(structured='{"a": {{ missing }}}'), "not JSON"),
-        (Body(structured="[NaN]"), "NaN"),
+        (Body(structured="[NaN]"), "not JSON"),
+        (Body(structured="[1e999]"), "not JSON"),
+        (Body(structured='["\\ud800"]'), "not JSON"),
         (Body(structured='"text"'), "neither"),
     ],
 )

@@ -1,10 +1,11 @@
 """A channel's body and some data, turned into what is sent."""
 
 import importlib.util
-import json
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any, Final, NoReturn
+from typing import Any, Final
+
+import msgspec
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.notifications.model import Body, Content
@@ -56,18 +57,14 @@ def _finished(part: str, text: str) -> Any:
     if part != "structured":
         return text
     try:
-        value = json.loads(text, parse_constant=_refuse_constant)
-    except json.JSONDecodeError as error:
+        value = msgspec.json.decode(text)
+    except msgspec.DecodeError as error:
         raise ValueError(f"its output is not JSON: {error}") from None
     except RecursionError:
         raise ValueError("its output is nested too deeply") from None
     if not isinstance(value, dict | list):
         raise ValueError("its output is neither a JSON object nor an array")
     return value
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"its output is not JSON: {name} is no number")
 
 
 def _escaping(part: str, channel: str) -> tuple[str, ...]:

@@ -113,6 +113,9 @@ class Timeline:
             status = "cancelled" if ended.outcome == "cancelled" else "failed"
             visit.end(status, status, at_ms)
             return
+        if ended.outcome == "simulated":
+            visit.end("completed", "noop", at_ms)
+            return
         visit.output = conceal(binding_of(self._state.steps.get(ended.path), ended))
         visit.end("completed", _OUTCOMES.get(visit.kind) or _outcome_of(visit.kind, visit.output), at_ms)
 
