@@ -26,6 +26,7 @@ MayCall: TypeAlias = Callable[[str], bool]
 
 _UNNAMED: Final = "workflow"
 _MOST_FILES: Final = 1000
+_LONGEST_NAME: Final = 250
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ def check(
             return None
         return canonical_json(session.runtime.programs.plan(found.active.record.digest))
 
-    path = Path(f"{(name or _UNNAMED).replace('/', '_')}.yaml")
+    if name is not None:
+        check_name(name)
+    path = Path(f"{name or _UNNAMED}.yaml")
     with files.confined(files.Sent(checked_files(definition), deployed)):
         report = compile_source(definition.source, path, deployment_catalog(session), session.project.limits)
     if name is None or report.plan is None or report.plan.workflow.name == name:
@@ -72,6 +75,13 @@ def deployable(
     if report.plan is None:
         raise InvalidWorkflow([report])
     return Deployable(report.plan, definition)
+
+
+def check_name(name: str) -> None:
+    """Whatever a file's stem could be, if a command line and a route can also name it."""
+    if not (name.strip(" .") and name.isprintable() and "/" not in name and len(name) <= _LONGEST_NAME):
+        message = f"A workflow's name is 1 to {_LONGEST_NAME} printable characters, without a slash."
+        raise WorkfileError("document.structure", message)
 
 
 def checked_files(definition: Definition) -> dict[str, str]:

@@ -64,8 +64,7 @@ def save(
     expected: str | None = None,
 ) -> Draft:
     """`expected` is the revision that this replaces. Without `files`, the draft or active version's stay."""
-    if not name.strip() or not name.isprintable():
-        raise WorkfileError("document.structure", "A workflow's name must be printable, and not empty.")
+    definitions.check_name(name)
     if files is None:
         before = find(session, name) or definitions.deployed_definition(session, name)
         files = before.files if before else {}

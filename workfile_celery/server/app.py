@@ -21,6 +21,7 @@ def create_app(session: Session, options: Options | None = None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        responses=errors.ERROR_RESPONSES,
         # FastAPI's own spans and logs hold queries and rejected values, which may be secrets.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )

@@ -1,10 +1,15 @@
 """What holds for every request, whichever route takes it: a bound on its body, and safe headers."""
 
+import asyncio
+from typing import Final
+
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workfile_celery.server.services import Services
+
+_LONGEST_SILENCE_S: Final = 30
 
 
 class Envelope:
@@ -16,13 +21,16 @@ class Envelope:
         scope["workfile.services"] = self._services
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        limit, received = self._services.body_bytes, 0
+        limit, received, is_whole = self._services.body_bytes, 0, False
         declared = int(Headers(scope=scope).get("content-length", 0))
 
         async def receive_bounded() -> Message:
-            nonlocal received
+            nonlocal received, is_whole
+            if is_whole:
+                return await receive()
             if declared <= limit:
-                message = await receive()
+                message = await _next_part(receive)
+                is_whole = not message.get("more_body")
                 received += len(message.get("body", b""))
                 if received <= limit:
                     return message
@@ -37,3 +45,12 @@ class Envelope:
             await send(message)
 
         return await self._app(scope, receive_bounded, send_marked)
+
+
+async def _next_part(receive: Receive) -> Message:
+    try:
+        async with asyncio.timeout(_LONGEST_SILENCE_S):
+            return await receive()
+    except TimeoutError:
+        message = f"No more of the body came for {_LONGEST_SILENCE_S} s."
+        raise HTTPException(408, message, {"Connection": "close"}) from None

@@ -56,6 +56,7 @@ _CODES: Final = {
     400: "request.malformed",
     404: "request.not_found",
     405: "request.method",
+    408: "request.timeout",
     413: "request.too_large",
 }
 _FAULTS_NAMED: Final = 5

@@ -15,7 +15,7 @@ from workfile_celery.plan.values import Value, reveal
 from workfile_celery.plan.workflow import TriggerEntry
 from workfile_celery.sdk import ActionError
 from workfile_celery.server.api.routing import reply
-from workfile_celery.server.errors import ERROR_RESPONSES, status_of, unavailable
+from workfile_celery.server.errors import status_of, unavailable
 from workfile_celery.server.services import services_of
 from workfile_celery.store import deployments
 from workfile_celery.store.gates import workflow_id
@@ -23,9 +23,7 @@ from workfile_celery.store.receipts import Disposition
 from workfile_connectors import webhook
 from workfile_triggers.admission import Incoming
 
-router = APIRouter(
-    prefix="/hooks", tags=["hooks"], responses=ERROR_RESPONSES, generate_unique_id_function=lambda r: r.name
-)
+router = APIRouter(prefix="/hooks", tags=["hooks"], generate_unique_id_function=lambda r: r.name)
 
 _TRIGGER: Final = "webhook.received"
 _CHALLENGE: Final[dict[int | str, dict[str, Any]]] = {

@@ -22,7 +22,10 @@ router = keyed_router("authoring")
 
 
 class Source(Body):
-    source: str = Field(description="The workflow, in any format that `workfile validate` reads.")
+    source: str = Field(
+        description="The workflow, in any format that `workfile validate` reads.",
+        examples=["steps:\n  - greeting: Hello\noutputs: {text: '{{ greeting }}'}\n"],
+    )
     files: dict[str, str] = Field({}, description="The files that it refers to, by relative path.")
 
     @property

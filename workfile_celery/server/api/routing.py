@@ -15,7 +15,6 @@ from workfile_celery.formats.text import UndecodableText, decode_text
 from workfile_celery.formats.yaml import strict_json
 from workfile_celery.plan.values import Fault, Value
 from workfile_celery.server.access import Requires, authorize
-from workfile_celery.server.errors import ERROR_RESPONSES
 
 _YAML_TYPES: Final = ("application/yaml", "application/x-yaml", "text/yaml")
 # For a route whose body may also be just the text of a definition.
@@ -82,7 +81,6 @@ def keyed_router(tag: str) -> APIRouter:
     return APIRouter(
         route_class=KeyedRoute,
         tags=[tag],
-        responses=ERROR_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
 
