@@ -226,7 +226,7 @@ def test_the_cap_is_ten_thousand(office):
     fill_to_the_cap(office, 10_000)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
 def test_each_item_is_in_one_digest_whatever_crashes_or_is_sent_twice(office, monkeypatch, seed):
     chance, script, finish = random.Random(seed), office.store.script, claims.finish
 

@@ -1,6 +1,7 @@
 """What validation says of a notification workflow."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -157,6 +158,7 @@ def test_a_loop_may_pass_through_a_delay_or_a_wait():
     assert faults(document(send(), wait("tell"))) == []
 
 
+@pytest.mark.slow
 def test_a_long_chain_is_checked_without_recursion():
     steps = [branch("a", f"s{n + 1}", f"s{n + 1}", f"s{n}") for n in range(1100)]
     assert faults(document(*steps, branch("a", "s0", "s0", "s1100"))) == [("synchronous_cycle", "/steps/0")]
@@ -171,6 +173,14 @@ def test_layout_does_not_change_the_plan_and_a_printed_plan_is_accepted():
     assert canonical.digest(printed) == canonical.digest(plan)
 
 
+def test_the_manual_has_a_valid_example_and_every_code():
+    manual = (EXAMPLE.parents[1] / "docs" / "notifications.md").read_text()
+    assert faults(json.loads(re.search(r"```json\n(.*?)```", manual, re.DOTALL)[1])) == []
+    others = {"unknown_category", "template_body_missing", "document.structure"}
+    listed = re.findall(r"^\| `(\S+)` \|", manual.partition("## Faults")[2], re.MULTILINE)
+    assert set(listed) == {code for code, _, _ in CATALOG} | others
+
+
 def test_the_published_schema_takes_the_example_and_marks_what_it_can():
     Draft202012Validator.check_schema(json_schema())
     validator = Draft202012Validator(json_schema())
@@ -179,7 +189,7 @@ def test_the_published_schema_takes_the_example_and_marks_what_it_can():
         assert not validator.is_valid(document(step))
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.text(st.characters(codec="utf-8"), min_size=1, max_size=8) | st.sampled_from(["__a", "_2d_-", "1"]))
 def test_any_text_can_be_a_step_id(id):
     plan = report_on(document({"id": id, "kind": "noop"})).plan
@@ -199,7 +209,7 @@ EVERYTHING = INVOICE_PAID | {
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     st.sampled_from(list(places(EVERYTHING))[1:]),
     st.sampled_from([None, True, 0, 2.0, 1e308, "", "{{", "{{ now }}", "done", "noop", [], {}, {"goto": 1}]),

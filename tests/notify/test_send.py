@@ -111,7 +111,9 @@ def test_slack_keeps_the_templates_links_and_disarms_values(office, service):
 def test_teams_takes_a_card_and_the_recipient_can_choose_the_connection(office, service):
     connect(office, service)
     office.data.templates.set_body("note", "teams", Body(structured='{"body": [{"text": "{{ text }}"}]}'))
-    office.play(send(channel="teams", recipient={"teams_endpoint_id": "sales"}), text=TRICKY).outputs()
+    office.play(
+        send(channel="teams", recipient={"endpoint": "sales", "teams_endpoint_id": "cards"}), text=TRICKY
+    ).outputs()
     card = sent_json(service)["attachments"][0]["content"]
     assert (service.requests[0].target, card["type"], card["body"]) == (
         "/sales",
@@ -138,7 +140,9 @@ def test_a_chat_channel_takes_plain_text(office, service, channel):
 def test_a_webhook_carries_credentials_only_from_a_connection_named_for_it(office, service, named):
     connect(office, service, '[connections.notify]\nconnector = "notify"\nwebhook = "api"' * named)
     office.play(
-        send(channel="webhook", recipient={"endpoint": "{{ url }}"}), text="hi", url=service.url
+        send(channel="webhook", recipient={"endpoint" if named else "address": "{{ url }}"}),
+        text="hi",
+        url=service.url,
     ).outputs()
     [stored], headers = logged(office), service.requests[0].headers
     assert (headers["idempotency-key"], "authorization" in headers) == (stored.id, named)
@@ -282,6 +286,13 @@ def test_a_crash_on_the_way_to_the_channel_holds_the_run(office, postbox, monkey
     run.resolve("tell[0].send", "retry")
     office.settle()
     assert (run.outputs(), len(postbox), logged(office)[0].status) == ({}, after + 1, "sent")
+
+
+def test_a_workfile_can_reconcile_a_send(office, monkeypatch):
+    look = "steps: [{stored: {notify.status: {}}}], done: stored.status == 'delivered'"
+    run = office.launch(workfile(f"reconcile: {{{look}}}").partition("\n")[0])
+    crash(office, monkeypatch, Log, "record", after=True)
+    assert (run.outputs(), office.texts()) == ({}, ["hi"])
 
 
 def test_a_lost_reply_holds_the_run(office, service):

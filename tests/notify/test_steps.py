@@ -201,7 +201,13 @@ def test_a_workfile_can_call_one_and_its_schema_still_holds(office):
     caller = "steps: [{child: {wf.call: ./%s, with: {%s: hello}}}]"
     assert office.perform_workfile(caller % (path.name, "text")).outputs() == {}
     assert failure_of(office.perform_workfile(caller % (path.name, "txt")))[0] == "invocation.inputs"
-    assert office.texts() == ["hello"]
+    assert (
+        office.perform_workfile(
+            "steps: [{child: {wf.call: flow, with: {text: keyed}}}]", name="caller"
+        ).outputs()
+        == {}
+    )
+    assert office.texts() == ["hello", "keyed"]
 
 
 def test_a_dry_run_goes_through_every_step_and_sends_nothing(office):

@@ -9,6 +9,7 @@ from pathlib import Path
 from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.formats import files
 from workfile_celery.formats.diagnostics import Abandoned, Diagnostic, Reporter, quote
+from workfile_celery.formats.notifications import is_notification_workflow
 from workfile_celery.formats.tree import MapNode, text_of
 from workfile_celery.formats.yaml import load_tree
 from workfile_celery.plan.canonical import digest
@@ -129,7 +130,7 @@ class Callees:
             return has_the_stem
         if not isinstance(root, MapNode) or not root.members.keys() & {"steps", "states"}:
             return False
-        declared = text_of(root.members.get("name"))
+        declared = text_of(root.members.get("key" if is_notification_workflow(root) else "name"))
         return has_the_stem if declared is None else declared == name
 
 

@@ -49,7 +49,8 @@ def _open(ctx: Context, host: Host, notification: Notification) -> OpenConnectio
     channel = notification.channel
     name = getattr(ctx.connection, channel)
     if channel in ("teams", "discord"):
-        name = notification.recipient.get(f"{channel}_endpoint_id", name)
+        recipient = notification.recipient
+        name = recipient.get("endpoint") or recipient.get(f"{channel}_endpoint_id", name)
     if channel == "webhook" and name is None:
         # The default connection's credentials must not go to whichever URL a recipient has.
         return OpenConnection(HttpConnection())

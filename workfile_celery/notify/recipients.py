@@ -35,6 +35,8 @@ def for_channel(given: dict[str, Any], channel: str) -> dict[str, Any]:
     recipient = tidied(given)
     if channel == "sms" and "phone" in recipient:
         recipient["address"] = recipient["phone"]
+    if channel == "webhook" and recipient.get("address", "").lower().startswith(("http://", "https://")):
+        recipient.setdefault("endpoint", recipient.pop("address"))
     return recipient
 
 
