@@ -59,6 +59,9 @@ class Stage(World):
         self.announced += [each.event.payload for each in asked if isinstance(each, effects.Announce)]
         super()._carry_out(driven, asked)
 
+    def _result(self, name, given):
+        return given["event"] if name == "event.publish" else {}
+
     def send(self, type, data=None, **attributes):
         event = {"specversion": "1.0", "id": str(len(self.events)), "source": "tests", "type": type}
         return self.emit(type, event | {"data": data} | attributes)

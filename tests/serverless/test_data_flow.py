@@ -181,3 +181,12 @@ def test_the_flat_shape_runs():
 def test_a_map_keeps_the_order_in_which_it_was_written():
     text = "do: [{a: {set: {z: 1, a: {y: '${ 2 }', b: 3}}, output: {as: tojson}}}]"
     assert output(text) == '{"z":1,"a":{"y":2,"b":3}}'
+
+
+@pytest.mark.parametrize(
+    ("fetched", "kind"), [('{"required": ["id"]}', "validation"), ("[]", "configuration"), ("{}", None)]
+)
+def test_a_schema_can_be_fetched(fetched, kind):
+    text = "input: {schema: {resource: {endpoint: 'http://127.0.0.1/order.json'}}}\ndo: []"
+    world = start(text, scripts={"_schema": [fetched]})
+    assert world.problem["type"] == ERRORS + kind if kind else world.outputs == {}

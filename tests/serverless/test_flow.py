@@ -3,7 +3,7 @@
 import pytest
 
 from tests.serverless.support import definition, output, report_of, start
-from tests.support.world import HANG
+from tests.support.world import HANG, LOST
 from workfile_celery.plan.limits import Limits
 
 
@@ -250,3 +250,10 @@ def test_a_cancelled_run_says_so():
     assert [event["type"].split(".", 2)[2] for event in world.announced[-3:]] == [
         *("workflow.correlation-started.v1", "task.cancelled.v1", "workflow.cancelled.v1")
     ]
+
+
+def test_a_held_run_is_suspended_until_an_operator_resumes_it():
+    text = "do: [{pay: {call: http, with: {method: post, endpoint: 'http://127.0.0.1/'}}}]"
+    world = start(text, scripts={"pay": [LOST]}).resolve("pay", "value", 1)
+    told = [event["type"].split(".")[3] for event in world.announced if ".workflow." in event["type"]]
+    assert told == ["started", "suspended", "resumed", "completed"]

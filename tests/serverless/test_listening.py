@@ -1,5 +1,7 @@
 """`listen`."""
 
+import msgspec
+
 from tests.serverless.support import start
 
 
@@ -91,3 +93,14 @@ def test_a_listener_in_a_loop_starts_afresh_and_hears_what_came_meanwhile():
       - twice: {for: {in: '[1, 2]'}, do: [{hear: {listen: {to: {one: {with: {type: a}}}}}}]}
     """
     assert start(text).send("a", 1).send("a", 2).advance("1s").outputs == [2]
+
+
+def test_an_event_costs_the_same_early_and_late():
+    world = listening("to: {any: [{with: {type: a, data: '${ .wanted }'}}], until: {one: {with: {type: z}}}}")
+    sizes = []
+    for _ in range(20):
+        before = len(world.main.turns)
+        world.send("a", {"wanted": False}).send("a", {"wanted": True, "bulk": "x" * 1000})
+        sizes.append(len(msgspec.json.encode(world.main.turns[before:])))
+    assert sizes[-1] < sizes[0] * 1.1
+    assert len(world.send("z").outputs) == 20

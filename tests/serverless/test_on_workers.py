@@ -3,6 +3,7 @@
 import json
 import signal
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -239,3 +240,12 @@ def test_a_retry_keeps_the_input_and_does_not_emit_again(live, given):
     mended = live.write(definition(text % "[$context.id, $workflow.input]", "retried"))
     id, kept = live.json("retry", failed.id, "--against", mended)["outputs"]
     assert (id in emitted, kept) == (True, given)
+
+
+@pytest.mark.slow
+def test_the_example_settles_an_order_that_is_paid(live):
+    folder = Path(__file__).parents[2] / "examples" / "serverless_orders"
+    done = live.cli("run", folder / "settle_order.yaml", "--inputs", f"@{folder / 'order.json'}", "--detach")
+    live.emit("shop.payment.received", {"order": "A17", "cents": 1200})
+    run = Started(live, done.stdout.strip(), "settle-order")
+    assert run.outputs() == {"id": "A17", "cents": 1200, "status": "settled"}

@@ -58,6 +58,13 @@ def changes_by(run: Run, decision: Decision) -> Iterator[Change]:
                 )
 
 
+def change_of_hold(run: Run) -> Iterator[Change]:
+    """The run has just been held, or has ceased to be. A path tells one time from the next."""
+    if run.state.ended is None:
+        stage = "held" if run.state.held else "released"
+        yield Change(run.program.workflow.body, None, f"({run.state.position})", stage)
+
+
 def announcements(run: Run, changes: list[Change]) -> Iterator[Announce]:
     """Call it once the decision is applied, so that a step's binding can be read."""
     for node, scope, path, stage, outputs, error in changes:

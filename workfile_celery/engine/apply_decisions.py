@@ -120,8 +120,10 @@ def _step_ended(state: State, decision: decisions.StepEnded) -> None:
     scope = _holder(state, decision.path)
     if decision.binds != "nothing":
         scope.bindings[step_id(decision.path)] = binding_of(step, decision)
-    elif decision.assigns is not None:
-        state.variables[decision.assigns] = decision.value
+    elif (name := decision.assigns) is not None:
+        state.variables[name] = (
+            [*state.variables[name], decision.value] if decision.appends else decision.value
+        )
     if decision.error and not decision.continues:
         scope.failure = decision.error
     if step is None:

@@ -66,8 +66,9 @@ class StepEnded(Entry, frozen=True, tag="step_ended"):
     continues: bool = False
     undoable: bool = False
     drops_undos: bool = False
-    # The variable of the run that takes `value`.
+    # The variable of the run that takes `value`, or has it appended.
     assigns: str | None = None
+    appends: bool = False
 
 
 class ScopeOpened(Entry, frozen=True, tag="scope_opened"):
@@ -130,6 +131,7 @@ class Filter(Record, frozen=True):
     match: dict[str, Value] = {}
     fresh: bool = False
     any_name: bool = False
+    after: int = 0
 
 
 class Subscribed(Entry, frozen=True, tag="subscribed"):

@@ -148,7 +148,8 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
             if decision.declined:
                 yield Release(decision.declined)
             filters = tuple(wait.filters.values())
-            yield Listen(path, run.state.serial + 1, filters, decision.until_ms, decision.declined)
+            after = decision.declined or min(wanted.after for wanted in filters) or None
+            yield Listen(path, run.state.serial + 1, filters, decision.until_ms, after)
         case decisions.ChildStarted():
             child = _child(run, steps[decision.path], decision.run)
             assert child.callee is not None

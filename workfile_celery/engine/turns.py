@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from workfile_celery.engine.announcing import announcements, changes_by
+from workfile_celery.engine.announcing import announcements, change_of_hold, changes_by
 from workfile_celery.engine.apply_decisions import apply_decision
 from workfile_celery.engine.apply_inputs import apply_input
 from workfile_celery.engine.decide import decide
@@ -44,7 +44,8 @@ def play_turn(run: Run, at_ms: int, entry: Input | None, effects: list[Effect]) 
     if entry is not None:
         effects += effects_of_input(run, entry)
     begin_turn(state, at_ms, entry)
-    effects += effects_of_status(run, was_held)
+    if was_held != bool(state.held):
+        effects += _of_new_status(run, was_held)
     while (decision := decide(run)) is not None:
         was_held = bool(state.held)
         effects += effects_of(run, decision)
@@ -55,5 +56,10 @@ def play_turn(run: Run, at_ms: int, entry: Input | None, effects: list[Effect]) 
         else:
             apply_decision(state, decision)
         if was_held != bool(state.held):
-            effects += effects_of_status(run, was_held)
+            effects += _of_new_status(run, was_held)
         yield decision
+
+
+def _of_new_status(run: Run, was_held: bool) -> Iterator[Effect]:
+    yield from effects_of_status(run, was_held)
+    yield from announcements(run, list(change_of_hold(run)))

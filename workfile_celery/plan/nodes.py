@@ -77,10 +77,14 @@ class Compute(_Node, frozen=True, kw_only=True, tag="compute"):
 
 
 class Assign(_Node, frozen=True, kw_only=True, tag="assign"):
-    """Sets a variable of the whole run, which every later expression can read, in whatever scope."""
+    """Sets a variable of the whole run, which every later expression can read, in whatever scope.
+
+    One that `appends` adds its value to the list that the variable holds.
+    """
 
     name: str
     value: Expr
+    appends: bool = False
 
 
 class Sequence(_Node, frozen=True, kw_only=True, tag="sequence"):
@@ -179,6 +183,8 @@ class Subscription(Record, frozen=True):
     fresh: bool = False
     # It takes events of every name, and so has no `match`.
     any_name: bool = False
+    # The number of an event. The wait looks only beyond it, so that what was declined is not met again.
+    after: Expr | None = None
     connection: str | None = None
 
 

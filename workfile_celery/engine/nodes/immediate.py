@@ -7,7 +7,14 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Scope
 from workfile_celery.plan import nodes
 from workfile_celery.plan.expressions import Expr
-from workfile_celery.plan.values import WITHHELD, WITHHELD_TEXT, ValueWithheld, is_sensitive
+from workfile_celery.plan.values import (
+    WITHHELD,
+    WITHHELD_TEXT,
+    Fault,
+    ValueWithheld,
+    check_size,
+    is_sensitive,
+)
 
 
 class Compute(Behaviour[nodes.Compute]):
@@ -17,7 +24,13 @@ class Compute(Behaviour[nodes.Compute]):
 
 class Assign(Behaviour[nodes.Assign]):
     def start(self, run: Run, scope: Scope, path: str, node: nodes.Assign) -> Decision:
-        return StepEnded(path, binds="nothing", value=run.produce(node.value, scope.path), assigns=node.name)
+        value = run.produce(node.value, scope.path)
+        if node.appends:
+            so_far = run.state.variables.get(node.name)
+            if type(so_far) is not list:
+                raise Fault(f"The variable {node.name} does not hold a list.")
+            check_size([*so_far, value], run.limits.value_bytes)
+        return StepEnded(path, binds="nothing", value=value, assigns=node.name, appends=node.appends)
 
 
 class Stop(Behaviour[nodes.Stop]):

@@ -29,7 +29,10 @@ def _filter(run: Run, scope: str | None, subscription: nodes.Subscription) -> Fi
     if subscription.lookback is not None:
         since_ms = max(0, run.state.now_ms - run.duration_ms(subscription.lookback, scope, "lookback"))
     match = {path: run.produce(expr, scope) for path, expr in sorted(subscription.match.items())}
-    return Filter(event_name, since_ms, match, subscription.fresh, subscription.any_name)
+    after = run.evaluate(subscription.after, scope) if subscription.after else 0
+    if type(after) is not int:
+        raise Fault("The number of an event must be an int.")
+    return Filter(event_name, since_ms, match, subscription.fresh, subscription.any_name, after)
 
 
 def payload_for(run: Run, subscription: nodes.Subscription, wanted: Filter, event: Event | None) -> Value:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Final
 
+from msgspec import structs
+
 from workfile_celery.expressions.languages.serverless.lifecycle import is_lifecycle
 from workfile_celery.formats.serverless import filters
 from workfile_celery.formats.serverless.building import (
@@ -23,7 +25,7 @@ from workfile_celery.formats.serverless.lists import entries_of, lower_list, nes
 from workfile_celery.formats.serverless.place import Body, Place
 from workfile_celery.formats.tree import Node, Scalar
 from workfile_celery.plan import nodes, types
-from workfile_celery.plan.expressions import EVENT, Const, Expr, MakeList, MakeMap, Name
+from workfile_celery.plan.expressions import EVENT, Const, Expr, MakeMap, Name
 
 _WAITING, _EACH, _COUNTED, _DONE = "_waiting", "each", "_counted", "_done"
 _READS: Final = ("data", "envelope", "raw")
@@ -40,7 +42,8 @@ def lower_listen(place: Place, keys: Mapping[str, Node]) -> Body:
 
 
 class Listener:
-    """The states hand on `got`, the filters that have had their event, and `keys`, the correlation's values.
+    """The states hand on `got`, the filters that have had their event; `keys`, the correlation's values;
+    and `last`, the number of the latest event.
 
     What has been consumed is in a variable of the run, so that it is not copied at each transition.
     """
@@ -72,7 +75,7 @@ class Listener:
             initial=_WAITING,
             states=states,
             result=Name(self._outputs),
-            into=self._handing(Const({"got": {}, "keys": {}})),
+            into=self._handing(Const({"got": {}, "keys": {}, "last": 0})),
         )
         return Body((*self._before, machine), Name(place.id))
 
@@ -105,10 +108,12 @@ class Listener:
                 heard = record(
                     got=apply("merge", member(self._heard, "got"), Const({label: True})),
                     keys=apply("merge", member(self._heard, "keys"), MakeMap(keys)),
+                    last=member(Name(EVENT), "number"),
                     event=event,
                 )
                 when = all_of(is_wanted, filters.matches(self._place, wanted, event), *agree)
-                yield name, nodes.OnEvent(subscription, nodes.Transition(goto, when, self._handing(heard)))
+                resumed = structs.replace(subscription, after=member(self._heard, "last"))
+                yield name, nodes.OnEvent(resumed, nodes.Transition(goto, when, self._handing(heard)))
 
     def _subscriptions(self, wanted: Filter, expected: dict[str, Expr]) -> list[nodes.Subscription]:
         """Where it can, the event log's index correlates, so that an event wakes only its own run."""
@@ -142,24 +147,26 @@ class Listener:
         steps = [*taken.steps, *handled.steps]
         is_done = self._satisfied(self._strategy, "_b") if self._strategy.until is None else FALSE
         is_endless = self._condition is not None and _is_false(self._condition)
+        self._begin(self._outputs)
         # Only an `exit` can then make use of the output, which would otherwise grow for ever.
-        steps.append(
-            self._collecting(place, self._outputs, handled.output, not is_endless or bool(handled.exited))
-        )
+        if not is_endless or handled.exited:
+            steps.append(self._keeping(place, self._outputs, handled.output))
         if self._condition and not is_endless:
             consumed = self._outputs
             if handled.output != taken.output:
                 consumed += "(as read)"
-                steps.append(self._collecting(place, consumed, taken.output, True))
+                self._begin(consumed)
+                steps.append(self._keeping(place, consumed, taken.output))
             is_done = self._place.on(Name(consumed)).condition(self._condition)
         return nodes.State(
             self._accepts, tuple(steps), next=self._go_on(any_of(handled.exited or FALSE, is_done))
         )
 
-    def _collecting(self, place: Place, name: str, item: Expr, keeps: bool) -> nodes.Assign:
+    def _begin(self, name: str) -> None:
         self._before.append(nodes.Assign(id=self._place.fresh("_begin"), name=name, value=Const([])))
-        value = apply("add", Name(name), MakeList((item,))) if keeps else Const([])
-        return nodes.Assign(id=place.fresh("_keep"), name=name, value=value)
+
+    def _keeping(self, place: Place, name: str, item: Expr) -> nodes.Assign:
+        return nodes.Assign(id=place.fresh("_keep"), name=name, value=item, appends=True)
 
     def _handle(self, place: Place) -> Body:
         if self._foreach is None:
@@ -183,7 +190,7 @@ class Listener:
         return all_of(*(apply("not_equal", member(self._heard, "got", label), NULL) for label in labels))
 
     def _go_on(self, is_done: Expr) -> tuple[nodes.Transition, ...]:
-        rest = record(got=member(self._heard, "got"), keys=member(self._heard, "keys"))
+        rest = MakeMap({name: member(self._heard, name) for name in ("got", "keys", "last")})
         again = nodes.Transition(_WAITING, into=self._handing(rest))
         if is_done == TRUE:
             return (nodes.Transition(_DONE),)

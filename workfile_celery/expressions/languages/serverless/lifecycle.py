@@ -7,6 +7,12 @@ from workfile_celery.plan import times
 from workfile_celery.plan.values import Value
 
 _PREFIX: Final = "io.serverlessworkflow."
+_OF_WORKFLOWS: Final = {
+    "started": "started",
+    "succeeded": "completed",
+    "held": "suspended",
+    "released": "resumed",
+}
 _ENDINGS: Final = {"failed": "faulted", "cancelled": "cancelled"}
 
 
@@ -49,7 +55,7 @@ def lifecycle(
 
 def _events(stage: str, about: dict[str, Value]) -> list[tuple[str, str]]:
     if "task" not in about:
-        event = {"started": "started", "succeeded": "completed", **_ENDINGS}.get(stage)
+        event = (_OF_WORKFLOWS | _ENDINGS).get(stage)
         return [("workflow", event)] if event else []
     if stage in _ENDINGS:
         return [("task", _ENDINGS[stage])]
