@@ -93,7 +93,7 @@ def test_running_no_test_is_a_refusal_and_not_a_pass(tested, arguments):
 @pytest.mark.parametrize(
     ("text", "part"),
     [
-        ("", "must be a map"),
+        ("", "It is empty"),
         ("tests: []", "is empty"),
         ("tests: [{name: a}, {name: a}]", "Another test is named"),
         ("tests: [5]", "must be a map"),

@@ -1,4 +1,4 @@
-"""The product as a user installs it: outside the checkout, with no extras, from a wheel and from a git URL."""
+"""The product as a user installs it, with no extras, from a wheel and from a git URL."""
 
 import json
 import shutil

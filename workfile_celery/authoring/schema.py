@@ -72,16 +72,17 @@ _TESTS: Final = {
     "mocks": ref("mocks"),
     "tests": list_of(closed(_CASE, ["name"], extensions=True)),
 }
+_A_TEST: Final = {"anyOf": [{"required": [key]} for key in ("tests", "mocks")]}
+_OF_ANOTHER_FORMAT: Final = {"anyOf": [{"required": [key]} for key in ("document", "do", "key", "plan")]}
 
 
 def editor_schema(project: Project) -> Schema:
-    is_test = {"anyOf": [{"required": [key]} for key in ("tests", "mocks")]}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Workfile",
-        "if": is_test,
+        "if": _A_TEST,
         "then": closed(_TESTS, ["tests"], extensions=True),
-        "else": workflow_schema.WORKFLOW,
+        "else": {"if": _OF_ANOTHER_FORMAT, "else": workflow_schema.WORKFLOW},
         "definitions": {
             **workflow_schema.definitions(list(operations(project))),
             "mocks": about(
