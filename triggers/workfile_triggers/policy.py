@@ -122,7 +122,7 @@ class Policy:
             throttle = ThrottleGate(lane, entry.throttle.limit, entry.throttle.per_ms, _label(by))
         return Gates(w, self._program.workflow.concurrency, True, key, label, throttle)
 
-    def _gather(self, payload: Value, by: Value, **closing: int | None) -> Step:
+    def _gather(self, payload: Value, by: Value, **closing: Value) -> Step:
         shape = self._version.record.entries[self.entry.name].shape
         assert shape is not None
         event = self._pack(payload)

@@ -188,7 +188,7 @@ class _Compiler:
 
     def _foreign(self, expr: plan.Foreign, scope: _Slots) -> _Code:
         arguments = [(name, self.compile(expr.arguments[name], scope)) for name in sorted(expr.arguments)]
-        otherwise = expr.otherwise and self.compile(expr.otherwise, scope)
+        otherwise = self.compile(expr.otherwise, scope) if expr.otherwise else None
         function: languages.Function | None = None
 
         def run(frame: _Frame) -> Value:

@@ -145,6 +145,9 @@ class Stage:
                     # A child that is mocked has no run.
                     if effect.run in self.runs:
                         self.post(effect.run, effect.input)
+                case effects.Announce():
+                    # Lifecycle events are for other workflows, and a test has only the one.
+                    pass
                 case _:
                     assert_never(effect)
         asked.clear()

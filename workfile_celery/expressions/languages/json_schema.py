@@ -11,7 +11,7 @@ from workfile_celery.plan.values import WITHHELD, Fault, Value, ValueWithheld, i
 
 
 def prepare(source: str, cost_limit: int) -> Function:
-    written = json.loads(source) if source else None
+    written = json.loads(source) if source else {}
 
     def run(arguments: dict[str, Value]) -> Value:
         value, subject = arguments["value"], arguments["subject"]

@@ -88,7 +88,7 @@ def timeout_of(place: Place, keys: Mapping[str, Node]) -> Expr | None:
         node = place.unit.reusable("timeouts", node)
     if isinstance(node, MapNode) and "after" in node.members:
         node = place.unit.reader.fields(node, "a timeout", ("after",))["after"]
-    return node and place.duration(node)
+    return place.duration(node) if node else None
 
 
 def _is_duration_text(place: Place, node: Node) -> bool:

@@ -189,7 +189,8 @@ def _described_inputs(node: Node | None) -> types.Object:
     written = node.members.get("schema") if isinstance(node, MapNode) else None
     document = written and data_flow.schema_document(written)
     schema = to_value(document) if isinstance(document, MapNode) else {}
-    properties, kinds = schema.get("properties"), {"string": types.STRING, "integer": types.INT}
+    properties = schema.get("properties")
+    kinds: dict[str, types.Type] = {"string": types.STRING, "integer": types.INT}
     kinds_by_name = {
         name: kinds.get(str(rule.get("type")), types.JSON)
         for name, rule in (properties.items() if isinstance(properties, dict) else ())
