@@ -1,11 +1,15 @@
 """What is refused before any operation sees it, and the limits on a caller."""
 
+import asyncio
 from contextlib import ExitStack
 
+import httpx
 import pytest
 
 from tests.server.support import ECHO, WAITS, deploy, listens, ok, refused, settled, start
 from tests.support.waiting import wait_until
+from workfile_celery.server import envelope
+from workfile_celery.server.app import create_app
 from workfile_celery.server.rates import RateLimited, RateLimiter
 
 
@@ -66,6 +70,20 @@ def test_the_framework_refuses_in_the_same_shape(api, echoes):
 def test_a_large_body_is_refused_whether_or_not_it_says_its_length(api):
     refused(api.post("/validate", content=b" " * 200_001), 413, "request.too_large")
     refused(api.post("/validate", content=(b" " * 50_001 for _ in range(4))), 413, "request.too_large")
+
+
+def test_a_body_that_stops_coming_is_given_up(server, api, monkeypatch):
+    async def stalling():
+        yield b"{"
+        await asyncio.Event().wait()
+
+    async def send():
+        transport = httpx.ASGITransport(create_app(server.deployment.session))
+        async with httpx.AsyncClient(transport=transport, base_url=api.base_url, headers=api.headers) as own:
+            return await own.post("/validate", content=stalling())
+
+    monkeypatch.setattr(envelope, "_LONGEST_SILENCE_S", 0.05)
+    refused(asyncio.run(send()), 408, "request.timeout")
 
 
 def test_a_rate_refills_evenly_and_each_caller_has_their_own():

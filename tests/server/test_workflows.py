@@ -53,6 +53,17 @@ def test_a_definition_cannot_take_another_name_than_its_route(api, name):
     assert "other" in refused(response, 422, "document.structure")
 
 
+@pytest.mark.parametrize("bad", [" ", "a\0b", "a/b", "..", "x" * 251], ids=lambda bad: repr(bad[:4]))
+def test_a_name_that_nothing_could_address_is_refused(api, bad):
+    item = {"name": bad, "source": constant(1)}
+    refused(api.post("/deployments", json={"workflows": [item]}), 422, "document.structure")
+
+
+def test_a_name_may_be_any_other_text(api):
+    assert deploy(api, "Grüße 1.0", constant(1))["workflow"] == "Grüße 1.0"
+    assert value_of(api, "Grüße 1.0") == 1
+
+
 def test_several_are_deployed_all_or_none(api, name):
     items = [{"name": f"{name}{part}", "source": constant(1)} for part in "ab"]
     for bad, status, code in [
