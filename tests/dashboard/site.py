@@ -6,6 +6,8 @@ import re
 from tests.support.deployment import Started
 from tests.support.server import Server
 from workfile_celery.client import deployments, triggers
+from workfile_celery.notifications.categories import Categories
+from workfile_celery.notifications.model import Category
 from workfile_triggers.admission import Incoming
 
 FLOWER = "http://127.0.0.1:5555/flower"
@@ -22,6 +24,11 @@ class Site(Server):
         path = self.deployment.write(text, name)
         deployments.deploy(self.session, deployments.plans_to_deploy(self.session, [path]))
         return path.stem
+
+    def category(self):
+        """One that notification workflows can name."""
+        categories = Categories(self.session.store)
+        return (categories.get("news") or categories.create(Category("news", "News"))).key
 
     def deliver(self, name, *payloads, id=None):
         return list(triggers.deliver(self.session, name, None, [Incoming(each, id) for each in payloads]))

@@ -45,7 +45,7 @@ def test_a_span_has_its_two_largest_units(ms, text):
 def test_the_axis_is_to_scale_until_a_wait_dwarfs_the_other_steps():
     assert axis_of({0, 60_000, 240_000}) == ({0: 0, 60_000: 25, 240_000: 100}, False)
     days = 3 * 86_400_000
-    assert axis_of({0, 1000, 2000, 2000 + days, 3000 + days, 5000 + days})[0][1000] == 4
+    assert axis_of({0, 1000, 2000, 2000 + days, 3000 + days, 5000 + days})[0][1000] == 100 / 15
     assert axis_of(set()) == ({}, False)
 
 

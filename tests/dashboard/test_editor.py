@@ -5,8 +5,6 @@ from playwright.sync_api import expect
 
 from tests.support.browser import log_in
 from workfile_celery.client import definitions, deployments, drafts
-from workfile_celery.notifications.categories import Categories
-from workfile_celery.notifications.model import Category
 
 pytestmark = pytest.mark.slow
 
@@ -76,8 +74,7 @@ def test_a_fault_is_marked_and_the_mended_source_is_saved_compared_and_activated
 )
 def test_each_format_is_written_activated_and_run(site, page, title, wrong, marked):
     name = f"new{title.split()[0].lower()}"
-    if "Notification" in title:
-        Categories(site.session.store).create(Category("news", "News"))
+    site.category()
     page.get_by_role("link", name="New workflow").click()
     page.get_by_label("Name").fill(name)
     page.get_by_label(title).check()

@@ -6,7 +6,12 @@ import re
 
 import pytest
 
-from tests.dashboard.site import BIG, FLOWER, MARKUP, code_of, hidden, words
+from tests.connectors.server import Server as Endpoint
+from tests.dashboard.site import BIG, FLOWER, MARKUP, Site, code_of, hidden, log_in, words
+from tests.runs.test_agent import FLOW as AGENT
+from tests.runs.test_agent import calls, turn
+from tests.support.deployment import Deployment
+from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_until
 from workfile_celery.client import deployments
 from workfile_celery.store.messages import task_id
@@ -257,6 +262,64 @@ def test_a_retry_asks_again_for_a_discarded_secret(site, admin):
     assert (retry.status, retry.retry_of, retry.started_by) == ("succeeded", run.id, admin.key.by)
 
 
+def test_a_retry_needs_only_the_sensitive_part_of_its_payload_again(site, admin):
+    text = """
+    on: {event.received: {name: paid, schema: Card}, as: card}
+    schemas:
+      Card:
+        type: object
+        required: [holder, pin]
+        properties: {holder: {type: string}, pin: {type: string, sensitive: true}}
+    steps: [pay: {bank.mishap: {kind: declined}}]
+    """
+    run = site.deployment.launch(text, payload={"holder": "H", "pin": "1234"})
+    run.ended()
+    url = f"/runs/{run.id}/retry"
+    assert "Give the payload again." in words(admin.get(url))
+    assert code_of(admin.post(url, data={"payload/holder": "I"})) == (409, "run.withheld")
+    retry = site.started(admin.post(url, data={"payload/pin": "1234"}).json()["location"], "").ended()
+    assert (retry.status, retry.payload) == ("succeeded", {"holder": "H", "pin": {"$withheld": True}})
+
+
+def test_a_notification_workflows_form_is_built_from_its_schema(site, admin):
+    properties = {"n": {"type": "integer"}, "code": {"type": "string"}, "plan": {"enum": ["free", "paid"]}}
+    schema = {"type": "object", "required": ["n"], "properties": properties}
+    steps = [{"id": "done", "kind": "noop"}]
+    site.deploy(
+        json.dumps(
+            {
+                "key": "typed",
+                "name": "T",
+                "category": site.category(),
+                "steps": steps,
+                "trigger_data_schema": schema,
+            }
+        )
+    )
+    page = admin.get(url := "/workflows/typed/trigger")
+    assert "n int, required" in words(page) and '<option value="paid">' in page.text
+    form = hidden(page) | {"how": "run", "inputs/code": "007"}
+    assert code_of(admin.post(url, data=form)) == (422, "invocation.inputs")
+    run = site.started(admin.post(url, data=form | {"inputs/n": str(BIG)}).json()["location"], "typed")
+    assert run.ended().inputs == {"n": BIG, "code": "007"}
+
+
+@pytest.mark.slow
+def test_an_operator_can_log_in_and_cancel_while_redis_is_full_and_is_told_when_it_is_away(tmp_path):
+    with RedisServer() as redis, Deployment(tmp_path, redis.url) as deployment, Site(deployment) as site:
+        run = deployment.launch_deployed(site.deploy("steps: [w: {wf.wait: {for: 1d}}]"))
+        client, secret = site.client(None), site.key("operator")[1]
+        site.session.store.command("CONFIG", "SET", "maxmemory", 1)
+        assert log_in(client, secret).status_code == 303
+        assert "No beat is running" in words(client.get("/"))
+        token = re.search(r'name="csrf-token" content="(\w+)"', client.get(f"/runs/{run.id}").text)[1]
+        assert client.post(f"/runs/{run.id}/cancel", headers={"X-CSRF-Token": token}).status_code == 200
+        assert run.view().status == "cancelled"
+        redis.kill()
+        away = client.get("/")
+        assert (away.status_code, "Service unavailable" in away.text) == (503, True)
+
+
 def test_a_source_from_the_editor_cannot_read_the_servers_files(site, admin):
     path = site.deployment.write("steps: [a: 1]", "on_disk")
     for callee in ("on_disk", f"'{path}'", "./on_disk.yaml"):
@@ -283,3 +346,19 @@ def test_odd_parameters_get_an_answer_and_never_a_crash(site, admin, odd):
         400,
         "request.malformed",
     )
+
+
+@pytest.mark.slow
+def test_an_agents_tool_calls_are_marked_on_their_tools(tmp_path, redis_server):
+    with Endpoint() as model:
+        model.replies(
+            calls("bank__pay", what="a"), calls("bank__pay", what="b"), turn(content='{"paid": "yes"}')
+        )
+        config = f'[connections.model]\nconnector = "llm"\nbase_url = "{model.url}"\nmodel = "small"\n'
+        with Deployment(tmp_path, redis_server.url, config=config) as deployment, Site(deployment) as site:
+            deployment.start_worker(concurrency=1)
+            run = deployment.launch(AGENT)
+            assert run.outputs() == {"paid": "yes"}
+            page = site.visitor().get(f"/runs/{run.id}?step=clerk.(tool)[1]")
+    assert marks(page)["clerk.(tool)[0]"] == ("succeeded", 2)
+    assert 'Result { "id" : "b" }' in words(page)

@@ -53,7 +53,8 @@ def span(ms: int) -> str:
         return f"{ms} ms"
     if ms < 10_000:
         return f"{ms // 100 / 10} s"
-    parts, left_s = [], ms // 1000
+    parts: list[str] = []
+    left_s = ms // 1000
     for unit, unit_s in _UNITS_S:
         count, left_s = divmod(left_s, unit_s)
         if count or parts:

@@ -76,7 +76,8 @@ def _described(schema: Value, depth: int) -> Type:
 
 
 def _control(name: str, label: str, member: types.Field, depth: int, *, sensitive: bool) -> Control:
-    inner, rules = member.type, {}
+    inner = member.type
+    rules: dict[str, Value] = {}
     while isinstance(inner, types.Refined | types.Nullable):
         if isinstance(inner, types.Refined):
             sensitive, rules = sensitive or inner.sensitive, rules | inner.rules
@@ -112,8 +113,11 @@ def _segment(key: str) -> str:
     return key.replace("~", "~0").replace("/", "~1")
 
 
-def value_of(control: Control, form: Mapping[str, str], limits: Limits) -> Value:
-    """UNSET if it was left empty. JSON given for a whole group takes the place of its members."""
+def value_of(control: Control, form: Mapping[str, str], limits: Limits, before: Value = None) -> Value:
+    """UNSET if it was left empty. In a group, the members that were left empty keep what they had `before`.
+
+    JSON given for a whole group takes the place of its members.
+    """
     text = form.get(control.name, "")
     if control.widget == "text":
         return text or UNSET
@@ -121,9 +125,10 @@ def value_of(control: Control, form: Mapping[str, str], limits: Limits) -> Value
         return control.choices.get(text, text or UNSET)
     if text.strip():
         return load_data(text, control.name.replace("/", "."), limits, "json")
-    values = {member.label: value_of(member, form, limits) for member in control.members}
+    kept = before if isinstance(before, dict) else _required_blanks(control)
+    values = {each.label: value_of(each, form, limits, kept.get(each.label)) for each in control.members}
     given = {label: value for label, value in values.items() if value is not UNSET}
-    return _required_blanks(control) | given if given else UNSET
+    return kept | given if given else UNSET
 
 
 def filled_in(control: Control, form: Mapping[str, str], limits: Limits) -> Value:

@@ -1,5 +1,7 @@
 """Changing a run: cancel, resolve, send an event, retry."""
 
+import re
+from dataclasses import replace
 from typing import Final, Literal
 
 from fastapi import Request, Response
@@ -7,10 +9,12 @@ from msgspec import UNSET
 
 from workfile_celery.client import events, retries, runs
 from workfile_celery.client.session import Session
+from workfile_celery.engine.inputs import RunCreated
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.yaml import load_data
-from workfile_celery.plan.values import Value
-from workfile_celery.runtime.progress import Progress
+from workfile_celery.plan import types
+from workfile_celery.plan.values import Value, is_sensitive
+from workfile_celery.runtime.history import History
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.server.access import ServerSession, visible_run
 from workfile_celery.server.dashboard import forms
@@ -23,6 +27,9 @@ _RESOLUTIONS: Final[dict[Literal["value", "retry", "fail"], str]] = {
     "retry": "It runs again.",
     "fail": "It was let fail.",
 }
+_FLAGS: Final = re.compile(
+    r",? with (-i NAME=VALUE or --inputs @FILE|--payload @FILE|--from)| Use --from, .*"
+)
 
 router = new_router()
 
@@ -58,12 +65,24 @@ def _json(session: Session, text: str, subject: str) -> Value:
     return load_data(text, subject, session.project.limits, "json")
 
 
-def _controls(session: Session, id: str) -> tuple[Control, Control | None]:
+def _created(session: Session, id: str) -> RunCreated | None:
+    turn = next((turn for turn, _ in History(session.store, id).read()), None)
+    return turn.input if turn and isinstance(turn.input, RunCreated) else None
+
+
+def _controls(session: Session, created: RunCreated | None) -> tuple[Control | None, Control | None]:
     """For the inputs and the payload of the run's retry."""
-    view = Progress(session.runtime, id).refresh()
-    workflow = session.runtime.programs.plan(view.digest).workflow
-    entry = next((each for each in workflow.triggers if each.name == view.entry), None)
-    return forms.inputs_control(workflow), forms.control_for("payload", entry.payload) if entry else None
+    if created is None:
+        return None, None
+    workflow = session.runtime.programs.of(created).workflow
+    entry = next((each for each in workflow.triggers if each.name == created.entry), None)
+    declared = entry and (types.ListOf(entry.payload) if entry.batch else entry.payload)
+    return forms.inputs_control(workflow), declared and forms.control_for("payload", declared)
+
+
+def _without_flags(message: str) -> str:
+    """A retry's messages name the command's flags, for which the form has fields."""
+    return _FLAGS.sub("", message).replace("--force", "Force")
 
 
 @router.get("/runs/{id}/retry")
@@ -73,8 +92,8 @@ def retry_form(request: Request, key: Operator, session: ServerSession, id: str)
     try:
         preview = retries.retry(session, id, RetryRequest(), force=True, preview=True)
     except WorkfileError as refusal:
-        problem = refusal.message
-    inputs, payload = _controls(session, id)
+        problem = _without_flags(refusal.message)
+    inputs, payload = _controls(session, _created(session, id))
     repeats = retries.summarise(preview.repeats) if preview else []
     return page(
         request,
@@ -83,6 +102,7 @@ def retry_form(request: Request, key: Operator, session: ServerSession, id: str)
         preview=preview,
         problem=problem,
         repeats=repeats,
+        notes=[_without_flags(note) for note in preview.notes] if preview else [],
         inputs=inputs,
         payload=payload,
     )
@@ -91,13 +111,26 @@ def retry_form(request: Request, key: Operator, session: ServerSession, id: str)
 @router.post("/runs/{id}/retry")
 def retry(key: Operator, session: ServerSession, id: str, form: Form) -> Response:
     visible_run(session, key, id)
-    inputs, payload = (
-        forms.value_of(control, form, session.project.limits) if control else UNSET
-        for control in _controls(session, id)
-    )
-    if inputs is not UNSET and not isinstance(inputs, dict):
-        raise WorkfileError("invocation.inputs", "The inputs to change must be a JSON object.")
-    start = form.get("from", "").strip()
-    asked = RetryRequest([start] if start else [], inputs=inputs or {}, payload=payload, by=key.by)
-    retried = retries.retry(session, id, asked, force=form.get("force") == "yes")
+    asked = _retry_request(session, _created(session, id), form)
+    try:
+        retried = retries.retry(session, id, replace(asked, by=key.by), force=form.get("force") == "yes")
+    except WorkfileError as refusal:
+        raise WorkfileError(refusal.code, _without_flags(refusal.message)) from None
     return done("It had already been retried." if retried.existed else "Retrying.", f"/runs/{retried.run}")
+
+
+def _retry_request(session: Session, created: RunCreated | None, form: dict[str, str]) -> RetryRequest:
+    limits, start = session.project.limits, form.get("from", "").strip()
+    asked = RetryRequest([start] if start else [])
+    inputs, payload = _controls(session, created)
+    if created and payload:
+        asked = replace(asked, payload=forms.value_of(payload, form, limits, created.payload))
+    if created and inputs and (given := forms.value_of(inputs, form, limits, created.inputs)) is not UNSET:
+        if not isinstance(given, dict):
+            raise WorkfileError("invocation.inputs", "The inputs to change must be a JSON object.")
+        before = created.inputs if isinstance(created.inputs, dict) else {}
+        changed = {name: value for name, value in given.items() if value is not before.get(name, UNSET)}
+        if is_sensitive(changed):
+            raise WorkfileError("run.withheld", "An input that you change needs its sensitive parts again.")
+        asked = replace(asked, inputs=changed)
+    return asked

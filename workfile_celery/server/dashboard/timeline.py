@@ -17,8 +17,8 @@ STATUSES: Final = (
     *("held", "unknown", "failed", "running", "queued", "waiting"),
     *("recovered", "cancelled", "succeeded", "simulated", "skipped"),
 )
-_ALWAYS_TO_SCALE_MS: Final = 5000
-_TIMES_THE_USUAL: Final = 20
+_ALWAYS_TO_SCALE_MS: Final = 2000
+_TIMES_THE_USUAL: Final = 10
 _UNREMARKABLE: Final = ("succeeded", "skipped")
 _UNDER_WAY: Final = {None: "running", "its result": "running", "a worker": "queued"}
 

@@ -86,7 +86,8 @@ class Traces:
             now = time.monotonic()
             for old in [id for id, kept in self._kept.items() if kept.until < now]:
                 del self._kept[old]
-            kept = self._kept[run] = self._kept.pop(run, None) or _Kept(Trace(runtime, run), now + _KEPT_S)
+            kept = self._kept[run] = self._kept.get(run) or _Kept(Trace(runtime, run), now + _KEPT_S)
+            self._kept.move_to_end(run)
             if len(self._kept) > _RUNS_KEPT:
                 self._kept.popitem(last=False)
         with kept.lock:

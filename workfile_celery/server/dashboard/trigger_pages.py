@@ -89,8 +89,6 @@ def _payload(session: Session, entry: TriggerEntry, form: dict[str, str]) -> Val
 
 
 def _deliver(session: Session, name: str, entry: TriggerEntry, event: Incoming, by: str) -> Response:
-    [receipt] = triggers.deliver(session, name, entry.name, [event], by=by)
-    if receipt.disposition == "rejected":
-        raise WorkfileError(receipt.code or "invocation.trigger", receipt.reason or "It was rejected.")
+    receipt = triggers.deliver_one(session, name, entry.name, event, by=by)
     notice = f"The event's disposition is {receipt.disposition}. {receipt.reason or ''}".rstrip()
     return done(notice, f"/runs/{receipt.run}" if receipt.run else workflow_url(name, "events"))

@@ -98,7 +98,7 @@ function counter(node) {
   if (!node.querySelector(".times")) {
     const { x, y, width } = node.getBBox();
     const text = document.createElementNS("http://www.w3.org/2000/svg", "text");
-    for (const [name, value] of Object.entries({ class: "times", x: x + width, y: y - 4 })) text.setAttribute(name, value);
+    for (const [name, value] of Object.entries({ class: "times", x: x + width + 5, y: y + 12 })) text.setAttribute(name, value);
     node.append(text);
   }
   return node.querySelector(".times");
