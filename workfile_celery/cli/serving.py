@@ -24,9 +24,9 @@ class Role(enum.StrEnum):
 
 
 class StatusCase(enum.StrEnum):
-    auto = "auto"
-    lower = "lower"
-    capitalized = "capitalized"
+    AUTO = "auto"
+    LOWER = "lower"
+    CAPITALIZED = "capitalized"
 
 
 def serve(
@@ -46,7 +46,7 @@ def serve(
         typer.Option(
             envvar="WORKFILE_RUN_STATUS_CASE", help="How /v1 spells run statuses; auto goes by client."
         ),
-    ] = StatusCase.auto,
+    ] = StatusCase.AUTO,
     json: JsonFlag = False,
 ) -> None:
     """Serve the HTTP API, webhooks and the dashboard. On SIGTERM it finishes its requests, then stops.
