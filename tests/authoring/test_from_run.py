@@ -1,4 +1,4 @@
-"""Runs on real workers, written down as tests, pass on the virtual clock; and fail once the workflow changes."""
+"""Runs on real workers, written down as tests, pass on the virtual clock until the workflow changes."""
 
 import json
 
@@ -134,6 +134,6 @@ def test_what_is_written_reads_back_the_same():
     value = {
         "texts": texts,
         "numbers": [1e20, 1.0, -0.5, 10**30],
-        **dict.fromkeys(["<<", "true", *texts], {}),
+        **dict.fromkeys(["<<", "true", *texts], 0),
     }
     assert load_data(as_yaml(value), "test", Limits()) == value

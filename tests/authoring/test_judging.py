@@ -19,7 +19,8 @@ MOCKS = "inputs: {pin: s3cret}, mocks: {price: {returns: 5}}"
 def test_expectations_that_hold_pass(project):
     expect = """{
         status: succeeded, outputs: {n: 2.0, text: {$matches: ^hel}, pin: s3cret}, elapsed: 120m,
-        steps: {price: {outcome: succeeded, value: 5}, "each[1].price": succeeded, "each[2].price": not_reached},
+        steps: {price: {outcome: succeeded, value: 5}, "each[1].price": succeeded,
+                "each[2].price": not_reached},
         calls: {shop.price: [{sku: a}, {}], never: 0}}"""
     assert project.faults(FLOW, f"{MOCKS}, expect: {expect}") == []
 

@@ -64,8 +64,10 @@ def test_a_serverless_workflow_is_mocked_and_covered_by_task(project):
 def test_a_notification_workflow_is_mocked_and_covered_by_step_id(project, paid_at, reminders, missed):
     """Its waits take only the events that come while they listen."""
     case = f"""
-        mocks: {{first-mail: {SENT}, notify.send: {SENT}}}, timeline: [{{at: {paid_at}, event: invoice.paid}}],
-        expect: {{steps: {{done: succeeded}}, calls: {{first-mail: [{{template_key: first}}], reminder: {reminders}}}}}
+        mocks: {{first-mail: {SENT}, notify.send: {SENT}}},
+        timeline: [{{at: {paid_at}, event: invoice.paid}}],
+        expect: {{steps: {{done: succeeded}},
+                  calls: {{first-mail: [{{template_key: first}}], reminder: {reminders}}}}}
     """
     assert project.faults(NOTIFICATIONS, case) == []
     assert unreached(project) == (5, missed)

@@ -129,8 +129,8 @@ def test_the_clock_and_events_need_no_mock(run):
 
 
 def test_an_agents_turns_and_tools_are_mocked_like_any_action(run, project):
-    config = 'connectors = ["shop.py"]\n[connections.m]\nconnector = "llm"\nbase_url = "http://localhost"\nmodel = "m"'
-    project.write("workfile.toml", config)
+    config = '{connector = "llm", base_url = "http://localhost", model = "m"}'
+    project.write("workfile.toml", f'connectors = ["shop.py"]\nconnections.m = {config}')
     text = """
     steps: [{a: {wf.agent: Price it., tools: [shop.price], max_turns: 3, output: {cents: int}}}]
     outputs: {cents: "{{ a.cents }}"}
@@ -149,7 +149,12 @@ def test_an_agents_turns_and_tools_are_mocked_like_any_action(run, project):
 
 def test_a_triggered_run_takes_the_deployments_inputs_under_the_tests_own(run, project):
     project.write("workfile.toml", "[workflows.flow.inputs]\na = 1\nb = 2")
-    text = "on: {schedule.every: {interval: 1h}}\ninputs: {a: int, b: int}\nsteps: []\noutputs: {all: '{{ inputs }}'}"
+    text = """
+    on: {schedule.every: {interval: 1h}}
+    inputs: {a: int, b: int}
+    steps: []
+    outputs: {all: "{{ inputs }}"}
+    """
     assert run(text, inputs={"b": 3}).outputs == {"all": {"a": 1, "b": 3}}
 
 

@@ -64,3 +64,13 @@ def test_dev_keeps_the_stack_up_so_that_a_deployed_schedule_fires(embedded):
     wait_until(lambda: embedded.json("runs", "--status", "succeeded"))
     dev.signal(signal.SIGINT)
     assert dev.wait() == 0
+
+
+@pytest.mark.slow
+def test_a_run_is_not_waited_for_when_the_embedded_worker_cannot_start(embedded):
+    (embedded.root / "hello.yaml").write_text(HELLO)
+    (embedded.root / "sitecustomize.py").write_text(
+        "import os, sys\nif 'worker' in sys.orig_argv:\n    print('No start.', flush=True)\n    os._exit(1)"
+    )
+    done = embedded.cli("run", "hello.yaml", "-i", "who=Ada", env={"PYTHONPATH": embedded.root})
+    assert (done.returncode, "embedded.failed" in done.stderr, "No start." in done.stderr) == (2, True, True)

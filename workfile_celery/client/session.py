@@ -23,6 +23,7 @@ class Session:
         self.project = project or load_project()
         self._lock = threading.RLock()
         self._stack: Attachment | None = None
+        self._has_asked_for_fleet = False
         self._settings: Settings | None = None
         self._runtime: Runtime | None = None
 
@@ -81,11 +82,15 @@ class Session:
     def need_fleet(self) -> None:
         """Call it before waiting on a run: the embedded stack starts its worker and beat only then."""
         _ = self.settings
-        if self._stack:
+        # Asking restarts what has been given up on, which must not happen before that has been reported.
+        if self._stack and not (self._has_asked_for_fleet and self._stack.problem()):
             self._stack.need_fleet()
+            self._has_asked_for_fleet = True
 
     def fleet_problem(self) -> str | None:
-        return self._stack.problem() if self._stack else None
+        if problem := self._stack and self._stack.problem():
+            self._has_asked_for_fleet = False
+        return problem or None
 
     def close(self) -> None:
         with self._lock:
