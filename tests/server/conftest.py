@@ -26,6 +26,13 @@ def api(server):
     return server.api("admin", name="root")
 
 
+@pytest.fixture(scope="session")
+def billing(server, api):
+    """The category of the notification workflows here."""
+    category = {"key": "billing", "name": "Billing", "default_channels": ["email"]}
+    api.post(f"{server.url}/v1/preferences/categories", json=category).raise_for_status()
+
+
 @pytest.fixture
 def name():
     """For a workflow of this test alone."""

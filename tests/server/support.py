@@ -53,6 +53,18 @@ def listens(event):
     )
 
 
+def serverless(task, name="sent", **more):
+    document = {"dsl": "1.0.0", "namespace": "test", "name": name, "version": "1.0.0"}
+    return json.dumps({"document": document, "do": [{"only": task}], **more})
+
+
+def notification(schema, key="sent"):
+    steps = [{"id": "pause", "kind": "delay", "duration": "PT1S"}]
+    return json.dumps(
+        {"key": key, "name": "Sent", "category": "billing", "trigger_data_schema": schema, "steps": steps}
+    )
+
+
 def ok(response, status=200):
     __tracebackhide__ = True
     assert response.status_code == status, response.text

@@ -8,23 +8,11 @@ import threading
 
 import pytest
 
-from tests.server.support import constant, deploy, ok, refused, settled, start
+from tests.server.support import constant, deploy, notification, ok, refused, serverless, settled, start
 from workfile_celery.client import definitions
 from workfile_celery.client.sources import check_file
 
 CANARY = "canary-5150"
-
-
-def serverless(task, name="sent", **more):
-    document = {"dsl": "1.0.0", "namespace": "test", "name": name, "version": "1.0.0"}
-    return json.dumps({"document": document, "do": [{"only": task}], **more})
-
-
-def notification(schema):
-    steps = [{"id": "pause", "kind": "delay", "duration": "PT1S"}]
-    return json.dumps(
-        {"key": "sent", "name": "Sent", "category": "billing", "trigger_data_schema": schema, "steps": steps}
-    )
 
 
 def calls(subject):
@@ -170,7 +158,7 @@ def test_the_environment_is_out_of_reach(api):
     assert settled(api, ok(api.post("/runs", json={"source": source}), 202)["id"])["outputs"] == [{}, {}]
 
 
-def test_a_check_fetches_nothing_and_follows_no_reference(server, api, root):
+def test_a_check_fetches_nothing_and_follows_no_reference(api, root, billing):
     asked = []
 
     class Counting(http.server.BaseHTTPRequestHandler):
@@ -178,8 +166,6 @@ def test_a_check_fetches_nothing_and_follows_no_reference(server, api, root):
             asked.append(self.path)
             self.send_error(404)
 
-    category = {"key": "billing", "name": "Billing", "default_channels": ["email"]}
-    ok(api.post(f"{server.url}/v1/preferences/categories", json=category), 201)
     assert ok(api.post("/validate", json={"source": notification({"type": "object"})}))["diagnostics"] == []
     with http.server.HTTPServer(("127.0.0.1", 0), Counting) as host:
         threading.Thread(target=host.serve_forever, args=(0.01,), daemon=True).start()

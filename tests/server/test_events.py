@@ -15,6 +15,7 @@ from tests.server.support import (
     ok,
     reaches,
     refused,
+    serverless,
     settled,
     signed,
     start,
@@ -115,6 +116,13 @@ def test_cloud_events_come_in_every_mode(api, name):
     wait_until(lambda: len(runs_of(api, name)) == len(expected))
     got = [settled(api, run["id"])["outputs"]["got"] for run in runs_of(api, name)]
     assert all(event in got for event in expected)
+
+
+def test_a_cloud_event_reaches_a_serverless_workflow_that_listens(api, name):
+    deploy(api, name, serverless({"listen": {"to": {"one": {"with": {"type": name}}}}}, name))
+    run = reaches(api, start(api, name), "waiting")["id"]
+    ok(send_cloud(api, cloud_event(name, "1", data={"n": BIG})), 202)
+    assert settled(api, run)["outputs"] == [{"n": BIG}]
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ import random
 
 import pytest
 
-from tests.server.support import DOUBTS, ECHO, WAITS, deploy, listens, ok, reaches, settled, start
-from tests.server.test_confinement import serverless
+from tests.server.support import DOUBTS, ECHO, WAITS, deploy, listens, ok, reaches, serverless, settled, start
 
 pytestmark = pytest.mark.slow
 

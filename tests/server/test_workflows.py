@@ -6,7 +6,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.server.support import constant, deploy, every_item, listens, ok, refused, settled, start
+from tests.server.support import (
+    constant,
+    deploy,
+    every_item,
+    listens,
+    notification,
+    ok,
+    refused,
+    serverless,
+    settled,
+    start,
+)
 from tests.support.waiting import wait_until
 from workfile_celery.client import deployments, drafts
 
@@ -152,6 +163,17 @@ def test_a_draft_is_saved_compared_and_activated(api, name):
     assert value_of(api, name) == 2
     refused(api.get(path), 404, "draft.not_found")
     assert name not in every_item(api, "/drafts")
+
+
+def test_drafts_take_a_workflow_from_format_to_format(api, name, billing):
+    sources = [constant(1), serverless({"set": "${ . + 1 }"}, name), notification({"type": "object"}, name)]
+    for version, source in enumerate(sources, start=1):
+        revision = ok(api.put(f"/workflows/{name}/draft", json={"source": source}))["revision"]
+        assert f"+{source.splitlines()[0]}" in ok(api.get(f"/workflows/{name}/draft/diff"))["text"]
+        ok(api.post(f"/workflows/{name}/draft/activate", json={"revision": revision}))
+        assert ok(api.get(f"/workflows/{name}/versions/{version}"))["source"] == source
+    ok(api.post(f"/workflows/{name}/rollback"))
+    assert settled(api, start(api, name, inputs=41))["outputs"] == 42
 
 
 def test_a_draft_that_changed_is_not_replaced_discarded_or_activated(api, name):
