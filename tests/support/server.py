@@ -1,6 +1,7 @@
 """A real `workfile serve` on a free loopback port, for a `Deployment`."""
 
 import re
+import ssl
 
 import httpx
 
@@ -8,6 +9,8 @@ from tests.support.waiting import wait_until
 from workfile_celery.server import keys
 
 _LIMITS = httpx.Limits(max_connections=None)
+# Never used, but each client would otherwise load every certificate.
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Server:
@@ -36,7 +39,9 @@ class Server:
 
     def client(self, role="admin", workflows=None, name=None, prefix=""):
         """An httpx client with a new key, which is its `.key`. With `role=None` it has none."""
-        client = httpx.Client(base_url=self.url + prefix, timeout=60, trust_env=False, limits=_LIMITS)
+        client = httpx.Client(
+            base_url=self.url + prefix, timeout=60, trust_env=False, limits=_LIMITS, verify=_TLS
+        )
         if role:
             client.key, secret = self.key(role, workflows, name)
             client.headers["Authorization"] = f"Bearer {secret}"
