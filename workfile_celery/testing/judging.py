@@ -9,7 +9,7 @@ from workfile_celery.plan.values import Value
 from workfile_celery.testing.cases import EXPECTATION, Expectation, Stuck
 from workfile_celery.testing.matching import brief, differences
 from workfile_celery.testing.outline import Selector, shown
-from workfile_celery.testing.record import Record
+from workfile_celery.testing.record import Record, SeenCall, SeenStep, picker
 
 _UNITS_MS: Final = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1_000, "ms": 1}
 _ADVICE: Final = {
@@ -65,28 +65,28 @@ def _differences(expectation: Expectation, standing: Standing, record: Record) -
         yield from differences(members["error"], standing.error, "error", exact=False)
     if expectation.elapsed_ms not in (None, standing.elapsed_ms):
         yield members["elapsed"], f"The time elapsed is {span_text(standing.elapsed_ms)}."
+    steps, calls = picker(record.steps.values()), picker(record.calls)
     for selector, node in expectation.steps:
-        yield from _step_differences(selector, node, record)
+        yield from _step_differences(selector, node, steps(selector))
     for selector, node in expectation.calls:
-        yield from _call_differences(selector, node, record)
+        yield from _call_differences(selector, node, calls(selector))
 
 
-def _step_differences(selector: Selector, node: Node, record: Record) -> Iterator[tuple[Node, str]]:
+def _step_differences(selector: Selector, node: Node, seen: list[SeenStep]) -> Iterator[tuple[Node, str]]:
     wanted = node.members if isinstance(node, MapNode) else {"outcome": node}
     outcome = text_of(wanted.get("outcome"))
-    seen = {path: step for path, step in record.steps.items() if selector.picks(path, step.action)}
     if not seen and outcome != "not_reached":
         yield node, f"The run did not reach `{selector.key}`."
-    for path, step in seen.items():
+    for step in seen:
         if outcome not in (None, step.outcome):
-            yield wanted["outcome"], f"The outcome of `{shown(path)}` is {step.outcome}, not {outcome}."
+            yield wanted["outcome"], f"The outcome of `{shown(step.path)}` is {step.outcome}, not {outcome}."
             return
         if "value" in wanted:
-            yield from differences(wanted["value"], step.value, shown(path), exact=False)
+            yield from differences(wanted["value"], step.value, shown(step.path), exact=False)
 
 
-def _call_differences(selector: Selector, node: Node, record: Record) -> Iterator[tuple[Node, str]]:
-    made = [call.arguments for call in record.calls if selector.picks(call.path, call.action)]
+def _call_differences(selector: Selector, node: Node, seen: list[SeenCall]) -> Iterator[tuple[Node, str]]:
+    made = [call.arguments for call in seen]
     count = len(node.items) if isinstance(node, ListNode) else to_value(node)
     if len(made) != count:
         times = "once" if len(made) == 1 else f"{len(made)} times"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Final, TypeAlias
 
 from workfile_celery.engine.state import address_of, join_path, step_id
@@ -13,6 +14,8 @@ from workfile_celery.plan.workflow import Plan, Workflow
 
 # The workflow's digest, the address of the step list, and the step's id. A state has the empty id.
 Place: TypeAlias = tuple[str, str, str]
+# Whether a key is an action, whether it is a whole path, and how many indices each segment has.
+Shape: TypeAlias = tuple[bool, bool, tuple[int, ...]]
 
 _INDICES: Final = re.compile(r"\[\d+\]")
 _HANDLER: Final = re.compile(r"\(\w+\)")
@@ -60,18 +63,27 @@ class Selector:
     def specificity(self) -> tuple[bool, int, bool, int]:
         return not self.is_action, self.key.count("["), self.is_whole, self.key.count(".")
 
+    @cached_property
+    def shape(self) -> Shape:
+        return self.is_action, self.is_whole, tuple(part.count("[") for part in self.key.split("."))
+
     def picks(self, path: str, action: str | None) -> bool:
-        return action == self.key if self.is_action else not is_made_up(path) and self.names(shown(path))
-
-    def names(self, name: str) -> bool:
-        wanted, actual = self.key.split("."), name.split(".")
-        if len(actual) < len(wanted) or (self.is_whole and len(actual) > len(wanted)):
-            return False
-        return all(map(_is_segment, reversed(wanted), reversed(actual)))
+        return key_of(self.shape, path, action) == self.key
 
 
-def _is_segment(wanted: str, actual: str) -> bool:
-    return actual == wanted or actual.startswith(f"{wanted}[")
+def key_of(shape: Shape, path: str, action: str | None) -> str | None:
+    """The one key of that shape that picks the occurrence. So thousands of keys need no search."""
+    is_action, _, _ = shape
+    return action if is_action else None if is_made_up(path) else _key_of_name(shape, shown(path))
+
+
+def _key_of_name(shape: Shape, name: str) -> str | None:
+    _, is_whole, indices = shape
+    parts = name.split(".")
+    if len(parts) < len(indices) or (is_whole and len(parts) > len(indices)):
+        return None
+    kept = zip(parts[-len(indices) :], indices, strict=True)
+    return ".".join("[".join(part.split("[")[: 1 + count]) for part, count in kept)
 
 
 class Outline:
@@ -98,7 +110,7 @@ class Outline:
         if selector.is_action:
             return [step for step in self.steps if step.action == selector.key]
         general = replace(selector, key=_INDICES.sub("", selector.key))
-        return [step for step in self.steps if step.name and general.names(step.name)]
+        return [step for step in self.steps if _key_of_name(general.shape, step.name) == general.key]
 
     def at_work(self, selector: Selector) -> Selector:
         """Where a front end has wrapped an author's step in another, the one inside that does the work."""

@@ -1,6 +1,10 @@
 """What a test sees of its runs: steps, calls, and a trace in time."""
 
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from workfile_celery.engine import decisions
 from workfile_celery.engine.decisions import Decision
@@ -8,11 +12,12 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import join_path, step_id
 from workfile_celery.plan import nodes
 from workfile_celery.plan.values import Value
-from workfile_celery.testing.outline import Place, is_made_up, shown
+from workfile_celery.testing.outline import Place, Selector, Shape, is_made_up, key_of, shown
 
 
 @dataclass
 class SeenStep:
+    path: str
     action: str | None = None
     outcome: str = "unfinished"
     value: Value = None
@@ -25,6 +30,23 @@ class SeenCall:
     path: str
     action: str | None
     arguments: Value
+
+
+Seen = TypeVar("Seen", SeenStep, SeenCall)
+
+
+def picker(seen: Iterable[Seen]) -> Callable[[Selector], list[Seen]]:
+    """Gives those that a selector picks, in their order."""
+    everything = list(seen)
+
+    @functools.cache
+    def by_key(shape: Shape) -> dict[str | None, list[Seen]]:
+        found = defaultdict(list)
+        for each in everything:
+            found[key_of(shape, each.path, each.action)].append(each)
+        return found
+
+    return lambda selector: by_key(selector.shape).get(selector.key, [])
 
 
 @dataclass
@@ -52,7 +74,7 @@ class Record:
                 if isinstance(owner, nodes.Machine):
                     self.reached.add((digest, run.state.scopes[path].address, ""))
                     if not is_made_up(path):
-                        self.steps[whole] = SeenStep()
+                        self.steps[whole] = SeenStep(whole)
                         self._states.add(whole)
                         self.note(run.state.now_ms, whole, "entered")
             case decisions.ScopeEnded() if whole in self._states:
@@ -74,7 +96,7 @@ class Record:
             self.reached.add((digest, scope.address, name))
         if is_made_up(path):
             return
-        step = self.steps.setdefault(whole, SeenStep())
+        step = self.steps.setdefault(whole, SeenStep(whole))
         match decision:
             case decisions.StepStarted():
                 step.action, step.outcome = decision.action, "unfinished"

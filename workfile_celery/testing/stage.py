@@ -26,6 +26,7 @@ from workfile_celery.testing.record import Record, SeenCall
 from workfile_celery.testing.subject import Subject
 
 MOST_DECISIONS: Final = 250_000
+_END_OF_TIME_MS: Final = times.epoch_ms(times.parse_timestamp("9999-12-31T23:59:59Z"))
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Stage:
     def _expect(self, due_ms: int, key: tuple[str, ...], entry: Input) -> None:
         """The key starts with the id of the run that gets the input."""
         serial = self._expected[key] = next(self._serials)
-        heapq.heappush(self._agenda, (due_ms, serial, key, entry))
+        heapq.heappush(self._agenda, (min(due_ms, _END_OF_TIME_MS), serial, key, entry))
 
     def _settle(self) -> None:
         while self._inbox:

@@ -15,7 +15,7 @@ from workfile_celery.testing.cases import Answer, Calls, Case, Mock
 from workfile_celery.testing.outline import Outline, shown
 from workfile_celery.testing.playing import play
 from workfile_celery.testing.reading import CaseReader
-from workfile_celery.testing.record import Record
+from workfile_celery.testing.record import Record, picker
 from workfile_celery.testing.reports import trace_text
 from workfile_celery.testing.subject import Subject
 from workfile_celery.testing.suite import failures_of, project_for, trace_of
@@ -51,10 +51,7 @@ class Result:
         """The arguments of each attempt of a step or an action."""
         if (named := self._outline.selector(key)) is None:
             raise KeyError(f"The workflow has no step or action {key}.")
-        selector = self._outline.at_work(named)
-        return [
-            reveal(call.arguments) for call in self._record.calls if selector.picks(call.path, call.action)
-        ]
+        return [reveal(call.arguments) for call in picker(self._record.calls)(self._outline.at_work(named))]
 
 
 class Tester:
