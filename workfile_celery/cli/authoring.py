@@ -59,7 +59,7 @@ def _check(project: "Project", path: Path) -> "Report":
         return check_file(project, path)
     from workfile_celery.testing.suite import load_suite
 
-    return load_suite(path).report
+    return load_suite(path, download=False).report
 
 
 def plan(file: Annotated[Path, typer.Argument(readable=False)], json: JsonFlag = False) -> None:

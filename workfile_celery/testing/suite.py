@@ -118,11 +118,11 @@ def project_for(path: Path) -> Project:
     return load_project(folder if in_project else None)
 
 
-def load_suite(path: Path) -> Suite:
-    """Bad input never raises."""
+def load_suite(path: Path, *, download: bool = True) -> Suite:
+    """Bad input never raises. Without `download`, what a workflow has at a URL is left out."""
     reporter = Reporter(files.display(path))
     try:
-        return _load(path, reporter)
+        return _load(path, reporter, download)
     except Abandoned:
         pass
     except WorkfileError as refusal:
@@ -130,13 +130,13 @@ def load_suite(path: Path) -> Suite:
     return Suite(reporter.report())
 
 
-def _load(path: Path, reporter: Reporter) -> Suite:
+def _load(path: Path, reporter: Reporter, download: bool) -> Suite:
     project = project_for(path)
     root = _parse(path, reporter, project.limits)
     reader = Reader(reporter)
     members = reader.fields(root, "a test file", FILE_KEYS, ("tests",), extensions=True)
     workflow = _workflow(path, members.get("workflow"), reader)
-    compiled = check_file(project, workflow, download=True)
+    compiled = check_file(project, workflow, download=download)
     if compiled.plan is None:
         reporter.include(found for found in compiled.diagnostics if not found.is_warning)
         raise Abandoned
