@@ -1,7 +1,7 @@
 # One image for every process of a fleet. The project goes in /project: mount it, or copy it in an image of your own.
 FROM python:3.11-slim AS build
 WORKDIR /source
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt LICENSE README.md ./
 COPY connectors connectors
 COPY triggers triggers
 COPY workfile_celery workfile_celery
