@@ -18,7 +18,6 @@ from workfile_celery.notifications.data import NotificationData
 from workfile_celery.notifications.model import Body, Category
 from workfile_celery.runtime.starting import Request
 from workfile_celery.store import messages, waking
-from workfile_celery.telemetry.observer import Observer
 from workfile_celery.worker import attempts
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
@@ -163,7 +162,7 @@ class Office(Notifying, Bench):
             replicas=0,
             misses_replicas=False,
             leases=SimpleNamespace(keeping=contextlib.nullcontext),
-            observer=Observer(self.store, "bench"),
+            observer=SimpleNamespace(attempt=lambda ref, call: call()),
         )
         attempts.perform(process, ref)
 

@@ -1,10 +1,12 @@
 """Digests, on a real Redis under the test's clock."""
 
 import random
+from datetime import timedelta
 
 import pytest
 
-from tests.notify.support import DAY, HOUR, MINUTE, Crash, digest, failure_of, send
+from tests.notify.support import ADA, DAY, HOUR, MINUTE, Crash, digest, failure_of, send
+from workfile_celery import notify
 from workfile_celery.client import retries
 from workfile_celery.formats.notifications.naming import DIGESTS
 from workfile_celery.notifications.model import QuietHours
@@ -13,7 +15,10 @@ from workfile_celery.notify import digests
 from workfile_celery.notify.closing import Closing
 from workfile_celery.plan import times
 from workfile_celery.runtime import claims
+from workfile_celery.runtime.host import Host
 from workfile_celery.runtime.retrying import RetryRequest
+from workfile_celery.runtime.scrubbing import Scrubber
+from workfile_celery.sdk import Context
 
 
 def at_ms(text):
@@ -205,9 +210,14 @@ def test_a_workfile_can_gather_in_a_loop(office):
 
 def fill_to_the_cap(office, cap):
     office.activate(digest(window="PT1H"))
+    host = Host(office.session.runtime, office.session.project, Scrubber())
+    unused = dict.fromkeys(("connection", "log", "emit", "now"))
+    # The action alone, since so many whole runs would take minutes.
     for n in range(cap - 1):
-        office.trigger(n=n, user="ada")
-    office.settle()
+        ctx = Context(
+            run_id=str(n), workflow="flow", step="gather[0].digest", attempt=1, _host=host, **unused
+        )
+        notify.digest(ctx, "in_app", ADA, "list", "ada", {"n": n}, window=timedelta(hours=1))
     last, refused = add(office, cap, user="bob") + add(office, cap, user="eve")
     assert (last.outputs(), failure_of(refused)[0]) == ({}, "digest_soft_cap_exceeded")
     office.advance(HOUR)
@@ -221,7 +231,6 @@ def test_the_cap_counts_all_groups_of_a_step_until_they_are_sent(office, monkeyp
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
 def test_the_cap_is_ten_thousand(office):
     fill_to_the_cap(office, 10_000)
 

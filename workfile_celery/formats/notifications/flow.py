@@ -8,7 +8,7 @@ from workfile_celery.expressions.checked import did_you_mean
 from workfile_celery.formats.diagnostics import Reporter, quote
 from workfile_celery.formats.tree import MapNode, Node, descend, text_of
 
-_JUMPS: Final = ("then", "else", "on_event", "on_timeout")
+_JUMPS: Final[tuple[str, ...]] = ("then", "else", "on_event", "on_timeout")
 _FALL_THROUGH: Final = ("send", "delay", "digest")
 _WAITING: Final = ("delay", "wait_for_event")
 
