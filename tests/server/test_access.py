@@ -108,6 +108,7 @@ def test_each_route_takes_its_role_and_no_lower_one(clients, method, path):
     assert clients[needed].request(method, filled(path)).status_code in (200, 204, 404, 415, 422)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "path"), [route for route in ROUTES if route[1].startswith("/v1/")])
 def test_a_viewer_changes_nothing_through_the_notification_api(server, clients, method, path):
     response = clients["viewer"].request(method, server.url + filled(path), json={})

@@ -66,6 +66,7 @@ def touched():
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", READERS.values(), ids=READERS)
 def test_what_a_file_may_read_a_sent_definition_may_not(server, api, root, source):
     (path := root / "sent.yaml").write_text(source)

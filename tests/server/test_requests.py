@@ -72,6 +72,7 @@ def test_a_large_body_is_refused_whether_or_not_it_says_its_length(api):
     refused(api.post("/validate", content=(b" " * 50_001 for _ in range(4))), 413, "request.too_large")
 
 
+@pytest.mark.slow
 def test_a_body_that_stops_coming_is_given_up(server, api, monkeypatch):
     async def stalling():
         yield b"{"

@@ -88,6 +88,7 @@ def test_several_are_deployed_all_or_none(api, name):
     assert [(each["workflow"], each["version"]) for each in done] == [(f"{name}a", 1), (f"{name}b", 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["", "/pause", "/resume", "/archive", "/rollback", "/draft/activate"])
 def test_every_change_refuses_stale_state(api, name, change):
     path = f"/workflows/{name}"
@@ -227,6 +228,7 @@ def patched(lines, diff):
     return result + lines[at:]
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(*[st.lists(st.sampled_from("abc"), max_size=25)] * 2)
 def test_a_diff_turns_the_active_source_into_the_draft(old, new):
