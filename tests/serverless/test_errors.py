@@ -151,6 +151,7 @@ def test_the_workflows_timeout_is_not_caught_inside_it():
     )
     world = start(text).advance("5s")
     assert (world.problem["status"], world.problem["instance"]) == (408, "/")
+    assert world.error == ("(run)", "flow.timeout")
 
 
 @pytest.mark.parametrize("outcome", [LOST, TIMEOUT])

@@ -62,7 +62,8 @@ def _advance_step(run: Run, step: Step, node: nodes.Node) -> Decision | None:
     if step.child_failure and not tolerates_failures(node):
         return StepFailing(step.path, step.child_failure)
     if step.expired:
-        return StepFailing(step.path, Failure(step.path, "flow.timeout", "The step's deadline passed."))
+        message = "The run's deadline passed." if step.path == ROOT else "The step's deadline passed."
+        return StepFailing(step.path, Failure(step.path, "flow.timeout", message))
     try:
         if step.path == ROOT and not step.entered and (first := _project(run) or _time(run, step, node)):
             return first
@@ -109,7 +110,8 @@ def _end_run(run: Run, root: Step, node: nodes.Node, ended: StepEnded) -> Decisi
             return Compensating()
         return RunEnded("cancelled", undo_errors=undo_errors)
     if ended.error:
-        return RunEnded("failed", error=ended.error, undo_errors=undo_errors)
+        error = replace(ended.error, step=ended.error.step or "(run)")
+        return RunEnded("failed", error=error, undo_errors=undo_errors)
     return RunEnded("succeeded", binding_of(root, ended), undo_errors=undo_errors)
 
 
