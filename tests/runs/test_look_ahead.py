@@ -1,7 +1,14 @@
 """Messages that a worker fetches while its slots are taken."""
 
+import signal
+
+import pytest
+
+from tests.support.deployment import Deployment
+from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_until
 
+ONE = "steps: [{a: {bank.pay: {what: a}}}]"
 QUICK_THEN_SLOW = """
 steps:
   - each:
@@ -48,3 +55,37 @@ def test_a_thread_that_comes_free_is_given_the_next_message(own):
     run = own.launch(QUICK.replace("400", "100"))
     own.start_worker(concurrency=1, pool="threads")
     assert (run.outputs(), len(run.ledger())) == ({}, 100)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pool", ["prefork", "threads"])
+def test_a_draining_worker_keeps_no_message_that_its_last_request_took(own, pool):
+    slow = own.launch("steps: [{a: {bank.pay: {what: a, gate: gate}}}]")
+    ending = own.launch("steps: [{a: {bank.pay: {what: a, gate: gate}}}]")
+    worker = own.start_worker(concurrency=3, pool=pool)
+    slow.reaches("a")
+    ending.reaches("a")
+    worker.signal(signal.SIGTERM)
+    wait_until(lambda: "Warm shutdown" in worker.log())
+    # This wakes the event loop, which stops with its request for the free slot still open.
+    ending.open_gate("gate")
+    ending.outputs()
+    late = own.launch(ONE)
+    own.start_worker()
+    assert late.outputs() == {}
+    slow.open_gate("gate")
+    assert (slow.outputs(), worker.wait()) == ({}, 0)
+
+
+@pytest.mark.slow
+def test_a_busy_worker_reconnects_cleanly(tmp_path):
+    with RedisServer() as redis, Deployment(tmp_path, redis.url, lease_ms=1000) as own:
+        run = own.launch(QUICK)
+        worker = own.start_worker()
+        own.start_beat()
+        for written in range(40, 400, 40):
+            wait_until(lambda count=written: len(run.ledger()) >= count)
+            redis.client().client_kill_filter(_type="normal")
+        assert (run.outputs(), sorted(run.ledger())) == ({}, sorted(f"{n}!" for n in range(400)))
+        assert "LookAhead" not in worker.log()
+        assert "look_ahead" not in worker.log()

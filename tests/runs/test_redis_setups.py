@@ -9,6 +9,9 @@ import pytest
 from tests.support.deployment import Deployment
 from tests.support.redis_server import RedisServer, free_port
 from tests.support.waiting import wait_until
+from workfile_celery.store import sender
+from workfile_celery.store.sender import Sender
+from workfile_celery.store.store import Store
 
 PASSWORD = "p@ss/w:rd#1;x"
 EVERYTHING = """
@@ -49,6 +52,15 @@ def test_an_acl_user_confined_to_the_namespace(tmp_path):
         admin.execute_command("ACL", "SETUSER", "default", "off")
         assert_a_run_works(own)
         assert admin.acl_log() == []
+
+
+@pytest.mark.parametrize("command", ["copy", "rename"])
+def test_a_run_ends_whole_where_its_journal_may_not_be_shrunk(tmp_path, command):
+    with RedisServer() as redis, Deployment(tmp_path, redis.url) as own:
+        redis.client().execute_command("ACL", "SETUSER", "default", f"-{command}")
+        run = own.launch("steps: []")
+        assert run.outputs() == {}
+        assert [key for key in own.stored_keys() if "copy" in key] == []
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +108,21 @@ def replicated():
             yield primary, replica
 
 
+@contextlib.contextmanager
+def watched(primary, folder, down_after_ms=500):
+    """A sentinel's client, and a URL that names it after one that is down."""
+    config = folder / "sentinel.conf"
+    config.write_text(
+        f"sentinel monitor flows 127.0.0.1 {primary.port} 1\n"
+        f"sentinel down-after-milliseconds flows {down_after_ms}\nrequirepass watchword\n"
+    )
+    with RedisServer("--sentinel", config_file=config) as sentinel:
+        watcher = sentinel.client(password="watchword")
+        wait_until(lambda: [r for r in watcher.sentinel_slaves("flows") if r["master-link-status"] == "ok"])
+        hosts = f"127.0.0.1:{free_port()},127.0.0.1:{sentinel.port}"
+        yield watcher, f"redis+sentinel://{hosts}/flows/1?sentinel_password=watchword"
+
+
 @pytest.mark.slow
 def test_an_unsafe_write_waits_for_a_replica_when_asked_and_a_safe_one_does_not(tmp_path):
     with replicated() as (primary, replica), Deployment(tmp_path, primary.url, lease_ms=1000) as own:
@@ -127,17 +154,10 @@ def test_an_accepted_write_reaches_its_replica_and_is_made_when_redis_is_full(tm
 
 
 @pytest.mark.slow
-def test_a_sentinel_failover_repeats_no_unsafe_write_and_loses_no_replicated_run(tmp_path):
+@pytest.mark.parametrize("mishap", ["kill", "freeze"])
+def test_a_sentinel_failover_repeats_no_unsafe_write_and_loses_no_replicated_run(tmp_path, mishap):
     with replicated() as (primary, _), contextlib.ExitStack() as stack:
-        config = tmp_path / "sentinel.conf"
-        config.write_text(
-            f"sentinel monitor flows 127.0.0.1 {primary.port} 1\n"
-            "sentinel down-after-milliseconds flows 500\nrequirepass watchword\n"
-        )
-        sentinel = stack.enter_context(RedisServer("--sentinel", config_file=config))
-        watcher = sentinel.client(password="watchword")
-        wait_until(lambda: [r for r in watcher.sentinel_slaves("flows") if r["master-link-status"] == "ok"])
-        url = f"redis+sentinel://127.0.0.1:{free_port()},127.0.0.1:{sentinel.port}/flows/1?sentinel_password=watchword"
+        watcher, url = stack.enter_context(watched(primary, tmp_path))
         own = stack.enter_context(Deployment(tmp_path, url, env={"WORKFILE_REPLICAS": "1"}))
         own.launch("steps: []")
         steps = "".join(f"  - s{n}: {{bank.pay: {{what: '{{{{ run.id }}}} {n}'}}}}\n" for n in range(5))
@@ -145,16 +165,41 @@ def test_a_sentinel_failover_repeats_no_unsafe_write_and_loses_no_replicated_run
         wait_until(lambda: in_step(primary))
         processes = [own.start_worker(concurrency=4), own.start_beat()]
         wait_until(lambda: len(runs[0].ledger()) >= 50)
-        primary.kill()
+        # A machine that dies closes no connection, and neither does a frozen server.
+        getattr(primary, mishap)()
         wait_until(lambda: watcher.sentinel_master("flows")["port"] != primary.port)
         promoted = int(watcher.sentinel_master("flows")["port"])
         stack.enter_context(RedisServer("--replicaof", "127.0.0.1", str(promoted)))
+        own.session.store.redis.connection_pool.disconnect()
         statuses = [run.until("succeeded", "held", timeout=90).status for run in runs]
         ledger = runs[0].ledger()
         assert len(ledger) == len(set(ledger))
         # A write whose result was lost with the primary is held: at most one for each slot of the worker.
         assert statuses.count("held") <= 4
         assert all(process.alive() for process in processes)
+
+
+@pytest.mark.slow
+def test_a_busy_connection_leaves_a_former_primary_with_the_rest(tmp_path, monkeypatch):
+    # Else a claim could be renewed on the old primary, while the new one's replicas vouch for it.
+    monkeypatch.setattr(sender, "_WARM_S", 3600)
+    with replicated() as (primary, replica), watched(primary, tmp_path, 30_000) as (watcher, url):
+        store = Store(url, "any")
+        asking = Sender(store.redis)
+        assert f"tcp_port:{primary.port}".encode() in asking.execute_command("INFO", "server")
+        watcher.execute_command("SENTINEL", "FAILOVER", "flows")
+        wait_until(lambda: watcher.sentinel_master("flows")["port"] == replica.port)
+        assert store.redis.info("server")["tcp_port"] == replica.port
+        assert f"tcp_port:{replica.port}".encode() in asking.execute_command("INFO", "server")
+
+
+@pytest.mark.slow
+def test_an_idle_worker_stops_though_redis_is_silent(tmp_path):
+    with RedisServer() as redis, Deployment(tmp_path, redis.url) as own:
+        worker = own.start_worker(concurrency=1)
+        own.launch("steps: [{a: {bank.pay: {what: a}}}]").outputs()
+        redis.freeze()
+        assert worker.terminate(timeout=60) == 0
 
 
 def test_a_worker_notices_that_redis_lost_the_end_of_a_journal_that_it_had_cached(own):

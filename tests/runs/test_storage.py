@@ -61,6 +61,8 @@ def test_a_run_in_a_newer_format_is_refused_and_left_alone(own):
     store.redis.hset(store.keys("run", run.id), "format", 2)
     with pytest.raises(WorkfileError, match="stored in format 2"):
         run.view()
+    with pytest.raises(WorkfileError, match="stored in format 2"):
+        run.cancel()
     own.start_worker(concurrency=1)
     own.start_beat()
     assert b"format 2" in wait_until(lambda: store.redis.hget(store.keys("run", run.id), "note"))

@@ -17,6 +17,14 @@ def test_every_script_compiles_and_says_how_it_meets_a_full_redis(redis_server, 
     assert store.redis.script_load(source)
 
 
+def test_many_threads_that_each_hold_a_connection_leave_one_for_scripts(redis_server):
+    store = Store(redis_server.url, "any")
+    for _ in range(150):
+        store.redis.connection_pool.get_connection()
+    assert store.now_ms() > 0
+    store.close()
+
+
 def test_sealed_values_are_read_from_the_runs_own_hash():
     store = Store("redis://127.0.0.1:1", "one")
     store.redis = fakeredis.FakeRedis()

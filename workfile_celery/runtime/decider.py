@@ -48,6 +48,8 @@ def acquire_and_decide(
         **brought,
     )
     verdict: bytes = reply[0]
+    if verdict == b"newer_format":
+        journal.check_format(reply[1])
     if verdict == b"yours":
         decide_while_locked(runtime, loaded, token, turn_s, reply[1])
     return verdict

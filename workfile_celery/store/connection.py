@@ -25,6 +25,8 @@ _CLIENT: Final[dict[str, Any]] = {
     "socket_timeout": 4,
     "retry": Retry(NoBackoff(), 0),
     "protocol": 2,
+    # Each thread that waits for a run holds one, and the default of 100 would leave the others none.
+    "max_connections": 2**31,
 }
 _CERTIFICATE_DEMANDS: Final = {"none": ssl.CERT_NONE, "optional": ssl.CERT_OPTIONAL}
 

@@ -22,7 +22,7 @@ class Sender:
     def execute_command(self, *words: str | bytes | int) -> Any:
         connection = self._connection()
         try:
-            connection.send_packed_command([hiredis.pack_command(words)])
+            connection.send_packed_command([hiredis.pack_command(words)])  # type: ignore[arg-type]
             reply = connection.read_response()
         except BaseException as error:
             if not isinstance(error, ResponseError):
@@ -39,7 +39,8 @@ class Sender:
         try:
             while True:
                 connection, warm_until = self._warm.pop()
-                if time.monotonic() < warm_until:
+                # The pool disowns connections to a former primary, once it has learnt of a failover.
+                if time.monotonic() < warm_until and self._pool.owns_connection(connection):
                     return connection
                 self._pool.release(connection)
         except IndexError:

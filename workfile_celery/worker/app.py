@@ -101,6 +101,9 @@ def _configuration(redis_url: str, namespace: str, action_queues: Iterable[str])
             "priority_steps": [0],
             "socket_keepalive": True,
             "socket_connect_timeout": 3,
+            # A machine that dies closes no connection. Without these, a worker would wait on it for ever.
+            "socket_timeout": 4,
+            "health_check_interval": 5,
             **broker.transport_options,
         },
         "broker_connection_retry_on_startup": True,

@@ -52,8 +52,10 @@ class EagerConsumer(Consumer):  # type: ignore[misc]
         # Celery forgets a job whose process has not yet said that it has it, which then takes 30 s to exit.
         pool = self.pool._pool if self.hub and self.pool and self.pool.uses_semaphore else None
         for job in list(pool._cache.values()) if pool else ():
-            if pool and job._write_to and not job._accepted and job._write_to.outq._reader.poll(1):
-                pool.handle_result_event(job._write_to.outqR_fd)
+            # The pipe is closed if its process has died.
+            with suppress(OSError):
+                if pool and job._write_to and not job._accepted and job._write_to.outq._reader.poll(1):
+                    pool.handle_result_event(job._write_to.outqR_fd)
         super().on_close()
 
     def ensure_connected(self, conn: Any) -> Any:

@@ -16,6 +16,8 @@ from celery.worker.state import reserved_requests
 from redis.exceptions import RedisError
 
 _QUICK_S: Final = 0.02
+# Redis answers a request for a message within a second, with or without one.
+_ANSWER_S: Final = 2.0
 
 
 class LookAhead(bootsteps.StartStopStep):  # type: ignore[misc]
@@ -31,11 +33,31 @@ class LookAhead(bootsteps.StartStopStep):  # type: ignore[misc]
             self._line = _Line(consumer)
 
     def stop(self, consumer: Any) -> None:
-        if self._line:
-            self._line.close()
-        self._line = None
+        line, self._line = self._line, None
+        if line:
+            line.close()
+        if consumer.hub and consumer.connection and consumer.task_consumer:
+            _end_request(consumer.task_consumer.channel)
 
     shutdown = stop
+
+
+def _end_request(channel: Any) -> None:
+    """On any pool, a message that the last request takes would stay in the socket while the worker drains."""
+    connection, channel._in_poll = channel._in_poll, None
+    if not connection:
+        return
+    with suppress(RedisError):
+        if connection.can_read(_ANSWER_S) and (taken := channel.client.parse_response(connection, "BRPOP")):
+            _put_back(channel, taken[0].decode(), taken[1])
+    connection.disconnect()
+
+
+def _put_back(channel: Any, queue: str, message: bytes) -> None:
+    # The beat sends again what is lost here. A channel that has been closed has no connection.
+    if channel.connection:
+        with suppress(RedisError), channel.conn_or_acquire() as client:
+            client.rpush(queue, message)
 
 
 class _Line:
@@ -61,7 +83,7 @@ class _Line:
         # A request that is under way may already have taken a message, which must not stay in the socket.
         if self._channel._in_poll:
             return True
-        slots = self._pool.num_processes
+        slots: int = self._pool.num_processes
         return len(reserved_requests) + len(self._held) < (2 * slots if self._is_brisk() else slots)
 
     def _is_brisk(self) -> bool:
@@ -96,6 +118,4 @@ class _Line:
     def _give_back(self) -> None:
         while self._held:
             message, queue = self._held.pop()
-            # The beat sends again what is lost here.
-            with suppress(RedisError), self._channel.conn_or_acquire() as client:
-                client.rpush(queue, msgspec.json.encode(message))
+            _put_back(self._channel, queue, msgspec.json.encode(message))

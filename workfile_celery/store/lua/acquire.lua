@@ -1,11 +1,13 @@
 #!lua flags=allow-oom
 -- Stores an input unconditionally, if one is given, and makes the caller the run's decider if it has none.
 -- p: run, token, lease_ms, after, seen?; result? {attempt, nonce, input}; input?; revive? (an operator's request)
--- Returns {'yours', tail}, {'busy'}, {'stuck'}, {'ended'} or {'missing'}.
+-- Returns {'yours', tail}, {'busy'}, {'stuck'}, {'ended'}, {'missing'} or {'newer_format', format}.
 --#include attempts
 
-local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashes')
+local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashes', 'format')
 if not fields[1] then return { 'missing' } end
+-- An operator who is told that the run cannot be read must not have changed it.
+if p.revive and (tonumber(fields[4]) or 0) > FORMAT then return { 'newer_format', tonumber(fields[4]) } end
 if p.result then store_result(p.run, p.result) end
 if ENDED[fields[1]] then return { 'ended' } end
 -- A second cancellation abandons what has been held since the first, so a resent one must not count as such.

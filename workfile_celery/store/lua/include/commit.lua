@@ -47,9 +47,11 @@ local function operation(name)
 end
 
 -- A stream sets 4 KB aside for its next records, and a copy of it does not.
+-- Some servers deny these commands, which must not fail the commit.
 local function shrink_journal(run)
-  if redis.pcall('COPY', keys.journal(run), keys.journal_copy(run)) == 1 then
-    redis.call('RENAME', keys.journal_copy(run), keys.journal(run))
+  if redis.pcall('COPY', keys.journal(run), keys.journal_copy(run)) == 1
+    and redis.pcall('RENAME', keys.journal_copy(run), keys.journal(run)).err then
+    redis.call('UNLINK', keys.journal_copy(run))
   end
 end
 
