@@ -26,6 +26,14 @@ _LOOK_AGAIN_S: Final = 0.2
 # Proxies close a connection that says nothing.
 _LONGEST_SILENCE_S: Final = 15
 _LINES_AT_ONCE: Final = 200
+_EVENT: Final = {
+    "type": "object",
+    "properties": {
+        "event": {"enum": ["message", "end", "error"]},
+        "id": {"type": "string"},
+        "data": {"type": "string", "contentMediaType": "application/json"},
+    },
+}
 
 
 @router.get("/runs/{run}/history", response_model=Page[dict[str, Any]])
@@ -44,7 +52,7 @@ def get_history(
 @router.get(
     "/runs/{run}/stream",
     response_class=Response,
-    responses={200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}},
+    responses={200: {"content": {"text/event-stream": {"schema": _EVENT}}}},
 )
 def stream_history(
     key: Viewer,
