@@ -186,3 +186,8 @@ def test_a_function_mocks_as_an_action_would_behave(run):
     assert (paying("refuse").error["code"], paying("doubt").status) == ("shop.declined", "held")
     with pytest.raises(AssertionError, match="could not return this"):
         paying("garble")
+
+
+@pytest.mark.parametrize(("mock", "status"), [("queued", "cancelled"), ("hangs", "running")])
+def test_a_cancel_withdraws_a_write_only_if_no_worker_has_begun_it(run, mock, status):
+    assert run(PAY, mocks={"pay": {mock: True}}, timeline=[{"at": "1s", "cancel": True}]).status == status

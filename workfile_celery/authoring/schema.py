@@ -28,6 +28,7 @@ _ANSWER: Final = {
     "fails": about("The code of a definite failure.", TEXT),
     "unknown": about("Why the attempt has no definite result.", one_of(*get_args(cases.Doubt))),
     "hangs": about("It never answers.", {"const": True}),
+    "queued": about("No worker takes it up.", {"const": True}),
     "takes": about("The virtual time until the answer.", DURATION),
     "message": TEXT,
     "details": ANY,

@@ -56,7 +56,9 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Hangs:
-    pass
+    """If it is still `queued`, no worker has begun it."""
+
+    queued: bool = False
 
 
 @dataclass(frozen=True)

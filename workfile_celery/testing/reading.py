@@ -30,6 +30,7 @@ ANSWERS: Final = {
     "fails": ("message", "details", "retryable", "retry_after", "takes"),
     "unknown": ("takes",),
     "hangs": (),
+    "queued": (),
 }
 MOMENTS: Final = {
     "event": ("at", "payload"),
@@ -147,8 +148,8 @@ class CaseReader(Reader):
         if kind == "unknown":
             cause = self.choice(members[kind], "`unknown`", get_args(cases.Doubt))
             return Answer(cases.Unknown(cause or "lost"), takes_ms, node)
-        self._true(members.get("hangs"), "`hangs`")
-        return Answer(cases.Hangs(), node=node)
+        self._true(members.get(kind or ""), f"`{kind}`")
+        return Answer(cases.Hangs(queued=kind == "queued"), node=node)
 
     def _check_result(self, node: Node, key: str, results: list[Type]) -> None:
         """A key can pick steps of several types. Each use is checked again, against the step's own."""

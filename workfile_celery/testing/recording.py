@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
+from msgspec import UNSET
+
 from workfile_celery.engine import decisions, inputs
 from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import Turn, apply_turn
@@ -23,7 +25,7 @@ class _Call:
     """`answer` is in the words of a test file."""
 
     began_ms: int
-    answer: dict[str, Value] = field(default_factory=lambda: {"hangs": True})
+    answer: dict[str, Value] = field(default_factory=lambda: {"queued": True})
     takes_ms: int = 0
 
 
@@ -36,6 +38,7 @@ class Recording:
         self._calls: defaultdict[str, dict[int | str, _Call]] = defaultdict(dict)
         self._timeline: list[tuple[int, dict[str, Value]]] = []
         self._events: dict[int, tuple[int, dict[str, Value]]] = {}
+        self._revoked: set[tuple[str, int]] = set()
         self._actions: dict[str, str] = {}
         self._outcomes: dict[str, str] = {}
         for turn in turns:
@@ -59,10 +62,17 @@ class Recording:
                 self._answer(at_ms, entry.path, entry.attempt, _failure(entry, more))
             case inputs.AttemptUnknown(cause=cause) if cause != "deadline":
                 self._answer(at_ms, entry.path, entry.attempt, {"unknown": cause})
-            case inputs.AttemptWithdrawn():
+            case inputs.AttemptClaimed():
+                self._answer(at_ms, entry.path, entry.attempt, {"hangs": True})
+            case inputs.AttemptWithdrawn() if (entry.path, entry.attempt) not in self._revoked:
+                # It was handed back and made again, which a test need not repeat.
                 self._calls[entry.path].pop(entry.attempt, None)
             case inputs.ChildEnded(status="succeeded", path=path):
-                self._answer(at_ms, path, entry.run, {"returns": self._result(path, entry.outputs)})
+                # A dry run can stop a child short of its outputs.
+                outputs = entry.outputs
+                if self._state.created and self._state.created.dry_run and outputs == {}:
+                    outputs = types.placeholder(self._type_of(path) or types.Object())
+                self._answer(at_ms, path, entry.run, {"returns": self._result(path, outputs)})
             case inputs.ChildEnded():
                 error = entry.error or inputs.Failure("", "flow.cancelled", "It was cancelled.")
                 self._answer(at_ms, entry.path, entry.run, _failure(error, {}))
@@ -82,7 +92,9 @@ class Recording:
             case decisions.AttemptScheduled():
                 self._calls[decision.path][decision.attempt] = _Call(at_ms)
             case decisions.ChildStarted():
-                self._calls[decision.path][decision.run] = _Call(at_ms)
+                self._calls[decision.path][decision.run] = _Call(at_ms, {"hangs": True})
+            case decisions.AttemptRevoked():
+                self._revoked.add((decision.path, decision.attempt))
             case decisions.Reused(event=event) if event:
                 sent = {"event": event.name, "payload": self._payload(decision.path, event.payload)}
                 self._timeline.append((at_ms, sent))
@@ -96,7 +108,10 @@ class Recording:
         calls = self._calls[path]
         call = calls.get(which)
         # A late result takes the place of the doubt that it settles, unless another attempt came first.
-        if call and ("hangs" in call.answer or ("unknown" in call.answer and which == list(calls)[-1])):
+        settles = call and "unknown" in call.answer and which == list(calls)[-1]
+        if call and "hangs" in answer:
+            call.answer = answer if "queued" in call.answer else call.answer
+        elif call and (settles or call.answer.keys() & {"queued", "hangs"}):
             call.answer, call.takes_ms = answer, at_ms - call.began_ms
 
     def _key(self, path: str) -> str:
@@ -166,7 +181,10 @@ class Recording:
 
     def _expect(self) -> dict[str, Value]:
         state = self._state
-        expect: dict[str, Value] = {"status": state.status}
+        # A mock of a child that is held only hangs.
+        is_own = state.status != "held" or any(state.steps[path].held for path in state.held)
+        status = state.status if is_own else "running" if state.working else "waiting"
+        expect: dict[str, Value] = {"status": status}
         if state.ended and state.ended.status == "succeeded":
             expect["outputs"] = conceal(state.ended.outputs)
         if state.ended and state.ended.error:
@@ -201,11 +219,13 @@ def filled(value: Value, declared: Type) -> Value:
             for item in value
         ]
     if type(value) is dict:
-        return {name: filled(member, _member_type(declared, name)) for name, member in value.items()}
+        return {name: _filled_member(member, declared, name) for name, member in value.items()}
     return value
 
 
-def _member_type(declared: Type, name: str) -> Type:
-    if isinstance(declared, types.Object) and name in declared.fields:
-        return declared.fields[name].type
-    return declared.value if isinstance(declared, types.MapOf) else types.JSON
+def _filled_member(value: Value, owner: Type, name: str) -> Value:
+    if isinstance(owner, types.Object) and (known := owner.fields.get(name)):
+        return (
+            known.default if value is WITHHELD and known.default is not UNSET else filled(value, known.type)
+        )
+    return filled(value, owner.value if isinstance(owner, types.MapOf) else types.JSON)

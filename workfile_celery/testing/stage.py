@@ -18,7 +18,7 @@ from workfile_celery.plan import times
 from workfile_celery.plan.values import Value
 from workfile_celery.sdk import Context
 from workfile_celery.testing import answers
-from workfile_celery.testing.cases import MOCK, TIMELINE, Answer, Returns, Stuck
+from workfile_celery.testing.cases import MOCK, TIMELINE, Answer, Hangs, Returns, Stuck
 from workfile_celery.testing.event_log import EventLog
 from workfile_celery.testing.mocks import Mocks, called, sample_mock
 from workfile_celery.testing.outline import is_made_up, shown
@@ -54,6 +54,7 @@ class Stage:
         self._serials = itertools.count()
         self._waits: dict[tuple[str, str], tuple[effects.Listen, int]] = {}
         self._queued: list[tuple[RunCreated, int]] = []
+        self._unclaimed: set[tuple[str, str, int]] = set()
         self._decisions = 0
 
     def create(self, created: RunCreated, prefix: str = "", *, starts: bool = True) -> None:
@@ -121,8 +122,11 @@ class Stage:
             match effect:
                 case effects.Dispatch():
                     self._dispatch(run, effect)
-                case effects.Revoke() | effects.Close():
-                    pass  # Each attempt is claimed at once, and the engine knows a late result.
+                case effects.Revoke(path=path, attempt=attempt):
+                    if (run, path, attempt) in self._unclaimed:
+                        self.post(run, inputs.AttemptWithdrawn(path, attempt))
+                case effects.Close():
+                    pass  # The engine knows a late result when it sees one.
                 case effects.SetTimer(fired=fired):
                     self._expect(fired.due_ms, (run, fired.path, fired.timer), fired)
                 case effects.ClearTimer(fired=fired):
@@ -179,6 +183,10 @@ class Stage:
                 "." if key == action else f", which calls {action}."
             )
             raise Stuck(MOCK, None, message, f"Add to `mocks`:  {key}: {sample_mock(declared)}")
+        if answer and answer.what == Hangs(queued=True):
+            self.record.note(self.now_ms, path, f"attempt {dispatch.attempt} of {action} waits for a worker")
+            self._unclaimed.add((name, dispatch.path, dispatch.attempt))
+            return
         self.post(name, inputs.AttemptClaimed(dispatch.path, dispatch.attempt, "test"))
         answered = answers.of_attempt(staged.run, dispatch, declared, answer or Answer(Returns(None)))
         self.record.note(
