@@ -1,8 +1,10 @@
 """Definitions on real workers, with the real event log and beat."""
 
 import json
-import signal
+import threading
+from contextlib import ExitStack
 from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -133,30 +135,46 @@ def test_endless_jq_and_an_endless_jump_fail_their_runs_and_the_worker_lives(liv
 
 
 @pytest.mark.slow
-def test_a_run_survives_a_killed_worker_and_replays(tmp_path, redis_server):
+def test_a_run_survives_a_worker_killed_during_a_call_and_replays(tmp_path, redis_server):
+    asked, gate = [], threading.Event()
+
+    class Stock(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            if asked == ["/a", "/b"]:
+                gate.wait(120)
+                return
+            self.send_response(204)
+            self.end_headers()
+
     text = """
     do:
       - each:
           for: {in: '[1, 2, 3]'}
           do:
             - hear: {listen: {to: {one: {with: {type: go}}}}, export: {as: '$context + .'}}
+            - ask: {call: http, with: {method: get, endpoint: '${ "http://127.0.0.1:PORT/" + .[0] }'}}
             - tell: {emit: {event: {with: {source: s, type: told, data: '${ $item }'}}}}
       - told: {listen: {to: {any: [{with: {type: told}}], until: length == 3}}}
     output: {as: '[$context, ., (now > 0)]'}
     """
-    with Deployment(tmp_path, redis_server.url, lease_ms=1000) as own:
+    with ExitStack() as stack:
+        server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Stock))
+        threading.Thread(target=server.serve_forever).start()
+        stack.callback(server.shutdown)
+        stack.callback(gate.set)
+        own = stack.enter_context(Deployment(tmp_path, redis_server.url))
         worker = own.start_worker()
         own.start_beat()
-        run = launch(own, text, inputs=[])
+        run = launch(own, text.replace("PORT", str(server.server_port)), inputs=[])
         send(own, "go", "a")
-        wait_until(lambda: run.outcomes().get("each[0].tell") == "succeeded", what="the first event")
-        worker.signal(signal.SIGSTOP)
         send(own, "go", "b")
+        wait_until(lambda: "/b" in asked, what="the second call")
         worker.kill()
         send(own, "go", "c")
         own.start_worker()
         assert run.outputs() == [["a", "b", "c"], [1, 2, 3], True]
-        assert own.cli("replay", run.id).returncode == 0
+        assert asked == ["/a", "/b", "/b", "/c"]
 
 
 @pytest.mark.slow
