@@ -4,6 +4,8 @@ import argparse
 import os
 import platform
 import sys
+import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -37,10 +39,20 @@ def main() -> None:
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     print(f"{os.cpu_count()} cores, {platform.platform()}, Python {platform.python_version()}")
+    print(f"An fsync in {tempfile.gettempdir()} takes {_fsync_ms():.2f} ms. TMPDIR chooses the disk.")
     for part in options.only:
         print(f"\n{part}", flush=True)
         for figure in _figures(part, options):
             print(figure, flush=True)
+
+
+def _fsync_ms(times: int = 200) -> float:
+    with tempfile.TemporaryFile(buffering=0) as file:
+        began = time.perf_counter()
+        for _ in range(times):
+            file.write(bytes(1000))
+            os.fsync(file.fileno())
+        return (time.perf_counter() - began) * 1000 / times
 
 
 def _figures(part: str, options: argparse.Namespace) -> Iterator[Figure]:

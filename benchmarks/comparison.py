@@ -40,7 +40,8 @@ def compare(peers: list[str], peers_python: Path, rounds: int, quick: bool) -> I
         peers = [name for name in peers if name != "dbos"]
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in (*ON_CELERY, *peers)}
     for number in range(1, rounds + 1):
-        for name, own in results.items():
+        # Nobody is always first, or always follows the same contender.
+        for name, own in list(results.items())[:: 1 if number % 2 else -1]:
             sizes = _QUICK if quick else replace(Sizes(), **_FEWER.get(name, {}))
             own.append(_compete(name, peers_python if name in PEERS else Path(sys.executable), sizes))
             print(f"Round {number}, {name}: {own[-1]}", file=sys.stderr, flush=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import product
 from benchmarks.product import Product
 from benchmarks.report import Figure
-from benchmarks.sandbox import ROOT, Sandbox, peak_memory_mb
+from benchmarks.sandbox import ROOT, Sandbox, memory_share_mb
 from benchmarks.workloads import timed
 
 
@@ -59,4 +59,4 @@ def slow_calls(box: Sandbox, quick: bool, pool: str, slots: int) -> Iterator[Fig
     seconds_for(2)
     title = f"50 ms calls, {pool} with {slots} slots"
     yield Figure(title, 2 * slots * steps / seconds_for(steps), "steps/s")
-    yield Figure(f"{title}: resident memory", sum(map(peak_memory_mb, box.pids("worker"))), "MB")
+    yield Figure(f"{title}: resident memory", sum(map(memory_share_mb, box.pids("worker"))), "MB")

@@ -119,6 +119,12 @@ def peak_memory_mb(pid: int) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
+def memory_share_mb(pid: int) -> float:
+    """A page that processes share is divided among them."""
+    totals = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return int(totals.partition("Pss:")[2].split()[0]) * 1024 / 1e6
+
+
 def _family(pid: int) -> Iterator[int]:
     yield pid
     with suppress(OSError):
