@@ -1,11 +1,15 @@
 """What is written in a step's box, and on the arrows that leave it."""
 
+import re
 from collections.abc import Iterator
+from typing import Final
 
 from workfile_celery.formats.graph.model import Kind, is_helper
 from workfile_celery.formats.graph.wording import code, duration, phrase
 from workfile_celery.plan import nodes
 from workfile_celery.plan.expressions import Apply, Const, Expr, If, MakeMap, Member, Name
+
+_HELPER_NAME: Final = re.compile(r"(?:^|[ (!\[])_\w")
 
 
 def described(node: nodes.Node) -> tuple[Kind, str]:
@@ -51,7 +55,7 @@ def ways(node: nodes.Choose | nodes.Route | nodes.Parallel) -> list[tuple[str, s
     if isinstance(node, nodes.Parallel):
         return [(name, name, steps) for name, steps in node.branches.items()]
     if isinstance(node, nodes.Choose):
-        found = [(str(index), code(arm.when), arm.steps) for index, arm in enumerate(node.arms)]
+        found = [(str(index), _condition(arm.when), arm.steps) for index, arm in enumerate(node.arms)]
         return [*found, ("else", "else", node.otherwise or ())]
     found = [(nodes.case_label(case), _spelt(case.value), case.steps) for case in node.cases]
     return found if node.otherwise is None else [*found, ("else", "else", node.otherwise)]
@@ -75,8 +79,7 @@ def handlers(node: nodes.Node) -> Iterator[tuple[str, str, nodes.Steps, bool]]:
 
 def transitions(state: nodes.State) -> Iterator[tuple[str, nodes.Transition]]:
     for on in state.on.values():
-        when = on.transition.when
-        condition = f" if {code(when)}" if when not in (None, Const(True)) and when else ""
+        condition = _condition(on.transition.when, " if ")
         yield f"on {phrase(on.subscription.event_name)}{condition}", on.transition
     yield from zip(_reasons(state), state.next, strict=True)
     if state.after:
@@ -103,7 +106,7 @@ def _reasons(state: nodes.State) -> Iterator[str]:
             case Apply("equal", (If(test=Name(name)), Const())) if is_helper(name):
                 yield "unless skipped"
             case when:
-                yield code(when)
+                yield _condition(when)
 
 
 def _branch_test(node: nodes.Node | None) -> Expr | None:
@@ -132,4 +135,10 @@ def guard(node: nodes.Node, siblings: dict[str, nodes.Node]) -> str:
         and isinstance(step := siblings.get(when.name), nodes.Compute)
     ):
         when = step.value
-    return f"when {code(when)}" if when else ""
+    return _condition(when, "when ")
+
+
+def _condition(when: Expr | None, lead: str = "") -> str:
+    """Empty for one that the compiler made up, which would tell an author nothing."""
+    text = code(when) if when else "true"
+    return "" if text == "true" or _HELPER_NAME.search(text) else lead + text

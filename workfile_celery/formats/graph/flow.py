@@ -25,9 +25,11 @@ def flow_of(plan: Plan, workflow: Workflow | None = None) -> Flow:
     ends = [(box, "") for box in starts or [drawing.box("terminal", "start")]]
     drawing.join(drawing.step(workflow.body, "", ends, {}), _END)
     flow = drawing.flow
-    if any(arrow.target == _END for arrow in flow.arrows):
-        drawing.join([(_END, "")], drawing.box("terminal", "end"))
+    end = drawing.box("terminal", "end")
+    drawing.join([(_END, "")], end)
     flow.arrows = between_boxes(flow.arrows, {box.id for box in flow.boxes})
+    if all(arrow.target != end for arrow in flow.arrows):
+        flow.boxes.pop()
     return flow
 
 
@@ -105,9 +107,11 @@ class _Drawing:
                     end for label, words, steps in captions.ways(node) for end in block(label, steps, words)
                 ]
             case nodes.Agent():
+                address = address_of(outer, node.id, nodes.CONVERSATION)
                 with self._aside():
                     for tool in node.tools:
-                        block(nodes.CONVERSATION, (tool,), "tool")
+                        box = self.box("action", tool.action, place=place_of(address, tool.id))
+                        self.join([(head, "tool")], box)
             case nodes.Machine():
                 return self._machine(node, outer, head)
         return [(head, "")]
