@@ -67,6 +67,8 @@ class Recording:
             case inputs.AttemptWithdrawn() if (entry.path, entry.attempt) not in self._revoked:
                 # It was handed back and made again, which a test need not repeat.
                 self._calls[entry.path].pop(entry.attempt, None)
+            case inputs.ChildEnded(path=path) if path not in self._state.steps:
+                pass  # Its caller has cancelled it, and did not wait.
             case inputs.ChildEnded(status="succeeded", path=path):
                 # A dry run can stop a child short of its outputs.
                 outputs = entry.outputs
