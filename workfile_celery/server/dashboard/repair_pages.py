@@ -76,8 +76,10 @@ def _controls(session: Session, created: RunCreated | None) -> tuple[Control | N
         return None, None
     workflow = session.runtime.programs.of(created).workflow
     entry = next((each for each in workflow.triggers if each.name == created.entry), None)
-    declared = entry and (types.ListOf(entry.payload) if entry.batch else entry.payload)
-    return forms.inputs_control(workflow), declared and forms.control_for("payload", declared)
+    inputs = forms.inputs_control(workflow)
+    if entry is None:
+        return inputs, None
+    return inputs, forms.control_for("payload", types.ListOf(entry.payload) if entry.batch else entry.payload)
 
 
 def _without_flags(message: str) -> str:
