@@ -142,7 +142,9 @@ def test_validation_objects_to_each_bad_literal():
             "tick",
             ["scheduled_at"],
         )
-        assert trigger.config.fields["catch_up"].default == "latest"
+    for name in ("cron", "every"):
+        assert declared.triggers[name].config.fields["catch_up"].default == "latest"
+    assert dict(declared.inputs["after"].objections({"interval": "0s"})).keys() == {"interval"}
 
 
 def test_an_interval_is_aligned_to_the_epoch():
