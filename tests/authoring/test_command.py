@@ -137,6 +137,7 @@ def _is_workflow(project, path):
     return check_file(project, path).plan is not None
 
 
+@pytest.mark.slow
 def test_pytest_has_the_fixture_and_collects_a_projects_test_files(tested):
     tested.write(
         "test_flow.py",

@@ -2,6 +2,8 @@
 
 import copy
 
+import pytest
+
 from workfile_celery.client.sources import plan_of
 from workfile_celery.formats.diagnostics import Reporter
 from workfile_celery.formats.tree import from_value
@@ -68,6 +70,7 @@ def places(value, path=()):
         yield from places(value[key], (*path, key))
 
 
+@pytest.mark.slow
 def test_no_value_in_any_place_raises(project):
     loaded = load_project()
     subject = Subject(loaded, plan_of(loaded, project.write("flow.yaml", FLOW)))

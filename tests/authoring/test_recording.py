@@ -17,6 +17,8 @@ from workfile_celery.testing.reading import CaseReader
 from workfile_celery.testing.recording import Recording
 from workfile_celery.testing.subject import Subject
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(10)
 
 
