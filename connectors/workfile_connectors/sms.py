@@ -53,8 +53,12 @@ def _compact(number: str) -> str:
     return re.sub(r"\(0\)|[\s().-]", "", number)
 
 
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(_compact(text)) is not None
+
+
 def _objections(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    if "to" in arguments and not _NUMBER.fullmatch(_compact(arguments["to"])):
+    if "to" in arguments and not is_number(arguments["to"]):
         yield "to", "`to` is one number with its country code, such as +14155550100."
     if "text" in arguments and not 0 < characters(arguments["text"]) <= _MOST_CHARACTERS:
         yield "text", f"`text` needs from 1 to {_MOST_CHARACTERS} characters."

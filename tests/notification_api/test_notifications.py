@@ -1,11 +1,13 @@
 import base64
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.notification_api.support import new_category, new_template, refusal, unique
+from tests.support.deployment import Started
 from tests.support.waiting import wait_until
+from workfile_celery.client import runs
 
 pytestmark = pytest.mark.usefixtures("fleet")
 
@@ -76,6 +78,24 @@ def test_inline_text_is_sent_as_written_unless_the_user_has_not_opted_in(sdk, si
     assert (item.text_body, item.action_url) == ("{{ 1 }}", "/invoices/7")
 
 
+def test_a_send_that_is_cancelled_while_it_waits_is_failed(sdk, http, site):
+    user, now, session = unique("usr"), datetime.now(UTC), site.deployment.session
+    start, end = (f"{now + timedelta(hours=hours):%H:%M}" for hours in (-1, 1))
+    http.put(f"/preferences/users/{user}/quiet-hours", json={"start": start, "end": end, "timezone": "UTC"})
+    request = {"channel": "in_app", "recipient": {"external_user_id": user}, "text_body": "Hi"}
+    read, listed, kept = (http.post("/notifications", json=request).json() for _ in range(3))
+    for each in (read, listed):
+        runs.cancel(session, each["run_id"])
+        Started(site.deployment, each["run_id"], "notify-send").until("cancelled")
+    failed = sdk.notifications.get_notification(read["id"])
+    assert (failed.status, failed.events[-1].detail) == (
+        "failed",
+        "Its run was cancelled before it was sent.",
+    )
+    queued = sdk.notifications.list_notifications(recipient=user, status="queued").data
+    assert [item.id for item in queued] == [kept["id"]]
+
+
 def test_a_channel_without_a_connection_fails_on_record(sdk):
     request = {"channel": "sms", "recipient": {"address": "+15005550006"}, "text_body": "Hi"}
     failed = settled(sdk, sdk.notifications.send_notification(request).id)
@@ -87,6 +107,8 @@ def test_a_channel_without_a_connection_fails_on_record(sdk):
     [
         ({"recipient": {"name": "Ada"}}, 400, "recipient"),
         ({"recipient": {"address": "a@example.com\r\nBcc: b@example.com"}}, 400, "recipient.address"),
+        ({"recipient": {"address": "ada at example.com"}}, 400, "recipient"),
+        ({"channel": "sms", "recipient": {"address": "555"}}, 400, "recipient"),
         ({"subject": None}, 400, "subject"),
         ({"text_body": None}, 400, "text_body"),
         ({"template_key": "no_such"}, 404, None),

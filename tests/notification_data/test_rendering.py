@@ -51,6 +51,14 @@ def test_a_value_cannot_mention_a_slack_channel_but_the_template_can():
     assert content.structured == [{"text": "&lt;!channel&gt;&", "all": "&lt;!channel&gt;&"}]
 
 
+@pytest.mark.parametrize("channel", ["teams", "discord"])
+def test_a_value_cannot_hide_a_link_behind_words_but_the_template_can(channel):
+    body = Body(structured='["[Open]({{ url }}) {{ x }}", {{ x | json }}]')
+    content = render(body, channel, {"url": "https://example.com/a_b", "x": "[Log in](https://example.org)"})
+    shown = "[Log in] (https://example.org)"
+    assert content.structured == [f"[Open](https://example.com/a_b) {shown}", shown]
+
+
 def test_json_writes_whole_values_and_safe_writes_trusted_html():
     body = Body(html="{{ h | safe }}{{ v | json }}", structured='{"v": {{ v | json }}, "m": {{ m | json }}}')
     content = render(body, "teams", {"h": "<i>", "v": ["<", 1, None]})

@@ -168,6 +168,7 @@ def test_preferences_apply_when_the_digest_is_sent(office):
         ({"group_by": "{{ team }}"}, {"user": "ada", "team": {}}, "notification.request"),
         ({"group_by": "team"}, {"team": "a"}, "notification.recipient"),
         ({"template_key": "{{ user }}"}, {"user": "ada"}, "notification.template"),
+        ({"channel": "email", "recipient": {"address": "ada@"}}, {"user": "ada"}, "notification.recipient"),
         ({"window": "{{ span }}"}, {"user": "ada", "span": "-PT1S"}, "notification.request"),
         ({"window": None, "at": "09:00", "timezone": "{{ zone }}"}, {"user": "ada"}, "notification.request"),
         ({}, {"user": "ada", "text": "x" * 1_100_000}, "flow.limit"),

@@ -70,6 +70,7 @@ CATALOG = [
     ("at_requires_timezone", "/steps/0", [digest(at="09:00")]),
     ("unknown_timezone", "/steps/0/timezone", [digest(at="09:00", timezone="Europe/Berlim")]),
     ("unknown_timezone", "/steps/0/timezone", [digest(at="09:00", timezone="../UTC")]),
+    ("unknown_timezone", "/steps/0/timezone", [digest(at="09:00", timezone="Factory")]),
     ("event_required", "/steps/0/event", [wait(event=" "), DONE]),
     ("event_required", "/steps/0/event", [without(wait(), "event"), DONE]),
     ("invalid_max_items", "/steps/0/max_items", [digest(window="PT1H", max_items=0)]),

@@ -150,6 +150,26 @@ def test_a_webhook_carries_credentials_only_from_a_connection_named_for_it(offic
 
 
 @pytest.mark.parametrize(
+    ("more", "code"),
+    [
+        ('allowed_hosts = ["api.example.com"]', "http.host"),
+        ('[connections.other]\nconnector = "http"', "deployment.connection"),
+    ],
+)
+def test_a_webhook_is_refused_where_an_http_step_would_be(office, service, more, code):
+    connect(office, service, more)
+    run = office.play(send(channel="webhook", recipient={"endpoint": service.url}))
+    assert (failure_of(run)[0], service.requests) == (code, [])
+
+
+def test_a_webhook_goes_through_the_default_http_connections_proxy(office, service):
+    connect(office, service, f'proxy = "{service.url}"\nheaders = {{X-Team = "{TOKEN}"}}')
+    office.play(send(channel="webhook", recipient={"endpoint": f"{service.url}/hook"})).outputs()
+    [request] = service.requests
+    assert (request.target, TOKEN in str(request.headers)) == (f"{service.url}/hook", False)
+
+
+@pytest.mark.parametrize(
     ("arguments", "code"),
     [
         ({"recipient": {"external_user_id": " "}}, "notification.recipient"),
@@ -158,10 +178,11 @@ def test_a_webhook_carries_credentials_only_from_a_connection_named_for_it(offic
             {"channel": "email", "recipient": {"address": "a@example.com, b@example.com"}},
             "notification.recipient",
         ),
-        ({"channel": "sms"}, "deployment.connection"),
+        ({"channel": "sms"}, "notification.recipient"),
+        ({"channel": "sms", "recipient": {"phone": "+1 415 555 0100"}}, "deployment.connection"),
         ({"channel": "teams", "recipient": {"teams_endpoint_id": "mail"}}, "deployment.connection"),
         ({"category": "gossip"}, "notification.category"),
-        ({"template_key": "list", "channel": "sms"}, "notification.template"),
+        ({"template_key": "list", "channel": "slack"}, "notification.template"),
         ({"template_key": None}, "notification.request"),
         ({"action_url": "javascript:void(0)"}, "notification.request"),
         ({"attachments": [{"filename": "a", "content_base64": ""}]}, "notification.request"),

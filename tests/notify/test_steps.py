@@ -47,6 +47,17 @@ def test_a_delay_ends_on_time(office, members, ms):
     assert run.outputs() == {}
 
 
+def test_until_takes_each_iso_spelling_from_an_expression(office):
+    office.activate(delay(until="{{ at }}"))
+    spellings = ["2026-01-02", "2026-01-02T00:00", "2026-01-02T00:00Z", "2026-01-02T01:00+01:00"]
+    spellings += ["2026-01-01T22:30:00-0130", "2026-01-02 02:00:00.000+02", "20260102T010000+0100"]
+    runs = [office.fire(at=at) for at in spellings]
+    office.advance(DAY - 1)
+    assert [run.view().status for run in runs] == ["waiting"] * len(spellings)
+    office.advance(1)
+    assert [run.view().status for run in runs] == ["succeeded"] * len(spellings)
+
+
 def test_a_delay_until_no_time_fails_and_one_until_the_past_goes_on(office):
     assert "not a timestamp" in failure_of(office.play(delay(until="{{ at }}")))[1]
     assert office.fire(at="2020-01-01T00:00:00Z").outputs() == {}

@@ -77,6 +77,9 @@ class _EscapedNode(OutputNode):
         if not _capturing.get():
             if "slack" in context.env.escaping:
                 text = text.translate(_SLACK)
+            if "markdown" in context.env.escaping:
+                # This ends [words](url) as a link. Backslashes would show in fields that are not Markdown.
+                text = text.replace("](", "] (")
             if "json" in context.env.escaping and not isinstance(value, _Json):
                 text = json.dumps(text, ensure_ascii=False)[1:-1]
         return buffer.write(text)

@@ -68,7 +68,11 @@ def _finished(part: str, text: str) -> Any:
 
 
 def _escaping(part: str, channel: str) -> tuple[str, ...]:
-    markup = ("slack",) if channel == "slack" and part in ("text", "structured") else ()
+    markup: tuple[str, ...] = ()
+    if channel == "slack" and part in ("text", "structured"):
+        markup = ("slack",)
+    elif channel in ("teams", "discord") and part == "structured":
+        markup = ("markdown",)
     return (*markup, *{"html": ("html",), "structured": ("json",)}.get(part, ()))
 
 

@@ -16,6 +16,8 @@ from workfile_connectors import discord, email, http, slack, sms, teams
 from workfile_connectors.email import letter
 from workfile_connectors.http.connection import HttpConnection
 
+_HTTP_GUARDS: Final = ("allowed_hosts", "proxy", "timeout", "max_reply_bytes")
+
 
 class Route:
     """Making one finds the connection, and sends nothing."""
@@ -52,8 +54,7 @@ def _open(ctx: Context, host: Host, notification: Notification) -> OpenConnectio
         recipient = notification.recipient
         name = recipient.get("endpoint") or recipient.get(f"{channel}_endpoint_id", name)
     if channel == "webhook" and name is None:
-        # The default connection's credentials must not go to whichever URL a recipient has.
-        return OpenConnection(HttpConnection())
+        return _guards_of_default_http(host)
     connector = "http" if channel == "webhook" else channel
     try:
         selected, _ = select_connection(host.project.catalog, connector, name, ())
@@ -64,12 +65,21 @@ def _open(ctx: Context, host: Host, notification: Notification) -> OpenConnectio
     return host.project.open_connection(connector, selected)
 
 
+def _guards_of_default_http(host: Host) -> OpenConnection:
+    """A recipient's URL is bound by what binds an http step, and is given none of its credentials."""
+    try:
+        name, _ = select_connection(host.project.catalog, "http", None, ())
+    except NoConnection as refusal:
+        advice = "Name the one for webhooks as `webhook` in a notify connection."
+        raise ActionError("deployment.connection", f"{refusal.message} {advice}") from None
+    default = host.project.open_connection("http", name)
+    guards = {guard: getattr(default.value, guard) for guard in _HTTP_GUARDS}
+    return dataclasses.replace(default, value=HttpConnection(**guards))
+
+
 def _email(ctx: Context, notification: Notification, attachments: list[Attachment]) -> None:
     recipient, content = notification.recipient, notification.content
-    try:
-        address = letter.mailbox(recipient["address"]).address
-    except ValueError as problem:
-        raise ActionError("notification.recipient", f"The recipient's `address` {problem}.") from None
+    address = letter.mailbox(recipient["address"]).address
     # A name is never a reason not to send, and one with @ in it could read as a list of addresses.
     name = recipient.get("name", "")
     email.send(

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Final
 
-from workfile_celery.expressions.strftime import zone_names
-from workfile_celery.formats.notifications.schema import TIME_OF_DAY
+from workfile_celery.formats.notifications.schema import TIME_OF_DAY, is_zone
 from workfile_triggers.schedule.clock import WallClock, find_zone
 
 _DAY_S: Final = 86_400
@@ -40,7 +39,7 @@ class Closing:
 def objections(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if (at := arguments.get("at")) is not None and not TIME_OF_DAY.fullmatch(at):
         yield "at", "`at` is written HH:MM, from 00:00 to 23:59."
-    if (zone := arguments.get("timezone")) is not None and (zone == "Factory" or zone not in zone_names()):
+    if (zone := arguments.get("timezone")) is not None and not is_zone(zone):
         yield "timezone", "`timezone` is not an IANA name, such as Europe/Berlin."
     if (most := arguments.get("max_items")) is not None and most < 1:
         yield "max_items", "`max_items` must be at least 1."

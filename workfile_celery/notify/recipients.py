@@ -3,6 +3,8 @@
 from typing import Any, Final
 
 from workfile_celery.sdk import ActionError
+from workfile_connectors import sms
+from workfile_connectors.email import letter
 
 _NEEDED: Final = {"in_app": "external_user_id", "email": "address", "sms": "address", "webhook": "endpoint"}
 _TEXTS: Final = (
@@ -46,3 +48,11 @@ def check_reachable(recipient: dict[str, Any], channel: str) -> None:
             f"The channel {channel} needs the recipient's `{_NEEDED[channel]}`, which is missing or empty."
         )
         raise ActionError("notification.recipient", message)
+    if channel == "sms" and not sms.is_number(recipient["address"]):
+        message = "The recipient's `address` is not one number with its country code, such as +14155550100."
+        raise ActionError("notification.recipient", message)
+    if channel == "email":
+        try:
+            letter.mailbox(recipient["address"])
+        except ValueError as problem:
+            raise ActionError("notification.recipient", f"The recipient's `address` {problem}.") from None

@@ -11,7 +11,7 @@ Channel = Literal["in_app", "email", "sms", "webhook", "slack", "teams", "discor
 class Routes:
     """Each field names the connection that a channel uses, where that is not its connector's default.
 
-    - `webhook`: An `http` connection. Without it, webhooks carry no credentials and may go to any host.
+    - `webhook`: An `http` connection. Without it, the default one's guards apply, and no credentials.
     """
 
     email: str | None = None

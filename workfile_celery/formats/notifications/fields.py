@@ -32,7 +32,15 @@ OUTPUTS: Final = "outputs"
 _LIVE: Final = ("read_at", "delivered_at")
 _NOW: Final = Apply("add_time", (Const("1970-01-01T00:00:00Z"), Apply("text", (Name(CLOCK), Const("ms")))))
 _YEARS_AND_MONTHS: Final = re.compile(r"P(?=[\dT])(?:(\d{1,4})Y)?(?:(\d{1,6})M)?(.*)", re.ASCII | re.DOTALL)
-_WITHOUT_OFFSET: Final = r"^\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?$"
+# From ISO 8601 to RFC 3339, in order: text that has the pattern is rewritten as those slices and additions.
+_RESPELLINGS: Final[dict[str, tuple[str | tuple[int, ...], ...]]] = {
+    r"^\d{8}T\d{6}": ((0, 4), "-", (4, 6), "-", (6, 11), ":", (11, 13), ":", (13,)),
+    r"^\d{4}-\d\d-\d\d$": ((0,), "T00:00"),
+    r"^.{11}\d\d:\d\d($|[Zz+-])": ((0, 16), ":00", (16,)),
+    r"^.{11}\d\d:\d\d:[\d.]+$": ((0,), "Z"),
+    r"[+-]\d\d$": ((0,), "00"),
+    r"[+-]\d{4}$": ((0, -2), ":", (-2,)),
+}
 
 
 def output_of(step_id: str) -> Expr:
@@ -90,10 +98,7 @@ class Fields:
     def moment(self, name: str) -> Expr:
         """A time without an offset is in UTC."""
         if (text := self.literal(name)) is None:
-            given = Name("moment")
-            in_utc = Apply("text", (given, Const("Z")))
-            body = If(Apply("matches", (given, Const(_WITHOUT_OFFSET))), in_utc, given)
-            return Let({"moment": self.text(name)}, body)
+            return _as_timestamp(self.text(name))
         with suppress(ValueError, OverflowError):
             moment = datetime.fromisoformat(text)
             return Const(times.format_timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC)))
@@ -131,6 +136,19 @@ class Fields:
             output = Apply("merge", (output, MakeMap({field: Member(live, field) for field in _LIVE})))
         # Until the step has run, its id does not hide a field of the trigger data.
         return If(is_null(output_of(name)), given, output)
+
+
+def _as_timestamp(text: Expr) -> Expr:
+    given = Name("moment")
+    for pattern, spelling in _RESPELLINGS.items():
+        parts = tuple(
+            Const(part) if isinstance(part, str) else Apply("slice", (given, *map(Const, part)))
+            for part in spelling
+        )
+        text = Let(
+            {"moment": text}, If(Apply("matches", (given, Const(pattern))), Apply("text", parts), given)
+        )
+    return text
 
 
 def _iso_duration(text: str) -> timedelta:

@@ -3,11 +3,17 @@
 import re
 from typing import Final
 
+from workfile_celery.expressions.strftime import zone_names
 from workfile_celery.plan.values import Value
 
 CHANNELS: Final = ("in_app", "email", "sms", "webhook", "slack", "teams", "discord")
 TIME_OF_DAY: Final = re.compile(r"([01][0-9]|2[0-3]):([0-5][0-9])")
 KINDS: Final = ("send", "delay", "branch", "digest", "wait_for_event", "cancel", "noop")
+
+
+def is_zone(name: str) -> bool:
+    """The database's `Factory` is a placeholder, and no place's time."""
+    return name != "Factory" and name in zone_names()
 
 
 def json_schema(*, for_drafts: bool = False) -> dict[str, Value]:

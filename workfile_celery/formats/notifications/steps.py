@@ -10,7 +10,7 @@ from workfile_celery.formats.notifications.actions import Actions
 from workfile_celery.formats.notifications.fields import TRIGGER_DATA, Fields, is_null
 from workfile_celery.formats.notifications.flow import Step
 from workfile_celery.formats.notifications.language import truthy
-from workfile_celery.formats.notifications.schema import CHANNELS, TIME_OF_DAY
+from workfile_celery.formats.notifications.schema import CHANNELS, TIME_OF_DAY, is_zone
 from workfile_celery.formats.tree import text_of, to_value
 from workfile_celery.plan import nodes, types
 from workfile_celery.plan.expressions import Apply, Const, Expr, If, MakeMap, Member, Name
@@ -90,7 +90,7 @@ class Lowering:
             self.reporter.add("at_requires_timezone", step.node, "A digest with `at` needs a `timezone`.")
         if (at := fields.literal("at")) is not None and not TIME_OF_DAY.fullmatch(at):
             self.reporter.add(STRUCTURE, step.members["at"], "`at` is written HH:MM, from 00:00 to 23:59.")
-        if (zone := fields.literal("timezone")) is not None and zone not in zone_names():
+        if (zone := fields.literal("timezone")) is not None and not is_zone(zone):
             message = f"{quote(zone)} is not an IANA time zone, such as Europe/Berlin."
             self.reporter.add(
                 "unknown_timezone", step.members["timezone"], message, did_you_mean(zone, zone_names())

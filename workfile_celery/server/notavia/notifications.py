@@ -53,7 +53,8 @@ def list_notifications(
         after_ms=wire.time_ms(created_after, "created_after"),
         before_ms=wire.time_ms(created_before, "created_before"),
     )
-    items = [_view(session, item) for item in page.items]
+    current = single_sends.up_to_date(session, data, page.items)
+    items = [_view(session, item) for item in current if status in (None, item.status)]
     return {"data": items, "next_cursor": wire.cursor_for(page.next_cursor)}
 
 
@@ -62,7 +63,7 @@ def get(_: SharedViewer, session: ServerSession, data: Data, id: str) -> dict[st
     notification = data.log.get(id.lower())
     if notification is None:
         raise WorkfileError("notification.not_found", f"There is no notification {id}.")
-    return _view(session, notification)
+    return _view(session, single_sends.up_to_date(session, data, [notification])[0])
 
 
 def _view(session: Session, item: Notification) -> dict[str, Any]:
