@@ -60,7 +60,9 @@ def test_a_serverless_workflow_is_mocked_and_covered_by_task(project):
     assert unreached(project) == (5, ["apologise"])
 
 
-@pytest.mark.parametrize(("paid_at", "reminders", "missed"), [("2h", 0, ["reminder"]), ("30m", 1, [])])
+@pytest.mark.parametrize(
+    ("paid_at", "reminders", "missed"), [("2h", 0, ["reminder"]), ("1h", 0, ["reminder"]), ("59m", 1, [])]
+)
 def test_a_notification_workflow_is_mocked_and_covered_by_step_id(project, paid_at, reminders, missed):
     """Its waits take only the events that come while they listen."""
     case = f"""

@@ -78,7 +78,7 @@ def _go_through(stage: Stage, case: Case, created: inputs.RunCreated, failures: 
             stage.advance(at_ms)
         elif moment.at_ms >= 0:
             # An event that comes at the very moment of a timeout is in time.
-            stage.advance(at_ms, inclusive=False)
+            stage.advance(at_ms, times_out=False)
         _happen(stage, case, moment, failures)
     stage.advance(None if case.until_ms is None else case.start_ms + case.until_ms)
 

@@ -49,7 +49,7 @@ class Stage:
         self._events = EventLog()
         self._inbox: deque[tuple[str, Input]] = deque()
         # A heap of inputs to come. One that has been called off is no longer among `_expected`.
-        self._agenda: list[tuple[int, int, tuple[str, ...], Input]] = []
+        self._agenda: list[tuple[int, bool, int, tuple[str, ...], Input]] = []
         self._expected: dict[tuple[str, ...], int] = {}
         self._serials = itertools.count()
         self._waits: dict[tuple[str, str], tuple[effects.Listen, int]] = {}
@@ -72,12 +72,15 @@ class Stage:
         self._events.publish(at_ms, event)
         self._serve_waits()
 
-    def advance(self, until_ms: int | None, *, inclusive: bool = True) -> None:
-        """Let time pass. Without a bound, until nothing more is due."""
+    def advance(self, until_ms: int | None, *, times_out: bool = True) -> None:
+        """Let time pass; without a bound, until nothing more is due.
+
+        Timeouts come last in their millisecond. Unless it `times_out`, those at the bound are left to come.
+        """
         self._settle()
         while self._agenda:
-            due_ms, serial, key, entry = self._agenda[0]
-            if until_ms is not None and due_ms >= until_ms + inclusive:
+            due_ms, is_timeout, serial, key, entry = self._agenda[0]
+            if until_ms is not None and (due_ms, is_timeout) > (until_ms, times_out):
                 break
             heapq.heappop(self._agenda)
             if self._expected.get(key) == serial:
@@ -92,7 +95,8 @@ class Stage:
     def _expect(self, due_ms: int, key: tuple[str, ...], entry: Input) -> None:
         """The key starts with the id of the run that gets the input."""
         serial = self._expected[key] = next(self._serials)
-        heapq.heappush(self._agenda, (min(due_ms, _END_OF_TIME_MS), serial, key, entry))
+        is_timeout = key[-1] in ("wait", "deadline")
+        heapq.heappush(self._agenda, (min(due_ms, _END_OF_TIME_MS), is_timeout, serial, key, entry))
 
     def _settle(self) -> None:
         while self._inbox:
