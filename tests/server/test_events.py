@@ -60,6 +60,37 @@ def test_a_trigger_says_what_became_of_each_event(api, name):
     assert len(every_item(api, path, id="e1")) == len(every_item(api, path, disposition="rejected")) == 2
 
 
+@pytest.mark.parametrize(
+    ("policy", "paused", "expected"),
+    [
+        ("", True, ["{0}", "{1}"]),
+        (", batch: {size: 2, max_wait: 1h}", False, ["{0}, {1}"]),
+        (", batch: {size: 2, max_wait: 1h}", True, ["{0}, {1}"]),
+        (", x-debounce: {for: 300ms}", True, ["{1}"]),
+    ],
+)
+def test_the_run_of_an_event_that_waited_names_its_senders(server, api, name, policy, paused, expected):
+    deploy(api, name, f"on: {{event.received: {{name: unused}}, as: got{policy}}}\nsteps: []")
+    senders = [server.api("operator", name=who) for who in ("Ada", "Bo")]
+    ok(api.post(f"/workflows/{name}/{'pause' if paused else 'resume'}"))
+    for each in senders:
+        ok(each.post(f"/workflows/{name}/events", json={"payload": 1}), 202)
+    ok(api.post(f"/workflows/{name}/resume"))
+    wait_until(lambda: len(runs_of(api, name)) == len(expected))
+    named = sorted(settled(api, run["id"])["started_by"] for run in runs_of(api, name))
+    assert named == [text.format(*(each.key.by for each in senders)) for text in expected]
+
+
+def test_a_batch_that_is_sent_again_with_its_key_starts_nothing(api, name):
+    deploy(api, name, listens(name))
+    batch = {"json": {"events": [{}, {}, {"id": "own"}]}, "headers": {"Idempotency-Key": "b1"}}
+    for disposition in ("started", "duplicate"):
+        told = ok(api.post(f"/workflows/{name}/events/batch", **batch), 202)["items"]
+        assert [(r["id"], r["disposition"]) for r in told] == [
+            (id, disposition) for id in ("b1:0", "b1:1", "own")
+        ]
+
+
 def test_a_published_event_starts_its_listeners_once(api, name):
     deploy(api, name, listens(name))
     event = {"name": name, "payload": BIG, "id": "e1"}

@@ -67,6 +67,25 @@ def test_the_framework_refuses_in_the_same_shape(api, echoes):
     refused(api.get(f"/runs/{echoes}:journal"), 404, "run.not_found")
 
 
+def test_a_repeated_filter_is_refused_rather_than_half_applied(api):
+    assert "status" in refused(api.get("/runs?status=held&status=failed"), 422, "request.invalid")
+
+
+def test_a_condition_that_a_change_would_not_heed_is_refused(api, name):
+    body = {"workflows": [{"name": name, "source": ECHO}]}
+    assert "If-Match" in refused(
+        api.post("/deployments", json=body, headers={"If-Match": '"7"'}), 422, "request.invalid"
+    )
+    refused(api.get(f"/workflows/{name}"), 404, "workflow.not_found")
+    deploy(api, name, ECHO)
+    refused(api.post(f"/workflows/{name}/pause", headers={"If-None-Match": "*"}), 422, "request.invalid")
+    assert ok(api.get(f"/workflows/{name}", headers={"If-None-Match": '"0"'}))["state"] == "active"
+
+
+def test_health_answers_the_head_that_uptime_monitors_send(server):
+    assert server.client(None).head("/healthz").status_code == 200
+
+
 def test_a_large_body_is_refused_whether_or_not_it_says_its_length(api):
     refused(api.post("/validate", content=b" " * 200_001), 413, "request.too_large")
     refused(api.post("/validate", content=(b" " * 50_001 for _ in range(4))), 413, "request.too_large")

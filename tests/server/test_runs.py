@@ -23,6 +23,9 @@ from tests.server.support import (
     start,
 )
 from tests.support.deployment import Started
+from workfile_celery.client import runs
+from workfile_celery.errors import WorkfileError
+from workfile_celery.runtime.starting import Request
 from workfile_celery.server import keys
 
 FAILS_ONCE = """
@@ -79,6 +82,33 @@ def test_another_sensitive_input_is_another_body(api, name):
     ok(start_once(api, name, '{"inputs": {"card": "4242"}}'), 202)
     ok(start_once(api, name, '{"inputs": {"card": "4242"}}'), 200)
     refused(start_once(api, name, '{"inputs": {"card": "5555"}}'), 409, "invocation.conflict")
+
+
+@pytest.mark.parametrize("sensitive", ["true", "false"])
+def test_the_python_client_shares_the_keys_and_their_rules(server, api, name, sensitive):
+    def from_python(key, **inputs):
+        return runs.start_deployed(server.deployment.session, name, Request(inputs, idempotency_key=key))
+
+    declared = f"card: {{type: string, sensitive: {sensitive}}}, n: {{type: int, default: 1}}"
+    deploy(api, name, f"inputs: {{{declared}}}\nsteps: []")
+    body = '{"inputs": {"card": "4242"}}'
+    first, second = ok(start_once(api, name, body, "a"), 202)["id"], from_python("b", card="4242")
+    assert (from_python("a", card="4242"), ok(start_once(api, name, body, "b"))["id"]) == (first, second)
+    assert from_python("b", card="4242", n=1) == second
+    with pytest.raises(WorkfileError, match=f"already started run {second}"):
+        from_python("b", card="5555")
+    for changed in (f"inputs: {{{declared.replace('1', '2')}}}\nsteps: []", constant(1)):
+        deploy(api, name, changed)
+        assert from_python("b", card="4242") == second
+
+
+def test_another_definition_is_another_body(api, name):
+    def run(value):
+        body = {"source": constant(value), "name": name}
+        return api.post("/runs", json=body, headers={"Idempotency-Key": "once"})
+
+    assert ok(run(1), 202)["id"] == ok(run(1))["id"]
+    refused(run(2), 409, "invocation.conflict")
 
 
 def test_a_refused_start_does_not_use_up_its_key(api, name):

@@ -42,6 +42,36 @@ def test_deploy_roll_back_and_archive(api, name):
     refused(api.post(f"/workflows/{name}/runs"), 409, "workflow.archived")
 
 
+def test_every_way_to_activate_a_version_warns_of_kept_events(api, name):
+    assert deploy(api, name, listens("a"))["warnings"] == []
+    path = f"/workflows/{name}"
+    ok(api.post(f"{path}/pause"))
+    ok(api.post(f"{path}/events", json={}), 202)
+    revision = ok(api.put(f"{path}/draft", json={"source": listens("b")}))["revision"]
+    for response in (
+        api.post(f"{path}/draft/activate", json={"revision": revision}),
+        api.put(path, json={"source": listens("c")}),
+        api.post("/deployments", json={"workflows": [{"name": name, "source": listens("d")}]}),
+        api.post(f"{path}/rollback"),
+    ):
+        [warning] = ok(response)["warnings"]
+        assert f"{name} has 1 kept events" in warning
+
+
+@pytest.mark.slow
+def test_deploying_warns_of_the_stranded_runs_that_the_key_may_see(server, api, name):
+    fleet = server.deployment
+    lend = fleet.write("steps: [{w: {wf.wait: {for: 1h}}}, {loan: {bank.lend: {}}}]")
+    run = fleet.json("run", lend, "--detach", env={"BANK_HAS_LOANS": 1})["id"]
+    try:
+        [warning] = deploy(api, name, constant(1))["warnings"]
+        assert run in warning and "bank.lend" in warning
+        assert deploy(server.api("admin", workflows=[name]), name, constant(2))["warnings"] == []
+    finally:
+        ok(api.post(f"/runs/{run}/cancel"), 202)
+        settled(api, run)
+
+
 def test_a_definition_may_be_the_whole_body(api, name):
     text = "\ufeff# é\r\n" + constant(7)
     ok(api.put(f"/workflows/{name}", content=text.encode(), headers={"Content-Type": "application/yaml"}))

@@ -29,6 +29,7 @@ from workfile_triggers.policy import Policy, clipped, digest_of, rejection
 _HELP_S: Final = 0.25
 _WORKER_TURN_S: Final = 1.0
 _LONGEST_ID_SHOWN: Final = 200
+_SENDERS_NAMED: Final = 3
 _log: Final = logging.getLogger("workfile.admission")
 
 
@@ -178,7 +179,7 @@ class Admission:
                 policies[former] = policies[renamed]
         for event in kept.events:
             if event.entry in policies:
-                steps.append(policies[event.entry].on_receipt(event.payload))
+                steps.append(policies[event.entry].on_receipt(event.payload, by=event.by))
             else:
                 steps.append(rejection(event.entry, f"Version {version.number} has no entry {event.entry}."))
         return steps
@@ -204,16 +205,18 @@ class Admission:
     def _group_step(self, group: ClosedGroup) -> Step:
         """The active version takes over a group of its own shape. Any other keeps its first version."""
         deployment, version = group.deployment, group.accepted_by
+        more = len(group.senders) - _SENDERS_NAMED
+        by = ", ".join(group.senders[:_SENDERS_NAMED]) + f" and {more} more" * (more > 0) or None
         if deployment.state != "archived":
             bound = deployment.active.record.entries.get(group.entry)
             if bound and bound.shape == group.shape:
                 policy = self._policy(deployment, deployment.active, group.entry)
-                return (
-                    policy.to_run(group.payloads) if group.is_batch else policy.after_burst(*group.payloads)
-                )
+                if group.is_batch:
+                    return policy.to_run(group.payloads, by=by)
+                return policy.after_burst(*group.payloads, by=by)
         # No event could join it now, so the last of a burst is a batch by itself.
         policy = self._policy(deployment, version, group.entry)
-        return policy.to_run(group.payloads if policy.entry.batch else group.payloads[0])
+        return policy.to_run(group.payloads if policy.entry.batch else group.payloads[0], by=by)
 
     def _policy(self, deployment: Deployment, version: Version, entry: str | None) -> Policy:
         if not self._store.codec.has_key and self._programs.declares_sensitive(version.record.digest):

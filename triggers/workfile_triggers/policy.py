@@ -74,19 +74,19 @@ class Policy:
                 return self._gather(payload, key, max_wait_ms=burst.max_wait_ms, quiet_ms=burst.quiet_ms)
         except _Faulty as fault:
             return self._faulty(fault)
-        return self.after_burst(payload) if entry.batch else self.to_run(payload, by=by)
+        return self.after_burst(payload, by=by)
 
-    def after_burst(self, payload: Value) -> Step:
+    def after_burst(self, payload: Value, *, by: str | None = None) -> Step:
         batch = self.entry.batch
         if batch is None:
-            return self.to_run(payload)
+            return self.to_run(payload, by=by)
         try:
-            by = self._evaluate("batch.partition_by", batch.partition_by, payload)
+            key = self._evaluate("batch.partition_by", batch.partition_by, payload)
             if batch.keeps:
                 payload = self._evaluate("batch", batch.keeps, payload)
         except _Faulty as fault:
             return self._faulty(fault)
-        return self._gather(payload, by, size=batch.size, max_wait_ms=batch.max_wait_ms, part=batch.part)
+        return self._gather(payload, key, size=batch.size, max_wait_ms=batch.max_wait_ms, part=batch.part)
 
     def to_run(self, payload: Value, *, by: str | None = None) -> Step:
         """Under `batch`, the payload is the list."""

@@ -139,12 +139,8 @@ def rollback(
 def _warn_of_kept_events(session: "Session", outcomes: "list[Changed]") -> None:
     from workfile_celery.client import deployments
 
-    for outcome in (outcome for outcome in outcomes if outcome.changed and outcome.state == "paused"):
-        if kept := deployments.describe(session, outcome.workflow).kept_events:
-            say(
-                f"warning: {outcome.workflow} has {kept} kept events. On resume, version {outcome.version} "
-                "rejects and discards any whose trigger it lacks or whose payload it does not accept."
-            )
+    for warning in deployments.kept_event_warnings(session, outcomes):
+        say(f"warning: {warning}")
 
 
 def _set_state(name: str, state: "State", json: bool) -> None:

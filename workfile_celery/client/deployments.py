@@ -96,6 +96,15 @@ def deploy(
     )
 
 
+def kept_event_warnings(session: Session, outcomes: Sequence[Changed]) -> Iterator[str]:
+    for outcome in (outcome for outcome in outcomes if outcome.changed and outcome.state == "paused"):
+        if kept := describe(session, outcome.workflow).kept_events:
+            yield (
+                f"{outcome.workflow} has {kept} kept events. On resume, version {outcome.version} "
+                "rejects and discards any whose trigger it lacks or whose payload it does not accept."
+            )
+
+
 def _is_function(path: Path) -> bool:
     """One of a Serverless Workflow catalog, which is part of the workflows that call it."""
     return path.absolute().match("functions/*/*/function.yaml")

@@ -27,6 +27,10 @@ def start_file(session: Session, path: Path, request: Request) -> str:
 
 def start_deployed(session: Session, name: str, request: Request) -> str:
     """Start a run of the active version. The caller's inputs override the deployment's."""
+    return starting.once(session.runtime, name, request, lambda asked: _start_active(session, name, asked))
+
+
+def _start_active(session: Session, name: str, request: Request) -> str:
     record = deployments.load(session.store, name).active.record
     if isinstance(request.inputs, dict):
         request = replace(request, inputs=reveal(record.inputs) | request.inputs)

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from msgspec import UNSET
 
@@ -13,7 +13,7 @@ from workfile_celery.engine.program import Program
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import canonical, times
 from workfile_celery.plan.limits import Limits
-from workfile_celery.plan.values import Fault, Value, conceal, identity
+from workfile_celery.plan.values import Fault, Value, identity, is_sensitive, reveal
 from workfile_celery.plan.workflow import Plan, TriggerEntry
 from workfile_celery.runtime import invocation
 from workfile_celery.runtime.commits import make_commit
@@ -22,6 +22,7 @@ from workfile_celery.store.codec import missing_key
 from workfile_celery.store.gates import Gates, workflow_id
 from workfile_celery.store.operations import new_run
 from workfile_celery.store.plans import save_plan
+from workfile_celery.store.store import StoreUnavailable
 
 
 class Suppressed(WorkfileError):
@@ -40,7 +41,9 @@ class Request:
     by: str | None = None
     # The id to give a new run, by which a caller tells it from one that the idempotency key had started.
     run: str | None = None
-    # What tells requests with one idempotency key apart, if not their inputs.
+    # A definition that came with the request, which a repeat must bring again.
+    definition: Value = field(default=None, repr=False)
+    # Of the request as it came, if something has been added to it since.
     fingerprint: str | None = None
 
 
@@ -124,6 +127,7 @@ def _create(runtime: Runtime, created: RunCreated, request: Request, concurrency
     store = runtime.store
     may_wait = concurrency is not None and not created.dry_run
     backlog = (created.limits or Limits()).backlog
+    idempotency = _idempotency(runtime, created, request)
     with runtime.cache.checkout(created.run) as loaded:
         # The first decisions travel with the run, which saves a trip through the control queue.
         loaded.waiting += (created, RunStarted())
@@ -134,11 +138,13 @@ def _create(runtime: Runtime, created: RunCreated, request: Request, concurrency
             run=new_run(created, store.codec, Gates(workflow_id(created.workflow), concurrency)),
             backlog=backlog if may_wait else None,
             commit=commit,
-            idempotency=_idempotency(runtime, created, request),
+            idempotency=idempotency,
         )
         loaded.forget()
     if verdict == b"conflict":
-        raise _conflict(rest[0].decode())
+        assert idempotency and request.idempotency_key is not None
+        digests = str(idempotency["request"]).split()
+        return started_with(runtime, created.workflow, request.idempotency_key, *digests)
     if verdict == b"full":
         message = f"{created.workflow} already has {backlog} queued runs (limits.backlog). Try again later."
         raise WorkfileError("trigger.backlog", message)
@@ -147,29 +153,58 @@ def _create(runtime: Runtime, created: RunCreated, request: Request, concurrency
     return created.run if verdict == b"started" else str(rest[0].decode())
 
 
+def once(runtime: Runtime, workflow: str, request: Request, start: Callable[[Request], str]) -> str:
+    """`start` may add to the request or refuse it. A repeat finds its run, whatever is deployed now."""
+    if request.idempotency_key is None:
+        return start(request)
+    fingerprint = _fingerprint(runtime, request)
+    try:
+        return start(replace(request, fingerprint=fingerprint))
+    except StoreUnavailable:
+        raise
+    except WorkfileError:
+        if earlier := started_with(runtime, workflow, request.idempotency_key, fingerprint):
+            return earlier
+        raise
+
+
+def _fingerprint(runtime: Runtime, request: Request) -> str:
+    """Keyed, since nothing has yet said which parts are sensitive."""
+    payloads = [] if request.payload is UNSET else [request.payload]
+    parts = [request.inputs, dict(request.input_texts), request.entry, payloads, request.dry_run]
+    return runtime.store.codec.fingerprint(_meaning([*parts, request.definition]))
+
+
+def _meaning(parts: list[Value]) -> bytes:
+    try:
+        return identity(reveal(parts)).encode(errors="surrogatepass")
+    except RecursionError:
+        raise WorkfileError("invocation.inputs", "The request is nested too deeply.") from None
+
+
 def _idempotency(runtime: Runtime, created: RunCreated, request: Request) -> dict[str, Value] | None:
+    """A request repeats another if it came the same, or if it would start the same run."""
     if request.idempotency_key is None:
         return None
-    payload = None if request.payload is UNSET else created.payload
-    # Secrets are left out, since a digest would let them be guessed.
-    asked = identity(conceal([created.inputs, created.entry, payload, created.dry_run]))
+    parts = [created.inputs, created.entry, None if request.payload is UNSET else created.payload]
+    parts += [created.dry_run, *filter(None, [request.definition])]
+    # A plain digest would let a secret be guessed. A keyed one would differ for a caller without the key.
+    digest = runtime.store.codec.fingerprint if is_sensitive(parts) else _sha256
     return {
         "key": _key_digest(created.workflow, request.idempotency_key),
-        "request": request.fingerprint or hashlib.sha256(asked.encode()).hexdigest(),
+        "request": f"{digest(_meaning(parts))} {request.fingerprint or _fingerprint(runtime, request)}",
         "ttl_ms": runtime.retention.idempotency_ms,
     }
 
 
-def started_with(
-    runtime: Runtime, workflow: str, idempotency_key: str, fingerprint: str | None = None
-) -> str | None:
-    """The run that the key started, for as long as the key is kept. Another `fingerprint` is refused."""
+def started_with(runtime: Runtime, workflow: str, idempotency_key: str, *digests: str) -> str | None:
+    """The run that the key started, for as long as the key is kept. One of any `digests` must be its own."""
     store = runtime.store
     kept = store.command("GET", store.keys("idempotency", _key_digest(workflow, idempotency_key)))
     if not kept:
         return None
     asked, _, run = str(kept.decode()).rpartition("|")
-    if fingerprint not in (None, asked):
+    if digests and set(digests).isdisjoint(asked.split()):
         raise _conflict(run)
     return run
 
@@ -180,4 +215,8 @@ def _conflict(run: str) -> WorkfileError:
 
 
 def _key_digest(workflow: str, idempotency_key: str) -> str:
-    return hashlib.sha256(json.dumps([workflow, idempotency_key]).encode()).hexdigest()
+    return _sha256(json.dumps([workflow, idempotency_key]).encode())
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -17,6 +17,7 @@ class Health:
     status: Literal["ok"]
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", responses={503: {"description": "Redis does not answer."}})
 def health(session: ServerSession) -> Health:
     """Whether this server can reach Redis. It needs no key."""

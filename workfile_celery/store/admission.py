@@ -68,7 +68,7 @@ class Advance(Record, frozen=True):
 
 @dataclass(frozen=True)
 class ClosedGroup:
-    """`accepted_by` is the version under which it opened."""
+    """`accepted_by` is the version under which it opened. `senders` has each known sender once."""
 
     deployment: Deployment
     number: int
@@ -77,6 +77,7 @@ class ClosedGroup:
     is_batch: bool
     accepted_by: Version
     payloads: list[Value]
+    senders: list[str]
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class KeptEvent:
     number: int
     entry: str
     payload: Value
+    by: str | None
 
 
 @dataclass(frozen=True)
@@ -100,16 +102,19 @@ def read_waiting(store: Store, w: str) -> ClosedGroup | KeptEvents | None:
     deployment = as_deployment(codec, rest[0])
     if kind == b"events":
         events = [
-            KeptEvent(int(number), entry.decode(), codec.unpack(data, Event, sealed).payload)
-            for number, entry, data, sealed in rest[1]
+            KeptEvent(
+                int(number), entry.decode(), codec.unpack(data, Event, sealed).payload, by.decode() or None
+            )
+            for number, entry, data, sealed, by in rest[1]
         ]
         return KeptEvents(deployment, events)
-    number, entry, shape, group_kind, version, flat = rest[1:]
+    number, entry, shape, group_kind, version, flat, senders = rest[1:]
     payloads = [
         codec.unpack(data, Event, sealed).payload for data, sealed in zip(flat[1::3], flat[2::3], strict=True)
     ]
     is_batch = group_kind == b"batch"
     accepted_by = as_version(codec, version)
+    known = [by.decode() for by in dict.fromkeys(senders) if by]
     return ClosedGroup(
-        deployment, int(number), entry.decode(), shape.decode(), is_batch, accepted_by, payloads
+        deployment, int(number), entry.decode(), shape.decode(), is_batch, accepted_by, payloads, known
     )

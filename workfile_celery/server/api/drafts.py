@@ -15,10 +15,9 @@ from workfile_celery.server.api.preconditions import (
     expected_tag,
 )
 from workfile_celery.server.api.routing import TAKES_YAML, Body, Cursor, Limit, Name, keyed_router, reply
-from workfile_celery.server.api.workflows import changed
+from workfile_celery.server.api.workflows import Activated, activated
 from workfile_celery.store import deployments
 from workfile_celery.store.gates import workflow_id
-from workfile_triggers.lifecycle import Changed
 
 router = keyed_router("drafts")
 
@@ -77,7 +76,7 @@ def diff_draft(key: Viewer, session: ServerSession, name: Name) -> Response:
     return reply(drafts.diff(session, name))
 
 
-@router.post("/workflows/{name}/draft/activate", response_model=Changed)
+@router.post("/workflows/{name}/draft/activate", response_model=Activated)
 def activate_draft(
     key: Admin, session: ServerSession, name: Name, body: Activation, if_match: IfMatch = None
 ) -> Response:
@@ -85,8 +84,7 @@ def activate_draft(
     key.need_workflow(name)
     exists = deployments.find(session.store, workflow_id(name), with_secrets=False) is not None
     generation = expected_generation(if_match, exists=exists)
-    return changed(
-        drafts.activate(
-            session, name, revision=body.revision, generation=generation, by=key.by, may_call=key.sees
-        )
+    outcome = drafts.activate(
+        session, name, revision=body.revision, generation=generation, by=key.by, may_call=key.sees
     )
+    return activated(session, key, outcome)

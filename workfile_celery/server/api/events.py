@@ -22,6 +22,9 @@ from workfile_triggers.admission import Incoming
 router = keyed_router("events")
 
 EventId: TypeAlias = Annotated[str | None, Header(min_length=1, description="Another way to give `id`.")]
+BatchId: TypeAlias = Annotated[
+    str | None, Header(min_length=1, description="An event without an `id` gets `KEY:POSITION`.")
+]
 
 
 class Event(Body):
@@ -82,10 +85,16 @@ def trigger(
 
 
 @router.post("/workflows/{name}/events/batch", status_code=202, response_model=Receipts)
-def trigger_many(key: Operator, session: ServerSession, name: Name, body: TriggerMany) -> Response:
+def trigger_many(
+    key: Operator, session: ServerSession, name: Name, body: TriggerMany, idempotency_key: BatchId = None
+) -> Response:
     """Deliver events in order. Each has its receipt, and one that is rejected does not stop the others."""
     visible_deployment(session, key, name)
-    return _deliver(session, key, name, body.entry, [Incoming(e.payload, e.id) for e in body.events])
+    given = [
+        Incoming(event.payload, event.id or (idempotency_key and f"{idempotency_key}:{position}"))
+        for position, event in enumerate(body.events)
+    ]
+    return _deliver(session, key, name, body.entry, given)
 
 
 @router.get("/workflows/{name}/events", response_model=Page[Receipt])

@@ -17,6 +17,7 @@ from workfile_celery.plan.values import Fault, Value
 from workfile_celery.server.access import Requires, authorize
 
 _YAML_TYPES: Final = ("application/yaml", "application/x-yaml", "text/yaml")
+_CONDITIONS: Final = frozenset({"if-match", "if-none-match"})
 # For a route whose body may also be just the text of a definition.
 TAKES_YAML: Final = {"requestBody": {"content": {"application/yaml": {"schema": {"type": "string"}}}}}
 
@@ -44,14 +45,12 @@ class KeyedRoute(APIRoute):
         self.openapi_extra = {**(self.openapi_extra or {}), "x-role": role}
         takes_yaml = self.openapi_extra.get("requestBody") == TAKES_YAML["requestBody"]
         known = {*(field.alias for field in self.dependant.query_params)}
+        unheeded = _CONDITIONS - {field.alias for field in self.dependant.header_params}
 
         async def handle_keyed(request: Request) -> Response:
             await run_in_threadpool(authorize, request, role)
-            # A misspelt filter would otherwise select everything.
-            if unknown := request.query_params.keys() - known:
-                takes = ", ".join(sorted(known)) or "none"
-                message = f"There is no query parameter {min(unknown)[:80]}. This route takes: {takes}."
-                raise WorkfileError("request.invalid", message)
+            _check_query(request, known)
+            _check_conditions(request, unheeded)
             if self.body_field is None:
                 return await handle(request)
             raw, is_source = await request.body(), takes_yaml and media_type(request) in _YAML_TYPES
@@ -59,6 +58,23 @@ class KeyedRoute(APIRoute):
             return await handle(_Parsed(request, data))
 
         return handle_keyed
+
+
+def _check_query(request: Request, known: set[str]) -> None:
+    """A misspelt filter would otherwise select everything, and a repeated one only its last value."""
+    query = request.query_params
+    if unknown := query.keys() - known:
+        takes = ", ".join(sorted(known)) or "none"
+        message = f"There is no query parameter {min(unknown)[:80]}. This route takes: {takes}."
+        raise WorkfileError("request.invalid", message)
+    if repeated := [name for name in query if len(query.getlist(name)) > 1]:
+        raise WorkfileError("request.invalid", f"Give the query parameter {repeated[0]} only once.")
+
+
+def _check_conditions(request: Request, unheeded: frozenset[str]) -> None:
+    """A change that was meant to be conditional must not be made whatever the state."""
+    if request.method != "GET" and (sent := unheeded.intersection(request.headers)):
+        raise WorkfileError("request.invalid", f"This route does not take {min(sent).title()}.")
 
 
 class _Parsed(Request):

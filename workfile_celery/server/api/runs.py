@@ -18,7 +18,7 @@ from workfile_celery.client.selection import Selector
 from workfile_celery.client.session import Session
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
-from workfile_celery.plan.values import Value, identity
+from workfile_celery.plan.values import Value
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.runtime import starting
 from workfile_celery.runtime.history import entry_fields
@@ -115,12 +115,8 @@ def start_run(
 ) -> Response:
     """Start a run of the active version. As with `workfile run`, it passes no queue or batch."""
     visible_deployment(session, key, name)
-    request = _request(session, key, body, idempotency_key)
-    # Asked first, so that a repeat finds its run whatever has been deployed since.
-    earlier = idempotency_key and starting.started_with(
-        session.runtime, name, idempotency_key, request.fingerprint
-    )
-    return _started(session, earlier or runs.start_deployed(session, name, request), request)
+    request = _request(key, body, idempotency_key)
+    return _started(session, runs.start_deployed(session, name, request), request)
 
 
 @router.post("/runs", status_code=202, response_model=RunView, responses=_STARTED_BEFORE)
@@ -130,7 +126,7 @@ def run_definition(
     """Start a run of a definition without deploying it."""
     plan = definitions.deployable(session, body.name, body.definition, key.sees).plan
     key.need_workflow(plan.workflow.name)
-    request = _request(session, key, body, idempotency_key)
+    request = replace(_request(key, body, idempotency_key), definition=[body.source, body.files])
     return _started(
         session, runs.start_plan(session, starting.register(session.runtime, plan), request), request
     )
@@ -240,7 +236,7 @@ def _plan(session: Session, key: Key, workflow: str, against: int | Source | Non
     return definitions.deployable(session, workflow, against.definition, key.sees).plan
 
 
-def _request(session: Session, key: Key, body: Start, idempotency_key: str | None) -> starting.Request:
+def _request(key: Key, body: Start, idempotency_key: str | None) -> starting.Request:
     payload = body.payload if "payload" in body.model_fields_set else UNSET
     return starting.Request(
         body.inputs,
@@ -250,17 +246,7 @@ def _request(session: Session, key: Key, body: Start, idempotency_key: str | Non
         idempotency_key=idempotency_key,
         by=key.by,
         run=str(uuid.uuid4()),
-        fingerprint=idempotency_key and _fingerprint(session, body),
     )
-
-
-def _fingerprint(session: Session, body: Start) -> str:
-    """Of the body's meaning, not its layout. It covers sensitive inputs, and not the deployment's."""
-    try:
-        meaning = identity([dict(body), "payload" in body.model_fields_set])
-    except RecursionError:
-        raise WorkfileError("request.malformed", "The body is nested too deeply.") from None
-    return session.store.codec.fingerprint(meaning.encode())
 
 
 def _started(session: Session, run: str, request: starting.Request) -> Response:

@@ -12,6 +12,7 @@ from workfile_celery.client.deployments import VersionView, WorkflowView
 from workfile_celery.client.paging import Page
 from workfile_celery.client.session import Session
 from workfile_celery.client.sources import InvalidWorkflow
+from workfile_celery.client.stranding import stranded_runs
 from workfile_celery.errors import WorkfileError
 from workfile_celery.server.access import Admin, Operator, ServerSession, Viewer, visible_deployment
 from workfile_celery.server.api.authoring import NamedSource, Source, plain_plan
@@ -43,6 +44,14 @@ class Rollback(Body):
 @dataclass(frozen=True)
 class Deployed:
     items: list[Changed]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Activated(Changed):
+    """`warnings` are those that `workfile deploy` prints."""
+
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ def get_workflow(key: Viewer, session: ServerSession, name: Name) -> Response:
     return reply(view, headers=etag(view.generation))
 
 
-@router.put("/workflows/{name}", response_model=Changed, openapi_extra=TAKES_YAML)
+@router.put("/workflows/{name}", response_model=Activated, openapi_extra=TAKES_YAML)
 def deploy_workflow(
     key: Admin,
     session: ServerSession,
@@ -88,7 +97,7 @@ def deploy_workflow(
     [outcome] = deployments.deploy(
         session, [checked], by=key.by, expected={} if expected is None else {name: expected}
     )
-    return changed(outcome)
+    return activated(session, key, outcome)
 
 
 @router.post("/deployments", response_model=Deployed)
@@ -106,7 +115,8 @@ def deploy_workflows(key: Admin, session: ServerSession, body: DeployMany) -> Re
         checked[name] = Deployable(plan, item.definition)
         if item.generation is not None:
             expected[name] = item.generation
-    return reply(Deployed(deployments.deploy(session, [*checked.values()], by=key.by, expected=expected)))
+    outcomes = deployments.deploy(session, [*checked.values()], by=key.by, expected=expected)
+    return reply(Deployed(outcomes, _warnings(session, key, outcomes)))
 
 
 @router.post("/workflows/{name}/pause", response_model=Changed)
@@ -127,14 +137,15 @@ def archive_workflow(key: Admin, session: ServerSession, name: Name, if_match: I
     return _set_state(session, key, name, "archived", if_match)
 
 
-@router.post("/workflows/{name}/rollback", response_model=Changed)
+@router.post("/workflows/{name}/rollback", response_model=Activated)
 def roll_back_workflow(
     key: Admin, session: ServerSession, name: Name, body: Rollback, if_match: IfMatch = None
 ) -> Response:
     """Make an earlier version active again."""
     visible_deployment(session, key, name)
     expected = expected_generation(if_match)
-    return changed(lifecycle.roll_back(session.runtime, session.project, name, body.to, expected=expected))
+    outcome = lifecycle.roll_back(session.runtime, session.project, name, body.to, expected=expected)
+    return activated(session, key, outcome)
 
 
 @router.get("/workflows/{name}/versions/{version}", response_model=VersionDetail)
@@ -167,10 +178,19 @@ def kept_version(session: Session, key: Key, name: str, number: int) -> VersionV
     return kept[number]
 
 
-def changed(outcome: Changed) -> Response:
+def activated(session: Session, key: Key, outcome: Changed) -> Response:
+    return _changed(Activated(**vars(outcome), warnings=_warnings(session, key, [outcome])))
+
+
+def _warnings(session: Session, key: Key, outcomes: list[Changed]) -> list[str]:
+    stranded = (found.message for found in stranded_runs(session) if key.sees(found.workflow))
+    return [*stranded, *deployments.kept_event_warnings(session, outcomes)]
+
+
+def _changed(outcome: Changed) -> Response:
     return reply(outcome, headers=etag(outcome.generation))
 
 
 def _set_state(session: Session, key: Key, name: str, state: State, if_match: str | None) -> Response:
     visible_deployment(session, key, name)
-    return changed(lifecycle.set_state(session.runtime, name, state, expected=expected_generation(if_match)))
+    return _changed(lifecycle.set_state(session.runtime, name, state, expected=expected_generation(if_match)))

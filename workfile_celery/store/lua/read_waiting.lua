@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- What a workflow's admission has to do next. When that is nothing, the next event will ask for a worker.
 -- p: w, count, bytes; hand_over? (ask another worker instead); problem? (why the caller cannot do it)
--- Returns {'group', deployment, number, entry, shape, kind, version, events}, {'events', deployment, events}
--- or {'none'}.
+-- Returns {'group', deployment, number, entry, shape, kind, version, events, senders},
+-- {'events', deployment, events} or {'none'}.
 --#include intake
 --#include versions
 
@@ -19,16 +19,23 @@ elseif p.hand_over then
   return { 'none' }
 end
 
+local function sender(number)
+  return redis.call('HGET', keys.receipt(number), 'by') or ''
+end
+
 local group = redis.call('LINDEX', keys.closed_groups(w), 0)
 if group then
   local fields = redis.call('HMGET', keys.group(group), 'entry', 'shape', 'kind', 'version')
+  local events, senders = redis.call('LRANGE', keys.group_events(group), 0, -1), {}
+  for position = 1, #events, 3 do senders[#senders + 1] = sender(events[position]) end
   return { 'group', read_deployment(w), group, fields[1], fields[2], fields[3], read_version(w, fields[4]),
-    redis.call('LRANGE', keys.group_events(group), 0, -1) }
+    events, senders }
 end
 local events, bytes = {}, 0
 while #events < p.count and bytes < p.bytes do
   local event = redis.call('LRANGE', keys.intake(w), 4 * #events, 4 * #events + 3)
   if not event[1] then break end
+  event[5] = sender(event[1])
   events[#events + 1], bytes = event, bytes + #event[3] + #event[4]
 end
 return { 'events', read_deployment(w), events }
