@@ -66,6 +66,7 @@ def test_the_reference_has_every_command_with_every_option():
         ("workfile explain flow.li", ["flow.limit"]),
     ],
 )
+@pytest.mark.slow
 def test_bash_completes_commands_options_and_codes(typed, offered):
     words = typed.split()
     script = f"""

@@ -60,6 +60,7 @@ def test_a_whole_project_gives_the_same_result(empty, save, suffix):
     assert read_data(f"@{data}", "--inputs", Limits()) == {"who": "Zoë", "n": [1, 2.5]}
 
 
+@pytest.mark.slow
 def test_an_ascii_locale_and_a_far_time_zone_change_nothing(empty):
     for name, text in {"workfile.toml": CONFIG, "é.yaml": FLOW, "é.test.yaml": TEST}.items():
         empty.write(f"für/{name}", text)

@@ -11,13 +11,13 @@ from workfile_celery.plan.values import equal, member_at, reveal
 class EventLog:
     def __init__(self) -> None:
         self._events: list[tuple[int, Event]] = []
-        self._taken: defaultdict[str, set[int]] = defaultdict(set)
+        self._takers: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
 
     def publish(self, at_ms: int, event: Event) -> None:
         self._events.append((at_ms, event))
 
-    def release(self, run: str, number: int) -> None:
-        self._taken[run].discard(number)
+    def release(self, run: str, number: int, path: str) -> None:
+        self._takers[run, number].discard(path)
 
     def floor(self, listen: Listen) -> int:
         """The last event that is too old for a fresh filter of a wait that begins to listen now."""
@@ -28,8 +28,9 @@ class EventLog:
         for number in range((listen.after or 0) + 1, len(self._events) + 1):
             at_ms, event = self._events[number - 1]
             filters = (wanted for wanted in listen.filters if number > floor or not wanted.fresh)
-            if number not in self._taken[run] and any(_wants(wanted, at_ms, event) for wanted in filters):
-                self._taken[run].add(number)
+            is_untaken = all(map(listen.shares_with, self._takers.get((run, number), ())))
+            if is_untaken and any(_wants(wanted, at_ms, event) for wanted in filters):
+                self._takers[run, number].add(listen.path)
                 return EventReceived(listen.path, listen.wait, number, event, listen.until_ms)
         return None
 

@@ -187,7 +187,7 @@ class Recording:
         is_own = state.status != "held" or any(state.steps[path].held for path in state.held)
         status = state.status if is_own else "running" if state.working else "waiting"
         expect: dict[str, Value] = {"status": status}
-        if state.ended and state.ended.status == "succeeded":
+        if state.ended and (state.ended.status == "succeeded" or state.ended.outputs is not None):
             expect["outputs"] = conceal(state.ended.outputs)
         if state.ended and state.ended.error:
             expect["error"] = {"step": shown(state.ended.error.step), "code": state.ended.error.code}

@@ -145,7 +145,7 @@ class Stage:
                 case effects.Unlisten():
                     self._unlisten(run, effect.path)
                 case effects.Release():
-                    self._events.release(run, effect.number)
+                    self._events.release(run, effect.number, effect.path)
                     self._serve_waits()
                 case effects.StartChild():
                     assert isinstance(decision, ChildStarted)
