@@ -8,9 +8,11 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tests.support.fleet import SECRET_KEY, Fleet, Process
 from tests.support.redis_server import free_port
@@ -102,8 +104,20 @@ def test_the_image_does_not_run_as_root():
     assert int(re.findall(r"^USER (\S+)$", DOCKERFILE.rpartition("\nFROM ")[2], re.MULTILINE)[-1]) > 0
 
 
+def needed_by(distribution, extras, found):
+    """Adds to `found` the installed distributions that it depends on, by name and extras."""
+    for needed in map(Requirement, distribution.requires or ()):
+        applies = not needed.marker or any(needed.marker.evaluate({"extra": e}) for e in ("", *extras))
+        if applies and (key := (needed.name, *sorted(needed.extras))) not in found:
+            found[key] = (
+                distribution if needed.name == distribution.name else metadata.distribution(needed.name)
+            )
+            needed_by(found[key], needed.extras, found)
+    return found
+
+
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(400)
 def test_the_files_that_the_image_copies_are_enough_to_install_it(tmp_path):
     allowed = re.findall(r"^!(.+)$", (CHECKOUT / ".dockerignore").read_text(), re.MULTILINE)
     source = tmp_path / "source"
@@ -114,10 +128,16 @@ def test_the_files_that_the_image_copies_are_enough_to_install_it(tmp_path):
         for name in names:
             (shutil.copytree if (CHECKOUT / name).is_dir() else shutil.copy)(CHECKOUT / name, source / target)
     [install] = re.findall(r"^RUN python (.*pip install.*)$", DOCKERFILE, re.MULTILINE)
-    # Compiling and downloading afresh would take most of the time.
     install = install.replace("/opt/workfile", shlex.quote(str(tmp_path / "env")))
-    install = install.replace("--no-cache-dir", "--no-compile")
+    install = install.replace("--no-cache-dir", "--no-compile --no-deps")
     subprocess.run(f"{shlex.quote(sys.executable)} {install}", shell=True, cwd=source, check=True)
+    # Fetching the dependencies would take minutes, so those that it declares are linked, and no others.
+    [site] = tmp_path.glob("env/lib/*/site-packages")
+    [product] = metadata.distributions(name="workfile-celery", path=[str(site)])
+    for needed in needed_by(product, ["all"], {}).values():
+        for top in {file.parts[0] for file in needed.files}:
+            if not os.path.lexists(site / top):
+                (site / top).symlink_to(needed.locate_file(top))
     script = (
         "import workfile_celery.server.app, workfile_celery.client.flower, workfile_celery.telemetry.spans"
     )

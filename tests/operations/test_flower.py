@@ -21,6 +21,7 @@ def flower(watched):
     return watched.flower
 
 
+@pytest.mark.slow
 def test_each_attempt_shows_its_workflow_step_and_number_and_no_payload(watched, flower):
     run = watched.launch(
         """
@@ -43,6 +44,7 @@ def test_each_attempt_shows_its_workflow_step_and_number_and_no_payload(watched,
     assert "the-payload" not in flower.get("/api/tasks").text
 
 
+@pytest.mark.slow
 def test_no_page_holds_a_secret_or_the_password_of_redis(watched, flower):
     run = watched.launch(BLURT, inputs={"pin": SECRET})
     run.ended()
@@ -62,6 +64,7 @@ def test_no_page_holds_a_secret_or_the_password_of_redis(watched, flower):
     assert watched.redis_password not in watched.flower_process.log()
 
 
+@pytest.mark.slow
 def test_it_needs_its_password_and_changes_nothing(watched, flower):
     with http(watched.flower_url) as stranger:
         assert [stranger.get(page).status_code for page in ("/", "/tasks", "/api/tasks")] == [401] * 3

@@ -17,6 +17,7 @@ def lines_of(watched, run):
     return [line for line in json_lines(watched.worker) if line.get("run_id") == run.id]
 
 
+@pytest.mark.slow
 def test_a_steps_line_has_its_run_path_attempt_and_trace(watched):
     step = f'{{log.warning: {{message: "two\\nlines", data: {BIG}}}}}'
     run = watched.launch(
@@ -41,6 +42,7 @@ def test_a_steps_line_has_its_run_path_attempt_and_trace(watched):
     }
 
 
+@pytest.mark.slow
 def test_other_loggers_and_print_name_the_step_too_and_hold_no_secret(watched):
     run = watched.launch(BLURT, inputs={"pin": SECRET})
     run.ended()
@@ -51,6 +53,7 @@ def test_other_loggers_and_print_name_the_step_too_and_hold_no_secret(watched):
     assert SECRET not in watched.worker.log().lower()
 
 
+@pytest.mark.slow
 def test_an_async_actions_library_names_the_step_and_its_extras_are_left_out(watched):
     run = watched.launch("steps: [{a: {chatty.later: {}}}]")
     run.outputs()
@@ -58,6 +61,7 @@ def test_an_async_actions_library_names_the_step_and_its_extras_are_left_out(wat
     assert (line["message"], line["step"], "token" in line) == ("From the loop", "a", False)
 
 
+@pytest.mark.slow
 def test_every_process_writes_only_json(watched):
     wait_until(lambda: json_lines(watched.beat))
     roles = {line["role"] for process in watched.processes for line in json_lines(process)}

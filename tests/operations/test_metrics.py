@@ -30,6 +30,7 @@ def idle(tmp_path, redis_server):
         yield idle
 
 
+@pytest.mark.slow
 def test_runs_and_attempts_are_counted_by_workflow_and_outcome(watched):
     viewer = watched.server.client("viewer")
     text = "steps: [{a: {bank.busy: {n: 1}}}, {b: {bank.mishap: {kind: declined}}}]"
@@ -54,6 +55,7 @@ def test_runs_and_attempts_are_counted_by_workflow_and_outcome(watched):
     assert value("beat_age_seconds") < math.inf
 
 
+@pytest.mark.slow
 def test_a_hold_is_timed_from_when_it_began_until_it_is_resolved(watched):
     store = watched.session.store
     run = watched.launch("steps: [{a: {bank.look: {what: a, gate: go}}}, {b: {bank.mishap: {kind: doubt}}}]")
@@ -70,6 +72,7 @@ def test_a_hold_is_timed_from_when_it_began_until_it_is_resolved(watched):
     assert (scrape(store)("oldest_held_seconds"), scrape(store)("runs", status="held")) == (0, 0)
 
 
+@pytest.mark.slow
 def test_metrics_need_a_key_for_every_workflow_and_health_needs_none(watched):
     clients = [watched.server.client(None), watched.server.client("admin", ["one"])]
     assert [client.get("/metrics").status_code for client in clients] == [401, 403]

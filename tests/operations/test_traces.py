@@ -35,6 +35,7 @@ def traced(watched):
     return watched
 
 
+@pytest.mark.slow
 def test_one_trace_follows_a_run_across_workers_loops_waits_and_a_child(traced):
     traced.write("steps: [{gold: {bank.count_gold: {}}}]", "inner")
     run = traced.launch(
@@ -66,6 +67,7 @@ def test_one_trace_follows_a_run_across_workers_loops_waits_and_a_child(traced):
     assert nap.end_time_unix_nano - nap.start_time_unix_nano >= 50_000_000
 
 
+@pytest.mark.slow
 def test_a_hold_and_its_resolution_are_in_the_trace_of_a_run_that_a_client_ends(traced):
     run = traced.launch("steps: [{pay: {bank.mishap: {kind: doubt}}}]")
     run.until("held")
@@ -77,6 +79,7 @@ def test_a_hold_and_its_resolution_are_in_the_trace_of_a_run_that_a_client_ends(
     assert (step.about["outcome"], step.status.code) == ("succeeded", 0)
 
 
+@pytest.mark.slow
 def test_a_secret_in_a_url_a_header_an_exception_and_upper_case_is_in_no_span(traced):
     run = traced.launch(BLURT, inputs={"pin": SECRET})
     run.ended()
@@ -85,6 +88,7 @@ def test_a_secret_in_a_url_a_header_an_exception_and_upper_case_is_in_no_span(tr
     assert not any(b"sesame" in body.lower() for body in traced.collector.bodies)
 
 
+@pytest.mark.slow
 def test_a_failure_message_that_is_a_secret_is_in_no_span(traced):
     text = """
         inputs: {pin: {type: string, required: true, sensitive: true}}
@@ -95,6 +99,7 @@ def test_a_failure_message_that_is_a_secret_is_in_no_span(traced):
     assert not any(b"sesame" in body.lower() for body in traced.collector.bodies)
 
 
+@pytest.mark.slow
 def test_a_payload_is_in_no_span_and_a_large_integer_in_an_error_is_exact(traced):
     text = """
         inputs: {n: {type: int, required: true}}
@@ -108,6 +113,7 @@ def test_a_payload_is_in_no_span_and_a_large_integer_in_an_error_is_exact(traced
     assert not any(b"the-payload" in body for body in traced.collector.bodies)
 
 
+@pytest.mark.slow
 def test_a_retry_links_to_the_run_that_it_repeats(traced):
     run = traced.launch("steps: [{pay: {bank.mishap: {kind: declined}}}]")
     run.ended()
