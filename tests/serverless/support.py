@@ -1,6 +1,7 @@
 """Compiling definitions against the real connectors, and running them on the engine in memory."""
 
 import functools
+import json
 import tempfile
 from pathlib import Path
 from textwrap import dedent
@@ -90,3 +91,28 @@ def start(text, given=None, *, scripts=None, folder=None, **created):
 
 def output(text, given=None, **options):
     return start(text, given, **options).outputs
+
+
+def _hear(test="true"):
+    return {"listen": {"to": {"one": {"with": {"type": "forked", "data": f"${{ {test} }}"}}}}}
+
+
+def _fork(*branches, compete=False):
+    return {"fork": {"compete": compete, "branches": [{f"b{n}": task} for n, task in enumerate(branches)]}}
+
+
+def _in_turn(*tasks):
+    """A definition that outputs the numbers which the tasks heard."""
+    keep = {"export": {"as": "[$context, .]"}}
+    listed = [{f"t{n}": task | keep} for n, task in enumerate(tasks)]
+    return f"output: {{as: '[$context | .. | numbers]'}}\ndo: {json.dumps(listed)}"
+
+
+# Each with what it hears of the events 1, 2, 3 and 4.
+FORKED_LISTENERS = [
+    (_in_turn(_hear(), _fork(_hear(), _hear()), _hear()), [1, 2, 2, 3]),
+    (_in_turn(_fork(_hear(), _hear(". == 3")), _hear(), _hear()), [1, 3, 2, 4]),
+    (_in_turn(_fork(_hear(), _hear(), compete=True), _hear()), [1, 2]),
+    (_in_turn(_fork(_hear(), {"do": [{"x": _hear()}, {"y": _fork(_hear(), _hear())}]})), [1, 2, 2]),
+    (_in_turn({"for": {"in": "[0, 0, 0]"}, "do": [{"x": _fork(_hear(), _hear())}]}, _hear()), [3, 3, 4]),
+]

@@ -1,8 +1,9 @@
 """`listen`."""
 
 import msgspec
+import pytest
 
-from tests.serverless.support import start
+from tests.serverless.support import FORKED_LISTENERS, start
 
 
 def listening(to, more="", given=None):
@@ -104,3 +105,11 @@ def test_an_event_costs_the_same_early_and_late():
         sizes.append(len(msgspec.json.encode(world.main.turns[before:])))
     assert sizes[-1] < sizes[0] * 1.1
     assert len(world.send("z").outputs) == 20
+
+
+@pytest.mark.parametrize(("text", "heard"), FORKED_LISTENERS)
+def test_each_branch_hears_each_event_once(text, heard):
+    stage = start(text)
+    for number in range(1, 5):
+        stage.send("forked", number)
+    assert stage.outputs == heard

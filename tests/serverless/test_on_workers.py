@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.serverless.conftest import ENV
-from tests.serverless.support import ERRORS, definition
+from tests.serverless.support import ERRORS, FORKED_LISTENERS, definition
 from tests.support.deployment import Deployment, Started
 from tests.support.waiting import wait_until
 from workfile_celery.plan.times import parse_timestamp
@@ -68,6 +68,26 @@ def test_a_listener_for_any_event_takes_broadcast_and_addressed_ones(live):
     send(live, "tame", 0)
     send(live, "wild.two", 2, run=run.id)
     assert run.outputs() == [1, 2]
+
+
+@pytest.mark.parametrize(("text", "heard"), FORKED_LISTENERS)
+def test_each_branch_hears_each_event_once(live, text, heard):
+    run = launch(live, text)
+    run.until("waiting")
+    for number in range(1, 5):
+        send(live, "forked", number)
+    assert run.outputs() == heard
+
+
+def test_a_name_that_another_namespace_has_is_refused_until_that_is_archived(live):
+    text = "do: [{a: {set: {}}}]"
+    deploy(live, "twin", text)
+    other = live.write(definition(text, "twin").replace("namespace: tests", "namespace: other"), "twin")
+    refused = live.cli("deploy", other)
+    assert refused.returncode != 0
+    assert "of the namespace tests is deployed" in refused.stderr
+    assert live.cli("archive", "twin").returncode == 0
+    assert live.cli("deploy", other).returncode == 0
 
 
 def test_waits_retries_timeouts_and_a_child_work_through_the_beat(live):

@@ -90,7 +90,7 @@ class Driven:
     run: Run
     turns: list = field(default_factory=list)
     inbox: deque = field(default_factory=deque)
-    taken: set = field(default_factory=set)
+    takers: dict = field(default_factory=dict)
     undecided: bool = False
 
     @property
@@ -324,7 +324,7 @@ class World:
                 case effects.Unlisten():
                     self.waits.pop((run, effect.path), None)
                 case effects.Release():
-                    driven.taken.remove(effect.number)
+                    driven.takers[effect.number].remove(effect.path)
                     self._serve_waits()
                 case effects.StartChild():
                     self._create(effect.created)
@@ -337,7 +337,7 @@ class World:
             driven = self.runs[run]
             number = next(self._matches(run, listen), None)
             if number is not None:
-                driven.taken.add(number)
+                driven.takers.setdefault(number, set()).add(path)
                 event = self.events[number - 1][1]
                 driven.inbox.append(inputs.EventReceived(path, listen.wait, number, event, listen.until_ms))
             elif listen.until_ms is not None and listen.until_ms <= self.now_ms:
@@ -350,7 +350,7 @@ class World:
         for number, (at_ms, event, addressee) in enumerate(self.events, 1):
             if (
                 number <= (listen.after or 0)
-                or number in self.runs[run].taken
+                or not all(map(listen.shares_with, self.runs[run].takers.get(number, ())))
                 or addressee not in (None, run)
             ):
                 continue

@@ -148,6 +148,8 @@ def _deploying(
     }
     if current and current.state != "archived" and _is_active(runtime, current, record):
         return Change(w, name, generation, current.state, settings=settings)
+    if current and current.state != "archived":
+        _check_namespace(runtime, current, plan)
     wiring = wiring_of(plan, record)
     return Change(
         w,
@@ -159,6 +161,18 @@ def _deploying(
         messages=_poll_messages(name, wiring),
         settings=settings,
     )
+
+
+def _check_namespace(runtime: Runtime, current: Deployment, plan: Plan) -> None:
+    if (given := plan.workflow.namespace) is None:
+        return
+    deployed = runtime.programs.plan(current.active.record.digest).workflow.namespace
+    if deployed not in (None, given):
+        message = (
+            f"The workflow {current.name} of the namespace {deployed} is deployed, and the one of {given} "
+            f"would replace it. Give one another name, or first run: workfile archive {current.name}"
+        )
+        raise WorkfileError("deployment.conflict", message)
 
 
 def _is_active(runtime: Runtime, current: Deployment, record: VersionRecord) -> bool:

@@ -57,6 +57,15 @@ class Listen:
     filters: tuple[Filter, ...]
     until_ms: int | None
     after: int | None
+    # The paths of the branches around the wait that share events with their siblings, innermost first.
+    branches: tuple[str, ...] = ()
+
+    def shares_with(self, taker: str) -> bool:
+        """Whether an event is still untaken for this wait when the one at the path `taker` has it."""
+        return any(
+            taker.startswith(f"{branch.rpartition('.')[0]}.") and not taker.startswith(f"{branch}.")
+            for branch in self.branches
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +75,10 @@ class Unlisten:
 
 @dataclass(frozen=True, slots=True)
 class Release:
-    """The run did not use this event, so another of its waits may."""
+    """The wait at `path` did not use this event, so another of the run's waits may."""
 
     number: int
+    path: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +118,7 @@ Effect: TypeAlias = (
 def effects_of_input(run: Run, entry: Input) -> Iterator[Effect]:
     """Call it before the input is applied."""
     if isinstance(entry, inputs.EventReceived) and entry.wait in run.state.forsaken:
-        yield Release(entry.number)
+        yield Release(entry.number, entry.path)
 
 
 def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
@@ -146,10 +156,11 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
             wait = steps[path].wait
             assert wait is not None
             if decision.declined:
-                yield Release(decision.declined)
+                yield Release(decision.declined, path)
             filters = tuple(wait.filters.values())
             after = decision.declined or min(wanted.after for wanted in filters) or None
-            yield Listen(path, run.state.serial + 1, filters, decision.until_ms, after)
+            branches = tuple(_sharing_branches(run, steps[path]))
+            yield Listen(path, run.state.serial + 1, filters, decision.until_ms, after, branches)
         case decisions.ChildStarted():
             child = _child(run, steps[decision.path], decision.run)
             assert child.callee is not None
@@ -190,10 +201,20 @@ def _stop_work(run: Run, step: Step) -> Iterator[Effect]:
         yield Send(step.child.run, inputs.CancelRequested("parent", keeps_holds=not run.state.abandoning))
 
 
+def _sharing_branches(run: Run, step: Step) -> Iterator[str]:
+    inner: Step | None = step
+    while inner and inner.scope is not None:
+        scope = run.state.scopes[inner.scope]
+        inner = run.state.steps.get(scope.owner)
+        node = run.node(inner) if inner else None
+        if isinstance(node, nodes.Parallel) and node.shares_events and scope.role == "body":
+            yield scope.path
+
+
 def _release_event(step: Step) -> Iterator[Effect]:
     # A reused event has no number, and is not the store's to hand out again.
     if step.wait and step.wait.received and step.wait.received.number:
-        yield Release(step.wait.received.number)
+        yield Release(step.wait.received.number, step.path)
 
 
 def _clear_pause(step: Step) -> Iterator[Effect]:

@@ -129,12 +129,15 @@ class Parallel(_Node, frozen=True, kw_only=True, tag="parallel"):
 
     `results` has an expression for the scope of each branch. With them the step binds their values as a
     list; or in a race the winner's alone, and then it fails if no branch wins.
+
+    With `shares_events`, an event that one branch has taken can still be taken by each of the others.
     """
 
     branches: dict[str, "Steps"]
     mode: Literal["all", "race"] = "all"
     on_branch_fail: OnChildFail = "fail"
     results: tuple[tuple[str, Expr], ...] = ()
+    shares_events: bool = False
 
 
 class Repeat(_Node, frozen=True, kw_only=True, tag="repeat"):

@@ -76,6 +76,8 @@ class Workflow(Record, frozen=True):
     open_input: bool = False
     # A whole JSON Schema, which the inputs must meet as well.
     input_schema: dict[str, Value] | None = None
+    # The same name in another namespace is another workflow, and no new version of this one.
+    namespace: str | None = None
 
     def schema_mismatch(self, inputs: Value) -> str | None:
         if self.input_schema is None:

@@ -27,6 +27,8 @@ LAYOUT: Final = {
     # The numbers of the events that the run has taken, and for each index the stretch known to be taken.
     "taken": "run:{}:taken",
     "skips": "run:{}:skips",
+    # By number, the paths of the waits that have an event which the branches of a step share.
+    "takers": "run:{}:takers",
     # Sorted sets of run ids, by time of creation.
     "runs": "runs",
     "runs_of_workflow": "runs:workflow:{}",

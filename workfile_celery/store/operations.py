@@ -42,7 +42,7 @@ def operation(effect: effects.Effect, created: RunCreated, codec: Codec, events_
         case effects.Unlisten():
             return {"op": "unlisten", "path": effect.path}
         case effects.Release():
-            return {"op": "release", "number": effect.number}
+            return {"op": "release", "number": effect.number, "path": effect.path}
         case effects.StartChild():
             gates = Gates(workflow_id(effect.created.workflow), effect.concurrency)
             return {"op": "start_child", "run": new_run(effect.created, codec, gates)}
@@ -86,5 +86,6 @@ def _listen(effect: effects.Listen) -> dict[str, Value]:
         if wanted.fresh:
             filters[-1] |= {"fresh": True, "exact": exact_filter_fingerprint(wanted)}
     wait = {"serial": effect.wait, "filters": filters, "until_ms": effect.until_ms, "after": effect.after}
+    wait["branches"] = list(effect.branches) or None
     text = msgspec.json.encode({name: value for name, value in wait.items() if value is not None})
     return {"op": "listen", "path": effect.path, "wait": text.decode()}

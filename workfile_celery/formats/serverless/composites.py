@@ -70,5 +70,6 @@ def lower_fork(place: Place, keys: Mapping[str, Node]) -> Body:
         mode="race" if competes else "all",
         on_branch_fail="continue" if competes else "fail",
         results=tuple((label, body.output) for label, body in branches.items()),
+        shares_events=True,
     )
     return Body((step,), Name(place.id))

@@ -168,6 +168,7 @@ def _workflow(unit: Unit) -> Workflow:
         inputs=_described_inputs(keys.get("input")),
         triggers=tuple(schedule.entries),
         open_input=True,
+        namespace=text_of(unit.document.get("namespace")),
     )
 
 

@@ -29,7 +29,7 @@ local function define_rare_operations()
   operations.announce = announce_event
   function operations.listen(run, op) listen(run, op.path, op.wait) end
   function operations.unlisten(run, op) unlisten(run, op.path) end
-  function operations.release(run, op) release(run, op.number) end
+  function operations.release(run, op) release(run, op.number, op.path) end
 
   function operations.start_child(_, op)
     if redis.call('EXISTS', keys.run(op.run.id)) == 0 then

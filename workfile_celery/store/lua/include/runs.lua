@@ -50,7 +50,7 @@ end
 local function end_run(run, retention_ms)
   redis.call('HSET', keys.run(run), 'ended_ms', now)
   redis.call('UNLINK', keys.secrets(run), keys.snapshot(run), keys.inbox(run), keys.inbox_index(run),
-    keys.taken(run), keys.skips(run))
+    keys.taken(run), keys.skips(run), keys.takers(run))
   redis.call('ZREM', keys.sent(CONTROL_QUEUE), run .. '|')
   set_due(now + retention_ms, 'remove_run', run)
   leave_gates(run)

@@ -16,15 +16,50 @@ local function indexed_after(index, fingerprint, from, count)
   return numbers
 end
 
+local function takers_of(run, number)
+  local text = redis.call('HGET', keys.takers(run), int(number))
+  return text and cjson.decode(text) or {}
+end
+
+local function is_within(path, outer)
+  return string.sub(path, 1, #outer + 1) == outer .. '.'
+end
+
+local function shares_with(wait, taker)
+  for _, branch in ipairs(wait.branches) do
+    if is_within(taker, string.match(branch, '^(.*)%.')) and not is_within(taker, branch) then return true end
+  end
+end
+
+-- A wait in a branch that shares events does not mind the waits of that branch's siblings.
+local function is_untaken(run, wait, number)
+  if redis.call('SISMEMBER', keys.taken(run), number) == 0 then return true end
+  local takers = wait.branches and takers_of(run, number) or {}
+  for _, taker in ipairs(takers) do
+    if not shares_with(wait, taker) then return false end
+  end
+  return #takers > 0
+end
+
+local function take(run, path, wait, number)
+  redis.call('SADD', keys.taken(run), number)
+  if not wait.branches then return end
+  local takers = takers_of(run, number)
+  takers[#takers + 1] = path
+  redis.call('HSET', keys.takers(run), int(number), cjson.encode(takers))
+end
+
 -- Remembers the stretch that it skipped, so that a run's thousandth event costs what its first did.
-local function first_untaken(run, index, fingerprint, from)
+local function first_untaken(run, wait, index, fingerprint, from)
   local name = (index == keys.event_index and 'all|' or 'own|') .. fingerprint
+  -- Each branch has its own stretch, which it keeps from one pass of a loop to the next.
+  if wait.branches then name = name .. '|' .. string.gsub(wait.branches[1], '%[%d+%]', '') end
   local low, high = string.match(redis.call('HGET', keys.skips(run), name) or '', '^(%d+),(%d+)$')
   low, high = tonumber(low), tonumber(high)
   if low and low <= from and from <= high + 1 then from = high + 1 else low = from end
   while true do
     local number = indexed_after(index, fingerprint, from, 1)[1]
-    if not number or redis.call('SISMEMBER', keys.taken(run), number) == 0 then return number end
+    if not number or is_untaken(run, wait, number) then return number end
     local furthest = tonumber(redis.call('HGET', keys.skips(run), 'furthest')) or 0
     redis.call('HSET', keys.skips(run), name, int(low) .. ',' .. int(number), 'furthest', math.max(furthest, number))
     from = number + 1
@@ -37,9 +72,9 @@ local function oldest_match(run, wait)
     local from = filter.fresh and math.max(from, wait.floor + 1) or from
     oldest = math.min(
       oldest,
-      first_untaken(run, keys.event_index, filter.fingerprint, math.max(from, filter.since_ms * 1000)) or oldest,
-      first_untaken(run, keys.inbox_index(run), filter.fingerprint, from) or oldest,
-      first_untaken(run, keys.inbox_index(run), filter.pinned, from) or oldest)
+      first_untaken(run, wait, keys.event_index, filter.fingerprint, math.max(from, filter.since_ms * 1000)) or oldest,
+      first_untaken(run, wait, keys.inbox_index(run), filter.fingerprint, from) or oldest,
+      first_untaken(run, wait, keys.inbox_index(run), filter.pinned, from) or oldest)
   end
   return oldest
 end
@@ -72,7 +107,7 @@ local function settle(run, path, wait)
     end
     local deadline = wait.until_ms and ',"until_ms":' .. int(wait.until_ms) or ''
     local input = '{"type":"event_received' .. answer .. ',"number":' .. int(number) .. deadline .. '}'
-    redis.call('SADD', keys.taken(run), number)
+    take(run, path, wait, number)
     append(run, 'i', input, 't', now, 'p', event)
     unlisten(run, path)
     return 'received'
@@ -119,8 +154,17 @@ local function listen(run, path, text)
   if wait.until_ms then set_due(wait.until_ms, 'wait', run, path) end
 end
 
-local function release(run, number)
-  redis.call('SREM', keys.taken(run), number)
+local function release(run, number, path)
+  local others = {}
+  for _, taker in ipairs(takers_of(run, number)) do
+    if taker ~= path then others[#others + 1] = taker end
+  end
+  if #others > 0 then
+    redis.call('HSET', keys.takers(run), int(number), cjson.encode(others))
+  else
+    redis.call('HDEL', keys.takers(run), int(number))
+    redis.call('SREM', keys.taken(run), number)
+  end
   if number <= (tonumber(redis.call('HGET', keys.skips(run), 'furthest')) or 0) then
     redis.call('DEL', keys.skips(run))
   end
