@@ -116,6 +116,12 @@ def test_a_faulty_task_has_one_diagnostic(task, code, pointer):
         ("schedule: [{cron: 0 0 * * *, start: a}]", "document.reference", "/schedule/0/start"),
         ("schedule: {on: {any: []}}", "unsupported.feature", "/schedule/on/any"),
         ("schedule: {on: {any: [{with: {type: a}}], until: 'true'}}", "unsupported.feature", "/schedule/on"),
+        ("schedule: {on: {all: []}}", "unsupported.feature", "/schedule/on"),
+        (
+            "use: {functions: {f: {try: [], catch: {errors: {with: {type: '${ .t }'}}}}}}",
+            "unsupported.feature",
+            "/use/functions/f/catch/errors/with/type",
+        ),
         ("evaluate: {language: js}", "unsupported.feature", "/evaluate/language"),
         ("input: {schema: {format: avro, document: {}}}", "unsupported.feature", "/input/schema/format"),
         ("shedule: {}", "warning.unknown_key", "/shedule"),

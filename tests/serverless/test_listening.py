@@ -61,6 +61,12 @@ def test_an_expected_value_is_left_to_the_index_for_either_form_of_event():
     assert listening(to, given={"id": 7}).emit("paid", {"order": 7}).outputs == [{"order": 7}]
 
 
+@pytest.mark.parametrize("source", [".data.order", ".data.order | tonumber"])
+def test_an_event_without_the_key_is_not_for_a_run_without_it(source):
+    wanted = f"{{with: {{type: paid}}, correlate: {{order: {{from: '{source}', expect: '${{ .order }}'}}}}}}"
+    assert listening(f"to: {{one: {wanted}}}").send("paid", {"sum": 5}).status == "waiting"
+
+
 def test_until_a_condition_on_what_was_consumed():
     world = listening("to: {any: [{with: {type: a}}, {with: {type: b}}], until: add >= 6}")
     assert world.send("a", 1).send("c", 9).send("b", 2).send("a", 3).outputs == [1, 2, 3]

@@ -7,7 +7,7 @@ from typing import Final, Literal
 from msgspec import structs
 
 from workfile_celery.expressions.languages.jq import syntax
-from workfile_celery.formats.serverless.building import FALSE, NULL, all_of, helper, member
+from workfile_celery.formats.serverless.building import FALSE, NULL, all_of, apply, helper, member
 from workfile_celery.formats.serverless.place import Place, is_expression
 from workfile_celery.formats.tree import MapNode, Node, text_of
 from workfile_celery.plan.expressions import Expr, Foreign
@@ -110,6 +110,11 @@ def matches(place: Place, wanted: Filter, event: Expr) -> Expr:
 
 def extracted(place: Place, correlation: Correlation, event: Expr) -> Expr:
     return _or_else(place.on(event).expression(correlation.source), NULL)
+
+
+def is_expected(value: Expr, expected: Expr) -> Expr:
+    """An event that lacks the key belongs to no run, not even to one that lacks it too."""
+    return all_of(apply("not_equal", expected, NULL), apply("equal", value, expected))
 
 
 def path_of(place: Place, correlation: Correlation) -> list[str] | None:

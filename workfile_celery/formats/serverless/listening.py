@@ -100,7 +100,7 @@ class Listener:
                 )
                 keys = {k: filters.extracted(self._place, c, event) for k, c in wanted.correlations.items()}
                 agree = [
-                    apply("equal", value, expected[key])
+                    filters.is_expected(value, expected[key])
                     if key in expected
                     else helper("correlates", value=value, bound=member(self._heard, "keys", key))
                     for key, value in keys.items()

@@ -88,6 +88,8 @@ class Schedule:
         if strategy.until is not None:
             help = "Start on the first event, and gather the others with a `listen` task."
             self.place.unsupported(at, "A schedule cannot have `until`.", help)
+        elif not strategy.filters:
+            self.place.unsupported(at, "A schedule needs a filter, to say which events start a run.")
         elif nameless := [wanted for wanted in strategy.filters if wanted.type is None]:
             self.place.unsupported(
                 nameless[0].at, "A schedule's filter must give its events' `type` in full."
@@ -129,7 +131,7 @@ class Schedule:
         for correlation in wanted.correlations.values():
             value = filters.extracted(place, correlation, event)
             if correlation.expect:
-                tests.append(apply("equal", value, place.value(correlation.expect)))
+                tests.append(filters.is_expected(value, place.value(correlation.expect)))
         return all_of(filters.matches(place, wanted, event), *tests)
 
     def _name(self, kind: str) -> str:

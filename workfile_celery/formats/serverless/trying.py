@@ -15,7 +15,7 @@ from workfile_celery.formats.serverless.building import (
 from workfile_celery.formats.serverless.composites import variable
 from workfile_celery.formats.serverless.data_flow import problem_at
 from workfile_celery.formats.serverless.lists import entries_of, lower_list, nested
-from workfile_celery.formats.serverless.place import Body, Place
+from workfile_celery.formats.serverless.place import Body, Place, is_expression
 from workfile_celery.formats.tree import MapNode, Node, to_value
 from workfile_celery.plan import nodes
 from workfile_celery.plan.expressions import CLOCK, SCOPE, Const, Expr, Name
@@ -56,6 +56,8 @@ def _filter(place: Place, node: Node | None) -> Expr:
     keys = reader.fields(written, "an error filter", _FILTER_KEYS) if written else {}
     for name, part in keys.items():
         _ = reader.integer(part, "`status`", None) if name == "status" else reader.string(part, f"`{name}`")
+        if name != "status" and is_expression(part):
+            place.unsupported(part, "An error filter cannot hold an expression.", "Put the test in `when`.")
     wanted = {name.replace("details", "detail"): to_value(part) for name, part in keys.items()}
     return helper("is_problem", problem=place.data, wanted=Const(wanted))
 
