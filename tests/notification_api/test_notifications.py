@@ -9,7 +9,7 @@ from tests.support.deployment import Started
 from tests.support.waiting import wait_until
 from workfile_celery.client import runs
 
-pytestmark = pytest.mark.usefixtures("fleet")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fleet")]
 
 
 def settled(sdk, id):

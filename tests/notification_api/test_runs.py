@@ -23,7 +23,7 @@ from workfile_celery.client import retries, runs
 from workfile_celery.formats.notifications.naming import DIGESTS
 from workfile_celery.runtime.starting import Request
 
-pytestmark = pytest.mark.usefixtures("fleet")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fleet")]
 
 
 def told(run):
@@ -72,7 +72,6 @@ def test_a_run_mails_only_the_user_who_has_not_read_the_inbox(sdk, site, reads):
     assert letters == ["<p>Paid: &lt;7&gt;</p>"] * len(mailed)
 
 
-@pytest.mark.slow
 def test_timers_loops_and_a_cancel_step_are_told_as_steps(sdk):
     steps = [
         {"id": "nap", "kind": "delay", "duration": "PT0.01S"},
@@ -104,7 +103,6 @@ def test_a_failed_send_fails_the_run_and_says_why(sdk):
     assert refusal(sdk.workflows.cancel_workflow_run, run.id)[0] == 409
 
 
-@pytest.mark.slow
 def test_a_send_in_doubt_waits_for_an_operator_and_is_not_repeated(sdk, site):
     user = {"email": f"{unique('hangs_up')}@example.com"}
     key = new_workflow(sdk, [send_step("mail", "email", new_template(sdk)), DONE])
@@ -117,7 +115,6 @@ def test_a_send_in_doubt_waits_for_an_operator_and_is_not_repeated(sdk, site):
     assert len(site.mails_to(user["email"])) == 1
 
 
-@pytest.mark.slow
 def test_an_operators_retry_is_a_run_with_the_earlier_notification(sdk, site):
     user, kept, lost = new_user(), new_template(sdk), new_template(sdk)
     key = new_workflow(sdk, [send_step("note", "in_app", kept), send_step("mail", "email", lost)])
@@ -140,7 +137,6 @@ def test_a_dry_run_is_not_told_as_sent(sdk, site):
     assert told(run_when(sdk, id, "completed")) == [("mail", 1, "completed", "noop")]
 
 
-@pytest.mark.slow
 def test_a_digest_arrives_once_and_its_own_workflow_stays_out_of_sight(sdk, site):
     user = new_user()
     step = send_step("gather", "in_app", new_template(sdk))
@@ -181,16 +177,6 @@ def test_quiet_hours_put_off_all_but_a_critical_send(sdk, http, site):
     assert (step.outcome, step.next_scheduled_at, site.mails_to(user["email"])) == ("delayed", end, [])
     critical = new_workflow(sdk, steps, new_category(sdk, is_critical=True))
     run_when(sdk, trigger(sdk, critical, user=user), "completed")
-    assert len(site.mails_to(user["email"])) == 1
-
-
-@pytest.mark.slow
-def test_the_send_after_quiet_hours_is_a_second_attempt(sdk, http, site):
-    user, key = new_user(), new_workflow(sdk, [send_step("mail", "email", new_template(sdk))])
-    end = quiet_until(http, user, datetime.now(UTC) + timedelta(seconds=70))
-    run = run_when(sdk, trigger(sdk, key, user=user), "completed")
-    assert told(run) == [("mail", 1, "completed", "delayed"), ("mail", 2, "completed", "sent")]
-    assert run.steps[1].started_at >= end
     assert len(site.mails_to(user["email"])) == 1
 
 
@@ -248,7 +234,6 @@ def test_an_event_wakes_just_the_matching_runs_that_wait_now(sdk, http):
     assert refusal(sdk.workflows.post_run_event, str(uuid.uuid4()), paid("a"))[0] == 404
 
 
-@pytest.mark.slow
 def test_the_counts_of_racing_events_add_up_to_the_runs(sdk):
     key = new_workflow(sdk, [wait_step(), DONE])
     with ThreadPoolExecutor(4) as pool:
@@ -265,7 +250,6 @@ def test_a_cancelled_run_stays_cancelled(sdk):
     assert sdk.workflows.post_run_event(id, paid("a")).awoken_run_count == 0
 
 
-@pytest.mark.slow
 def test_a_run_is_cancelling_until_its_send_has_ended(sdk, site):
     user, key = new_user(), new_workflow(sdk, [send_step("mail", "email", new_template(sdk)), DONE])
     with site.mail_held():
@@ -322,7 +306,6 @@ def test_each_client_gets_the_spelling_of_statuses_that_it_knows(sdk, http):
         assert statuses_seen(http, key, agent) == CAPITALIZED
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("case", "expected"), [("lower", LOWER), ("capitalized", CAPITALIZED)])
 def test_a_setting_forces_one_spelling(sdk, site, case, expected):
     key = new_workflow(sdk, [wait_step(), DONE])

@@ -12,6 +12,7 @@ from workfile_celery.notifications.model import Body, Category, QuietHours
 from workfile_celery.notifications.preferences import Choice
 from workfile_celery.notify import channels
 from workfile_celery.plan import times
+from workfile_celery.server.notavia.timeline import Timeline
 
 TRICKY = '<b>&"x" <!channel> @everyone'
 TOKEN = "token-that-must-not-leak"
@@ -252,6 +253,18 @@ def test_quiet_hours_put_the_send_off_to_their_end_and_spend_no_retry(office, st
     for run in started:
         assert run.ended().status == "succeeded"
         assert [line["attempt"] for line in run.history() if line["type"] == "attempt_scheduled"] == [1, 2]
+
+
+def test_the_api_tells_the_send_after_quiet_hours_as_a_second_attempt(office):
+    office.data.preferences.set_quiet_hours("ada", QuietHours("23:00", "01:00", "UTC"))
+    began_ms, run = office.now_ms, office.play(send())
+    office.advance(HOUR)
+    plan = office.session.runtime.programs.plan(run.ended().digest)
+    visits = Timeline(office.store, run.id, plan).visits
+    assert [(each.attempt_id, each.status, each.outcome, each.started_ms) for each in visits] == [
+        (1, "completed", "delayed", began_ms),
+        (2, "completed", "sent", began_ms + HOUR),
+    ]
 
 
 def test_during_quiet_hours_a_run_can_be_cancelled_and_a_user_can_opt_out(office):
