@@ -1,8 +1,18 @@
 """A namespace as JSON, which unlike an RDB file any server version can load."""
 
 import json
+from contextlib import closing
+
+from tests.support.fleet import SECRET_KEY
+from workfile_celery.client.session import Session
+from workfile_celery.project import load_project
+from workfile_celery.project.settings import Settings
 
 NAMESPACE = "stored"
+
+
+def session_on(redis_url, root):
+    return closing(Session(Settings(redis_url, NAMESPACE, 2000, SECRET_KEY), load_project(root)))
 
 
 def _text(value):

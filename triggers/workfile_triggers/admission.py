@@ -23,6 +23,7 @@ from workfile_celery.store.codec import missing_key
 from workfile_celery.store.deployments import Deployment, Version
 from workfile_celery.store.receipts import Receipt
 from workfile_celery.store.store import Store, StoreUnavailable
+from workfile_celery.store.versioning import unless_newer
 from workfile_triggers.policy import Policy, clipped, digest_of, rejection
 
 # How long a sender works off earlier events before it leaves its own behind them, for a worker.
@@ -90,7 +91,9 @@ class Admission:
                 steps, place = [self._group_step(waiting)], {"group": waiting.number}
             else:
                 steps, place = self._kept_steps(waiting), {"first": waiting.events[0].number}
-            self._store.script("admit_waiting", w=w, generation=generation, steps=steps, **place)
+            reply = self._store.script("admit_waiting", w=w, generation=generation, steps=steps, **place)
+            if isinstance(reply, int):
+                admission.check_group_format(reply)
             if time.monotonic() >= stop_at:
                 return False
         return True
@@ -121,12 +124,14 @@ class Admission:
                 source=source,
                 token=token,
             )
-            if verdict != b"behind":
+            if verdict not in (b"behind", b"newer_format"):
                 break
             if helped:
                 keep = True
             else:
-                self.work_off(deployment.id, help_s)
+                # What only a later release can admit is no reason to turn away the events behind it.
+                with unless_newer():
+                    self.work_off(deployment.id, help_s)
                 helped = True
         if verdict == b"full":
             message = f"The backlog of {deployment.limits.backlog} is full (limits.backlog)."

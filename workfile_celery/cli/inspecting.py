@@ -41,8 +41,13 @@ def runs(
     if json:
         print_json(found)
     elif found:
-        rows = ((r.id, r.workflow, r.status, r.created_at, r.error and r.error["code"]) for r in found)
+        errors = ("(newer format)" if r.newer_format else r.error and r.error["code"] for r in found)
+        rows = ((r.id, r.workflow, r.status, r.created_at, e) for r, e in zip(found, errors, strict=True))
         print_table(("run", "workflow", "status", "created", "error"), rows)
+        if any(run.newer_format for run in found):
+            say(
+                "A later release stored the runs in a newer format. Upgrade workfile-celery here to see them."
+            )
     else:
         say("No runs.")
 

@@ -127,6 +127,10 @@ def list_keys(json: JsonFlag = False) -> None:
 
     with open_session() as session:
         found = keys.list_keys(session.store)
+        if newer := keys.newer_ids(session.store):
+            say(
+                f"A later release stored these keys, and only it can show or revoke them: {', '.join(newer)}."
+            )
     if json:
         print_json(found)
     elif found:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from workfile_celery.client.catalog import deployment_catalog
 from workfile_celery.client.definitions import Deployable, definition_of
@@ -15,6 +16,8 @@ from workfile_celery.plan import times
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.store import deployments
 from workfile_celery.store.deployments import Deployment, State, read_hashes
+from workfile_celery.store.gates import workflow_id
+from workfile_celery.store.versioning import NEWER_FORMAT
 from workfile_triggers import lifecycle
 from workfile_triggers.lifecycle import Changed
 
@@ -126,7 +129,19 @@ def _files(path: Path) -> list[Path]:
 
 
 def list_workflows(session: Session) -> Iterator[WorkflowView]:
-    return (describe(session, name) for name in deployments.names(session.store))
+    return (as_listed(session, name) for name in deployments.names(session.store))
+
+
+def as_listed(session: Session, name: str) -> WorkflowView:
+    """One that a later release stored has only its state, and that as its problem."""
+    try:
+        return describe(session, name)
+    except WorkfileError as refusal:
+        if refusal.code != NEWER_FORMAT:
+            raise
+        [own] = read_hashes(session.store, [session.store.keys("deployment", workflow_id(name))])
+        state = cast(State, own["state"].decode())
+        return WorkflowView(name, state, None, None, [], [], 0, refusal.message, int(own["generation"]))
 
 
 def describe(session: Session, name: str) -> WorkflowView:

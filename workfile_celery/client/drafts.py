@@ -19,6 +19,7 @@ from workfile_celery.plan import times
 from workfile_celery.store import deployments as stored
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.gates import workflow_id
+from workfile_celery.store.versioning import check_format
 from workfile_triggers.lifecycle import Changed
 
 # As `expected`: there is no draft yet.
@@ -82,8 +83,7 @@ def save(
         by=by,
         expected=expected,
     )
-    if saved_ms == b"stale":
-        raise _stale(name)
+    _check_reply(name, saved_ms)
     return Draft(name, source, definition.files, revision, times.timestamp_at(saved_ms), by)
 
 
@@ -91,6 +91,7 @@ def find(session: Session, name: str) -> Draft | None:
     [fields] = stored.read_hashes(session.store, [session.store.keys("draft", workflow_id(name))])
     if not fields:
         return None
+    check_format(fields["format"], f"The draft of {name}")
     definition = session.store.codec.unpack(fields["definition"], Definition)
     saved_at, by = times.timestamp_at(int(fields["saved_ms"])), fields["by"].decode() or None
     return Draft(name, definition.source, definition.files, fields["revision"].decode(), saved_at, by)
@@ -108,8 +109,9 @@ def names(session: Session) -> list[str]:
 
 def discard(session: Session, name: str, *, expected: str | None = None) -> None:
     """It is no fault if there is none."""
-    if session.store.script("discard_draft", w=workflow_id(name), name=name, expected=expected) == b"stale":
-        raise _stale(name)
+    _check_reply(
+        name, session.store.script("discard_draft", w=workflow_id(name), name=name, expected=expected)
+    )
 
 
 def diff(session: Session, name: str) -> Diff:
@@ -145,6 +147,13 @@ def activate(
     with suppress(WorkfileError):
         discard(session, name, expected=revision)
     return outcome
+
+
+def _check_reply(name: str, reply: object) -> None:
+    if isinstance(reply, list):
+        check_format(reply[0], f"The draft of {name}")
+    if reply == b"stale":
+        raise _stale(name)
 
 
 def _stale(name: str) -> WorkfileError:

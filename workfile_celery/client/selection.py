@@ -60,6 +60,8 @@ def is_at_fault(session: Session, selector: Selector, run: RunSummary) -> bool:
     """An ended run is matched by its error and its failed undos; any other, by the steps that it is at."""
     if selector.code is None and selector.step is None:
         return True
+    if run.newer_format:
+        return False
     if run.status in ENDED:
         return any(selector.covers(e["step"], e["code"]) for e in [run.error, *run.undo_errors] if e)
     view = Progress(session.runtime, run.id).refresh()

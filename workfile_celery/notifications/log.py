@@ -10,8 +10,8 @@ import msgspec
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.notifications.model import Happening, Notification, Status
-from workfile_celery.notifications.tables import check_format
 from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import check_format
 
 _KEPT_APART: Final[dict[str, Any]] = {
     "status": "queued",
@@ -140,7 +140,7 @@ class Log:
 
     def _decode(self, row: list[bytes]) -> Notification:
         fields = {name.decode(): value for name, value in zip(row[::2], row[1::2], strict=True)}
-        check_format(fields["format"])
+        check_format(fields["format"], "A notification")
         notification: Notification = self._store.codec.unpack(fields["data"], Notification)
         return msgspec.structs.replace(
             notification,

@@ -2,36 +2,22 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from typing import Final, Generic, TypeVar
+from typing import Generic, TypeVar
 
-import msgspec
-
-from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.record import Record
 from workfile_celery.store.codec import Packed
-from workfile_celery.store.keys import STORE_FORMAT
 from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import stamped, unstamped
 
 R = TypeVar("R", bound=Record)
 
-_SEPARATOR: Final = b" "
-
-
-def check_format(stored: bytes) -> None:
-    if int(stored) > STORE_FORMAT:
-        message = (
-            f"A later release stored this notification data, in format {int(stored)}. Upgrade this process."
-        )
-        raise WorkfileError("unsupported.format", message)
-
 
 class Table(Generic[R]):
-    """A value is its format number, a space, and the record's JSON."""
-
     def __init__(self, store: Store, key_name: str, kind: type[R]) -> None:
         self._store = store
         self._key = store.keys(key_name)
         self._kind = kind
+        self._about = key_name.replace("notify", "notification").replace("_", " ")
 
     def get(self, name: str) -> R | None:
         return self._decode(self._store.command("HGET", self._key, _field(name)))
@@ -55,22 +41,17 @@ class Table(Generic[R]):
                 key=self._key,
                 field=Packed(_field(name)),
                 expected=stored and hashlib.sha1(stored, usedforsecurity=False).hexdigest(),
-                value=None if after is None else Packed(_encode(after)),
+                value=None if after is None else Packed(stamped(after)),
             ):
                 return before, after
 
     def _decode(self, stored: bytes | None) -> R | None:
         if stored is None:
             return None
-        version, _, data = stored.partition(_SEPARATOR)
-        check_format(version)
+        data = unstamped(stored, f"A record of {self._about}")
         record: R = self._store.codec.unpack(data, self._kind)
         return record
 
 
 def _field(name: str) -> bytes:
     return name.encode(errors="surrogatepass")
-
-
-def _encode(record: Record) -> bytes:
-    return str(STORE_FORMAT).encode() + _SEPARATOR + msgspec.json.encode(record)

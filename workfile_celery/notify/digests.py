@@ -26,7 +26,7 @@ from workfile_celery.project import Project
 from workfile_celery.runtime.host import Host
 from workfile_celery.sdk import ActionError, Context
 from workfile_celery.store import deployments, receipts
-from workfile_celery.store.admission import Gather, Step
+from workfile_celery.store.admission import Gather, Step, check_group_format
 from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.gates import workflow_id
 from workfile_triggers import lifecycle
@@ -50,7 +50,7 @@ def add(ctx: Context, message: Message, group: Any, closing: Closing) -> Gathere
         raise ActionError(
             "notification.request", "A digest outlives its runs, and cannot take a sensitive value."
         )
-    with refusals_as_failures():
+    with refusals_as_failures(ctx):
         _check_sendable(host, message)
         receipt = _admit(ctx, host, item, closing)
     if receipt.code == "trigger.tally":
@@ -87,6 +87,8 @@ def _admit(ctx: Context, host: Host, item: dict[str, Any], closing: Closing) -> 
         )
         if verdict == b"admitted":
             return receipts.as_receipts(rest[0])[0]
+        if verdict == b"newer_format":
+            check_group_format(rest[0])
         if verdict == b"behind" and not (
             deployment.state == "active"
             and Admission(store, host.runtime.programs).work_off(deployment.id, 1)

@@ -18,8 +18,10 @@ from workfile_celery.plan import times
 from workfile_celery.runtime.host import Host
 from workfile_celery.sdk import ActionError, Context
 from workfile_celery.sdk.errors import Deferred
+from workfile_celery.store.versioning import NEWER_FORMAT
 
 _SETTLED = ("sent", "delivered", "suppressed")
+_LEFT_FOR_MS = 10_000
 
 
 def host_of(ctx: Context) -> Host:
@@ -29,10 +31,13 @@ def host_of(ctx: Context) -> Host:
 
 
 @contextmanager
-def refusals_as_failures() -> Iterator[None]:
+def refusals_as_failures(ctx: Context) -> Iterator[None]:
     try:
         yield
     except WorkfileError as refusal:
+        if refusal.code == NEWER_FORMAT:
+            ctx.log.warning("The step is left for a worker of a later release. %s", refusal.message)
+            raise Deferred(times.epoch_ms(ctx.now()) + _LEFT_FOR_MS) from None
         raise ActionError(
             refusal.code, refusal.message, retryable=refusal.code.startswith("redis.")
         ) from None
@@ -58,7 +63,7 @@ def send(
         action_url=action_url,
         run_id=ctx.run_id,
     )
-    with refusals_as_failures():
+    with refusals_as_failures(ctx):
         stored = data.log.get(notification.id)
         if stored and stored.status in _SETTLED:
             return _sent(stored)
@@ -67,7 +72,7 @@ def send(
             is_ours = notification.status == "sending"
             route = channels.Route(ctx, host, notification) if is_ours else None
         except (ActionError, WorkfileError) as error:
-            if not (stored and stored.status == "sending"):
+            if error.code != NEWER_FORMAT and not (stored and stored.status == "sending"):
                 data.log.record(_without_secrets(host, notification))
                 data.log.mark(notification.id, "failed", host.scrubber.text(error.message))
             raise
@@ -90,7 +95,7 @@ def look_up(ctx: Context, id: str | None) -> Stored:
         if not inside:
             raise ActionError("notification.request", "Outside the `reconcile` of a send, give the `id`.")
         id = model.notification_id(ctx.run_id, send_path)
-    with refusals_as_failures():
+    with refusals_as_failures(ctx):
         found = NotificationData(host.runtime.store).log.get(id)
     return {
         "id": found.id if found else None,

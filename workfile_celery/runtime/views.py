@@ -1,18 +1,20 @@
 """Runs as people and scripts see them. Nothing here holds a secret."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 from workfile_celery.engine import decisions
 from workfile_celery.engine.decisions import Outcome
 from workfile_celery.engine.inputs import Failure, RunCreated
 from workfile_celery.engine.state import Status
+from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.plan.values import Value, conceal
 from workfile_celery.store import journal, records
 from workfile_celery.store.deployments import read_hashes
 from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import NEWER_FORMAT
 
 ENDED: Final = ("succeeded", "failed", "cancelled")
 UNFINISHED: Final = ("queued", "running", "waiting", "held")
@@ -75,7 +77,10 @@ class Reason:
 
 @dataclass
 class RunSummary:
-    """`note` says why a run that should be moving is not."""
+    """`note` says why a run that should be moving is not.
+
+    With `newer_format`, a later release stored it, and only a list can show it: without outputs or error.
+    """
 
     id: str
     workflow: str
@@ -91,6 +96,7 @@ class RunSummary:
     note: str | None = None
     retry_of: str | None = None
     retried_as: str | None = None
+    newer_format: bool = False
 
 
 @dataclass
@@ -123,6 +129,8 @@ def summary(store: Store, run: str) -> RunSummary:
     found = summaries(store, [run])
     if not found:
         raise journal.no_such_run(run)
+    if found[0].newer_format:
+        raise WorkfileError(NEWER_FORMAT, found[0].note or "")
     return found[0]
 
 
@@ -175,7 +183,7 @@ def _summary(
     store: Store, id: bytes, flat: Sequence[bytes], last: records.RawRecord | None = None
 ) -> RunSummary:
     fields: dict[str, Value] = {n.decode(): v.decode() for n, v in zip(flat[::2], flat[1::2], strict=True)}
-    journal.check_format(int(fields["format"]))
+    # Every format keeps the fields that are read here, so that any release can list any run.
     run = RunSummary(
         id.decode(),
         fields["workflow"],
@@ -189,8 +197,14 @@ def _summary(
         retry_of=fields.get("retry_of"),
         retried_as=fields.get("retried_as"),
     )
-    if last is not None:
-        commit = records.decode(last, store.codec, {})
+    try:
+        journal.check_format(int(fields["format"]))
+        commit = None if last is None else records.decode(last, store.codec, {})
+    except WorkfileError as refusal:
+        if refusal.code != NEWER_FORMAT:
+            raise
+        return replace(run, note=refusal.message, newer_format=True)
+    if commit is not None:
         assert isinstance(commit, records.Commit)
         ended = commit.turns[-1].decisions[-1]
         assert isinstance(ended, decisions.RunEnded)

@@ -49,6 +49,7 @@ _STATUSES: Final = {
     "project": 503,
     "server": 503,
     "deployment.secret_key": 503,
+    "unsupported.format": 503,
     "server.error": 500,
 }
 # For what the framework refuses.

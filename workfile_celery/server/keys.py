@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Final, Literal, TypeAlias
 
-import msgspec
-
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import is_newer, stamp_of, stamped, unstamped
 
 Role: TypeAlias = Literal["viewer", "operator", "admin"]
 ROLES: Final[tuple[Role, ...]] = ("viewer", "operator", "admin")
@@ -81,7 +80,7 @@ def create(
     key = Key(secrets.token_hex(6), role, name, limit, times.timestamp_at(store.now_ms()), by)
     secret = f"wfk_{key.id}_{secrets.token_hex(32)}"
     # Never HSET: a copy that arrived late would undo a revocation.
-    store.command("HSETNX", store.keys("api_keys"), key.id, msgspec.json.encode(_Stored(key, _hash(secret))))
+    store.command("HSETNX", store.keys("api_keys"), key.id, stamped(_Stored(key, _hash(secret))))
     return key, secret
 
 
@@ -101,10 +100,18 @@ def find(store: Store, id: str) -> Key | None:
 
 
 def list_keys(store: Store) -> list[Key]:
-    """Oldest first. Revoked keys stay, since runs name them."""
+    """Oldest first. Revoked keys stay, since runs name them. See also `newer_ids`."""
     rows = store.command("HVALS", store.keys("api_keys"))
-    found = (store.codec.unpack(row, _Stored).key for row in rows)
+    found = (_decode(store, row).key for row in rows if not is_newer(stamp_of(row)))
     return sorted(found, key=lambda key: (times.epoch_ms(times.parse_timestamp(key.created_at)), key.id))
+
+
+def newer_ids(store: Store) -> list[str]:
+    """Those of the keys that a later release stored, which this one neither accepts nor changes."""
+    name = store.keys("api_keys")
+    ids = sorted(store.command("HKEYS", name))
+    rows = store.command("HMGET", name, *ids) if ids else []
+    return [id.decode() for id, row in zip(ids, rows, strict=True) if row and is_newer(stamp_of(row))]
 
 
 def revoke(store: Store, id: str) -> Key:
@@ -118,13 +125,18 @@ def revoke(store: Store, id: str) -> Key:
     if stored.key.revoked_at:
         return stored.key
     key = replace(stored.key, revoked_at=times.timestamp_at(store.now_ms()))
-    store.command("HSET", store.keys("api_keys"), id, msgspec.json.encode(replace(stored, key=key)))
+    store.command("HSET", store.keys("api_keys"), id, stamped(replace(stored, key=key)))
     return key
 
 
 def _read(store: Store, id: str) -> _Stored | None:
     row = store.command("HGET", store.keys("api_keys"), id)
-    return store.codec.unpack(row, _Stored) if row else None
+    return _decode(store, row) if row else None
+
+
+def _decode(store: Store, row: bytes) -> _Stored:
+    stored: _Stored = store.codec.unpack(unstamped(row, "The API key"), _Stored)
+    return stored
 
 
 def _hash(secret: str) -> str:

@@ -1,5 +1,6 @@
 """What Python asks of the admission scripts, and the work that they leave for it."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Final, Literal
 
@@ -9,6 +10,7 @@ from workfile_celery.plan.values import Value
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.deployments import Deployment, Version, as_deployment, as_version
 from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import check_format, is_newer, stamp_of, unstamped
 
 # These keep a script short.
 EVENTS_AT_ONCE: Final = 100
@@ -94,6 +96,10 @@ class KeptEvents:
     events: list[KeptEvent]
 
 
+def check_group_format(stored: int | bytes) -> None:
+    check_format(stored, "A batch or burst of events")
+
+
 def read_waiting(store: Store, w: str) -> ClosedGroup | KeptEvents | None:
     codec = store.codec
     kind, *rest = store.script("read_waiting", w=w, count=EVENTS_AT_ONCE, bytes=BYTES_AT_ONCE)
@@ -101,14 +107,21 @@ def read_waiting(store: Store, w: str) -> ClosedGroup | KeptEvents | None:
         return None
     deployment = as_deployment(codec, rest[0])
     if kind == b"events":
+        # Those before a later release's event go on; none may overtake it.
+        first, *later = rest[1]
+        rows = [first, *itertools.takewhile(lambda row: not is_newer(stamp_of(row[2])), later)]
         events = [
             KeptEvent(
-                int(number), entry.decode(), codec.unpack(data, Event, sealed).payload, by.decode() or None
+                int(number),
+                entry.decode(),
+                codec.unpack(unstamped(data, "A kept event"), Event, sealed).payload,
+                by.decode() or None,
             )
-            for number, entry, data, sealed, by in rest[1]
+            for number, entry, data, sealed, by in rows
         ]
         return KeptEvents(deployment, events)
-    number, entry, shape, group_kind, version, flat, senders = rest[1:]
+    number, entry, shape, group_kind, version, flat, senders, stored_format = rest[1:]
+    check_group_format(stored_format)
     payloads = [
         codec.unpack(data, Event, sealed).payload for data, sealed in zip(flat[1::3], flat[2::3], strict=True)
     ]

@@ -13,8 +13,8 @@ from workfile_celery.plan.record import Record
 from workfile_celery.plan.values import Value
 from workfile_celery.store.codec import Codec, Packed
 from workfile_celery.store.gates import workflow_id
-from workfile_celery.store.keys import STORE_FORMAT
 from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import check_format, unstamped
 
 State: TypeAlias = Literal["active", "paused", "archived"]
 
@@ -108,7 +108,10 @@ class Change(Record, frozen=True):
 
 def change(store: Store, changes: Sequence[Change]) -> bool:
     """False, with nothing changed, if a deployment has moved on or a plan has gone."""
-    return bool(store.script("change_deployments", token=uuid.uuid4().hex, changes=changes) == b"changed")
+    reply = store.script("change_deployments", token=uuid.uuid4().hex, changes=changes)
+    if isinstance(reply, list):
+        check_format(reply[1], f"A schedule or poll of {reply[0].decode()}")
+    return bool(reply == b"changed")
 
 
 def find(store: Store, w: str, *, version: int | None = None, with_secrets: bool = True) -> Deployment | None:
@@ -135,14 +138,12 @@ def version_numbers(store: Store, w: str) -> list[int]:
 
 def read_definition(store: Store, w: str, version: int) -> Definition | None:
     data = store.command("GET", store.keys("definition", w, version))
-    return store.codec.unpack(data, Definition) if data else None
+    return store.codec.unpack(unstamped(data, "The definition"), Definition) if data else None
 
 
 def as_deployment(codec: Codec, reply: Sequence[Any], *, with_secrets: bool = True) -> Deployment:
     stored_format, name, state, generation, limits, version = reply
-    if int(stored_format) > STORE_FORMAT:
-        message = f"{name.decode()} was deployed by a later release, in format {int(stored_format)}."
-        raise WorkfileError("unsupported.format", message)
+    check_format(stored_format, f"The workflow {name.decode()}")
     return Deployment(
         name.decode(),
         state.decode(),
@@ -153,7 +154,8 @@ def as_deployment(codec: Codec, reply: Sequence[Any], *, with_secrets: bool = Tr
 
 
 def as_version(codec: Codec, reply: Sequence[Any], *, with_secrets: bool = True) -> Version:
-    number, record, sealed = reply
+    number, record, sealed, stored_format = reply
+    check_format(stored_format, f"Version {number} of the workflow")
     return Version(number, codec.unpack(record, VersionRecord, sealed if with_secrets else None))
 
 

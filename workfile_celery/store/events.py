@@ -15,6 +15,7 @@ from workfile_celery.plan.workflow import Plan
 from workfile_celery.store.codec import seal_of
 from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprint
 from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import check_format
 
 # The shapes of a wait whose event name is computed apply to every name.
 _ANY_NAME: Final = ""
@@ -167,7 +168,8 @@ def _index_older_events(store: Store, name: str, shape: list[str]) -> None:
     after = 0
     while rows := store.script("list_events", fingerprint=listing, after=after, count=_CHUNK):
         found = []
-        for number, data, sealed in rows:
+        for number, stored_format, data, sealed in rows:
+            check_format(stored_format, "An event that this workflow could wait for")
             event = store.codec.unpack(data, Event, sealed if seal_of(data) else None)
             found.append(
                 {"number": number, "fingerprint": event_fingerprint(event.name, event.payload, shape)}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from workfile_celery.errors import WorkfileError
-from workfile_celery.store.keys import STORE_FORMAT
+from workfile_celery.store import versioning
 from workfile_celery.store.records import RawRecord, number_of
 from workfile_celery.store.store import Store
 
@@ -27,9 +27,7 @@ def as_tail(reply: Sequence[Any]) -> Tail:
 
 
 def check_format(stored: int) -> None:
-    if stored > STORE_FORMAT:
-        message = f"The run is stored in format {stored}, and this release reads format {STORE_FORMAT}."
-        raise WorkfileError("unsupported.format", message)
+    versioning.check_format(stored, "The run")
 
 
 def no_such_run(run: str) -> WorkfileError:

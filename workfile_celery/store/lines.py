@@ -11,6 +11,7 @@ from workfile_celery.plan.values import Value
 from workfile_celery.store.deployments import Deployment, read_hashes
 from workfile_celery.store.gates import Gates
 from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import is_newer
 
 _RUNS_SHOWN: Final = 100
 
@@ -110,7 +111,11 @@ def _open_groups(store: Store, deployment: Deployment, limit: int) -> list[tuple
         numbers += [int(score) for _, score in found]
     numbers = sorted(numbers)[:limit]
     rows = read_hashes(store, [store.keys("group", number) for number in numbers])
-    return [(row["kind"], _group(store, n, row)) for n, row in zip(numbers, rows, strict=True) if row]
+    return [
+        (row["kind"], _group(store, number, row))
+        for number, row in zip(numbers, rows, strict=True)
+        if row and not is_newer(row["format"])
+    ]
 
 
 def _group(store: Store, number: int, fields: dict[str, bytes]) -> Group:

@@ -6,6 +6,7 @@ from typing import Any, Final, Literal, TypeAlias
 
 from workfile_celery.plan import times
 from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import is_newer, newer_format
 
 Disposition: TypeAlias = Literal[
     "started",
@@ -58,6 +59,9 @@ def newest_first(store: Store, w: str) -> Iterator[Receipt]:
 
 def _receipt(number: str, flat: Sequence[bytes]) -> Receipt:
     fields: dict[str, Any] = {n.decode(): v.decode() for n, v in zip(flat[::2], flat[1::2], strict=True)}
+    if is_newer(fields["format"]):
+        refusal = newer_format(fields["format"], "The receipt")
+        fields |= {"code": refusal.code, "reason": refusal.message}
     return Receipt(
         fields["disposition"],
         fields.get("run"),

@@ -22,6 +22,7 @@ from workfile_celery.sdk.polls import BoundPoll
 from workfile_celery.store import deployments, events
 from workfile_celery.store.admission import Advance
 from workfile_celery.store.deployments import Deployment
+from workfile_celery.store.versioning import check_format
 from workfile_celery.worker import interrupts, logs
 from workfile_celery.worker.process import WorkerProcess
 from workfile_triggers.admission import Admission, Incoming
@@ -59,6 +60,7 @@ def perform(process: WorkerProcess, source: str) -> None:
     claim = _Claim(source, turn, rest[0].decode(), rest[1], rest[2], int(rest[3] or 0))
     with _keeping_lease(process, claim):
         try:
+            check_format(rest[4], "The poll")
             _poll(process, claim)
             return
         except _Failed as failure:

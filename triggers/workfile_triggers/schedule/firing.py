@@ -17,6 +17,7 @@ from workfile_celery.store import deployments
 from workfile_celery.store.admission import EVENTS_AT_ONCE, Advance
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.store import Store, StoreUnavailable
+from workfile_celery.store.versioning import check_format
 from workfile_triggers.admission import Admission, Incoming
 from workfile_triggers.schedule.occurrences import AFTER, Schedule, schedule_for
 from workfile_triggers.schedule.resting import after_rest
@@ -83,18 +84,18 @@ class Schedules:
             "due_schedules", count=_SCHEDULES_AT_ONCE, gap_ms=_OUTAGE_MS
         )
         stop_at = time.monotonic() + _TURN_S
-        for id, w, turn, cursor, watched_ms in rows:
-            due = _Due(id.decode(), w.decode(), turn.decode(), int(cursor), watched_ms)
+        for id, w, turn, cursor, watched_ms, stored_format in rows:
             try:
-                self._fire(due, now_ms)
+                check_format(stored_format, "The schedule")
+                self._fire(_Due(id.decode(), w.decode(), turn.decode(), int(cursor), watched_ms), now_ms)
             except StoreUnavailable:
                 raise
             except WorkfileError as refusal:
-                self._defer(due, refusal.message)
+                self._defer(id, turn, refusal.message)
             except Exception as error:
                 # One schedule must not stop the beat for all.
                 _log.exception("A schedule could not be fired.")
-                self._defer(due, f"It could not be fired: {type(error).__name__}.")
+                self._defer(id, turn, f"It could not be fired: {type(error).__name__}.")
             if time.monotonic() > stop_at:
                 break
         return None if next_ms < 0 else max(int(next_ms - now_ms), 0)
@@ -132,5 +133,7 @@ class Schedules:
             since = times.timestamp_at(first)
             _log.warning("%r missed occurrences from %s on; catch_up decided.", deployment.name, since)
 
-    def _defer(self, due: _Due, problem: str) -> None:
-        self._store.script("defer_source", id=due.id, turn=due.turn, problem=problem, pause_ms=_RETRY_MS)
+    def _defer(self, id: bytes, turn: bytes, problem: str) -> None:
+        self._store.script(
+            "defer_source", id=id.decode(), turn=turn.decode(), problem=problem, pause_ms=_RETRY_MS
+        )

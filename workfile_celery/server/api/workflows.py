@@ -69,7 +69,7 @@ def list_workflows(
 ) -> Response:
     """The deployed workflows, by name."""
     page = paging.names_page(filter(key.sees, stored.names(session.store)), cursor, limit)
-    return reply(Page([deployments.describe(session, name) for name in page.items], page.next_cursor))
+    return reply(Page([deployments.as_listed(session, name) for name in page.items], page.next_cursor))
 
 
 @router.get("/workflows/{name}", response_model=WorkflowView)

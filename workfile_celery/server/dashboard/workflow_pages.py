@@ -44,7 +44,7 @@ def workflows(request: Request, key: Viewer, session: ServerSession, name: str =
     return page(
         request,
         "workflows.html",
-        rows=[(deployments.describe(session, each), _latest(session, each, 14)) for each in shown],
+        rows=[(deployments.as_listed(session, each), _latest(session, each, 14)) for each in shown],
         drafts=sorted(set(wanted(drafts.names(session))) - set(names)),
         counts={status: _count(session, key, status) for status in (*UNFINISHED, *ENDED)},
         has_beat=Fleet(session).has_beat,

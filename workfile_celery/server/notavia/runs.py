@@ -113,6 +113,8 @@ def list_runs(
         raise wire.Invalid("status", f"status is one of: {', '.join(_INDEXED_AS)}.")
 
     def is_wanted(run: RunSummary) -> bool:
+        if run.newer_format:
+            return not external_user_id and wanted in (None, _status(session, run))
         if not _is_ours(session, run) or (wanted and _status(session, run) != wanted):
             return False
         return not external_user_id or _names_user(trigger_data_of(session.store, run.id), external_user_id)
@@ -183,7 +185,8 @@ def _timeline(session: Session, run: RunSummary) -> Timeline:
 
 def _status(session: Session, run: RunSummary, timeline: Timeline | None = None) -> str:
     # Nothing keeps a waiting run from ending once it is cancelled, so its journal need not be read.
-    if run.status in ("running", "held") and (timeline or _timeline(session, run)).is_cancelling:
+    could_be = run.status in ("running", "held") and not run.newer_format
+    if could_be and (timeline or _timeline(session, run)).is_cancelling:
         return "cancelling"
     return _STATUSES.get(run.status, run.status)
 

@@ -2,7 +2,8 @@
 -- Admits new events of one entry, in order, and moves their source's cursor. Refused when Redis is full.
 -- p: w, generation, steps; token, or source {id, turn, cursor, next_ms}
 -- Returns {'admitted', receipts, whether work is left}; or with nothing stored {'stale'} (the deployment
--- has changed), {'moved'} (the source has), {'behind'} (earlier events must go first) or {'full'}.
+-- has changed), {'moved'} (the source has), {'behind'} (earlier events must go first), {'full'} or
+-- {'newer_format', format} (of a group that a step would join).
 --#include admission
 --#include receipts
 
@@ -20,6 +21,8 @@ for _, step in ipairs(p.steps) do
     or (step.run and redis.call('EXISTS', keys.closed_groups(w)) == 1) then
     return { 'behind' }
   end
+  local format = newer_group(w, step)
+  if format then return { 'newer_format', format } end
 end
 -- A source's events are stored all together or not at all, since one cursor stands for them.
 if source and p.steps[1] and backlog_is_full(w) then return { 'full' } end

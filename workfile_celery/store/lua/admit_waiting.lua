@@ -2,7 +2,7 @@
 -- Admits what was accepted earlier: the first closed group, or else the first events of the intake.
 -- Whoever comes second with the same work finds it gone.
 -- p: w, generation, steps; group (with one step), or first (the number of the first step's event)
--- Returns 'admitted' or 'stale'.
+-- Returns 'admitted', 'stale', or the newer format of a group at which it had to stop.
 --#include admission
 
 local w = p.w
@@ -23,6 +23,8 @@ if redis.call('LINDEX', keys.intake(w), 0) ~= int(p.first) then return 'stale' e
 for _, step in ipairs(p.steps) do
   -- A group that has just closed goes before the run of any later event.
   if step.run and redis.call('EXISTS', keys.closed_groups(w)) == 1 then break end
+  local format = newer_group(w, step)
+  if format then return format end
   local number = redis.call('LPOP', keys.intake(w), 4)[1]
   local disposition, fields = carry_out(w, number, step)
   update_receipt(number, 'disposition', disposition, unpack(fields))

@@ -2,14 +2,22 @@
 -- Deploys, rolls back, pauses, resumes or archives workflows: all of them, or none.
 -- An operator can do this when Redis is full; a new version's plan is refused before it gets here.
 -- p: token, changes (each a store.deployments.Change)
--- Returns 'changed', 'stale' or 'no_plan'.
+-- Returns 'changed', 'stale', 'no_plan', or {name, format} if a source of that workflow is a later release's.
 --#include groups
+
+local function wiring_of(w)
+  return cjson.decode(redis.call('HGET', keys.deployment(w), 'wiring') or '{"topics":[],"sources":{},"shapes":{}}')
+end
 
 for _, change in ipairs(p.changes) do
   local fields = redis.call('HMGET', keys.deployment(change.w), 'token', 'generation')
   if fields[1] == p.token then return 'changed' end
   if (tonumber(fields[2]) or 0) ~= change.generation then return 'stale' end
   if change.add and redis.call('EXISTS', keys.plan(change.add.digest)) == 0 then return 'no_plan' end
+  for id in pairs(wiring_of(change.w).sources) do
+    local format = holds_newer(keys.source(id))
+    if format then return { change.name, format } end
+  end
 end
 
 local function add_version(w, add)
@@ -19,10 +27,6 @@ local function add_version(w, add)
   redis.call('ZADD', keys.versions(w), version, version)
   hold_plan(add.digest)
   return version
-end
-
-local function wiring_of(w)
-  return cjson.decode(redis.call('HGET', keys.deployment(w), 'wiring') or '{"topics":[],"sources":{},"shapes":{}}')
 end
 
 -- A poll that a version removes is set aside, so that undoing a bad deployment misses no item.
@@ -35,9 +39,9 @@ end
 
 -- Not if a poll has found items since, for those may be the same ones, and would run twice.
 local function restore_cursor(w, id)
-  local kept = redis.call('HMGET', keys.retired_source(id), 'retired', 'cursor', 'sealed')
+  local kept = redis.call('HMGET', keys.retired_source(id), 'retired', 'cursor', 'sealed', 'format')
   if kept[2] and tonumber(kept[1]) > (tonumber(redis.call('HGET', keys.deployment(w), 'last_polled')) or 0) then
-    redis.call('HSET', keys.source(id), 'cursor', kept[2], 'sealed', kept[3] or '')
+    redis.call('HSET', keys.source(id), 'format', kept[4], 'cursor', kept[2], 'sealed', kept[3] or '')
   end
   redis.call('DEL', keys.retired_source(id))
 end
@@ -93,7 +97,7 @@ for _, change in ipairs(p.changes) do
   local version = change.add and add_version(w, change.add) or change.version
   if version then redis.call('HSET', key, 'version', version) end
   if change.definition then
-    redis.call('SET', keys.definition(w, redis.call('HGET', key, 'version')), data(change.definition))
+    redis.call('SET', keys.definition(w, redis.call('HGET', key, 'version')), stamped(data(change.definition)))
   end
   if change.wiring then rewire(w, change.wiring, change.messages or {}, change.state) end
   if change.wiring or was ~= change.state then set_sources_going(w, change.state, was) end

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Takes a source for one poll, or renews the lease of the poll that has it.
 -- p: id, turn (a fresh nonce), lease_ms, renew?
--- Returns {'claimed', w, cursor, sealed, failures} or {'gone'}.
+-- Returns {'claimed', w, cursor, sealed, failures, format} or {'gone'}.
 --#include clock
 --#include due
 
@@ -17,4 +17,4 @@ end
 redis.call('HSET', key, 'turn', p.turn, 'leased_ms', now + p.lease_ms)
 set_due(now + p.lease_ms, 'poll', p.id)
 if p.renew then return { 'claimed' } end
-return { 'claimed', fields[1], unpack(redis.call('HMGET', key, 'cursor', 'sealed', 'failures')) }
+return { 'claimed', fields[1], unpack(redis.call('HMGET', key, 'cursor', 'sealed', 'failures', 'format')) }

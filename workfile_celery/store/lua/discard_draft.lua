@@ -1,8 +1,11 @@
 #!lua flags=allow-oom
 -- Deletes a workflow's draft, if it has one.
 -- p: w, name, expected? (its revision)
--- Returns 'gone' or 'stale'.
+-- Returns 'gone', 'stale', or {format} if the draft is a later release's.
+--#include versioning
 
+local format = holds_newer(keys.draft(p.w))
+if format then return { format } end
 local revision = redis.call('HGET', keys.draft(p.w), 'revision')
 if revision and p.expected and p.expected ~= revision then return 'stale' end
 redis.call('DEL', keys.draft(p.w))

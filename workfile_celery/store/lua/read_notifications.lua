@@ -3,12 +3,13 @@
 -- p: inbox, ids
 -- Returns how many it marked.
 --#include notifications
+--#include versioning
 
 local marked = 0
 for _, id in ipairs(p.ids) do
   local key = keys.notification(id)
   local position = redis.call('HGET', key, 'position')
-  if position and redis.call('ZREM', keys.notify_unread(p.inbox), position) == 1 then
+  if position and not holds_newer(key) and redis.call('ZREM', keys.notify_unread(p.inbox), position) == 1 then
     redis.call('HSET', key, 'read_ms', int(now))
     note_happening(key, 'read')
     marked = marked + 1

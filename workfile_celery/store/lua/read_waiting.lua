@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- What a workflow's admission has to do next. When that is nothing, the next event will ask for a worker.
 -- p: w, count, bytes; hand_over? (ask another worker instead); problem? (why the caller cannot do it)
--- Returns {'group', deployment, number, entry, shape, kind, version, events, senders},
+-- Returns {'group', deployment, number, entry, shape, kind, version, events, senders, format},
 -- {'events', deployment, events} or {'none'}.
 --#include intake
 --#include versions
@@ -25,11 +25,11 @@ end
 
 local group = redis.call('LINDEX', keys.closed_groups(w), 0)
 if group then
-  local fields = redis.call('HMGET', keys.group(group), 'entry', 'shape', 'kind', 'version')
+  local fields = redis.call('HMGET', keys.group(group), 'entry', 'shape', 'kind', 'version', 'format')
   local events, senders = redis.call('LRANGE', keys.group_events(group), 0, -1), {}
   for position = 1, #events, 3 do senders[#senders + 1] = sender(events[position]) end
   return { 'group', read_deployment(w), group, fields[1], fields[2], fields[3], read_version(w, fields[4]),
-    events, senders }
+    events, senders, fields[5] }
 end
 local events, bytes = {}, 0
 while #events < p.count and bytes < p.bytes do

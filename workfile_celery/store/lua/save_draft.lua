@@ -1,9 +1,12 @@
 #!lua
 -- Replaces a workflow's draft. Refused when Redis is full.
 -- p: w, name, definition, revision, by?, expected? (the revision that it replaces, or '' for none)
--- Returns the time at which it was saved, or 'stale'.
+-- Returns the time at which it was saved, 'stale', or {format} if the draft is a later release's.
 --#include clock
+--#include versioning
 
+local format = holds_newer(keys.draft(p.w))
+if format then return { format } end
 local held = redis.call('HMGET', keys.draft(p.w), 'revision', 'saved_ms')
 if held[1] == p.revision then return tonumber(held[2]) end
 if p.expected and p.expected ~= (held[1] or '') then return 'stale' end

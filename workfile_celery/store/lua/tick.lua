@@ -6,6 +6,7 @@
 --#include attempts
 --#include notifications
 --#include runs
+--#include versioning
 --#include waits
 
 local reap = now <= (p.reap_until_ms or 0)
@@ -14,6 +15,7 @@ add_admission_kinds(kinds, reap)
 
 function kinds.timer(run, input) deliver(run, input) end
 function kinds.wait(run, path) settle_and_wake(run, path) end
+kinds.wait_again = kinds.wait
 function kinds.resend(run, attempt) resend(run, attempt) end
 function kinds.task(run, attempt) ask_for_check(run, attempt) end
 function kinds.connection(connection) return call_waiting(connection) end
@@ -46,13 +48,22 @@ function kinds.decider(run)
   wake(run)
 end
 
+-- How long to leave it for the beat of a later release, if such a one wrote it or what it would change.
+local function leave_for_ms(kind, subject, detail)
+  if not kinds[kind] or (kind == 'group' and holds_newer(keys.group(detail))) then return LEFT_FOR_MS end
+  local removed = kind == 'remove_run' and keys.run(subject) or kind == 'remove_event' and keys.event(subject)
+    or kind == 'remove_notification' and keys.notification(subject)
+  -- There can be very many of these, and timers must not stand behind them.
+  return removed and holds_newer(removed) and 60 * LEFT_FOR_MS
+end
+
 local left = p.budget
 for _, member in ipairs(redis.call('ZRANGEBYSCORE', keys.due, '-inf', now, 'LIMIT', 0, left)) do
   if left <= 0 then break end
   local kind, subject, detail = string.match(member, '^([^|]*)|([^|]*)|(.*)$')
-  if not kinds[kind] then
-    -- A later release wrote it, and one of its beats will do it.
-    redis.call('ZADD', keys.due, now + 1000, member)
+  local pause_ms = leave_for_ms(kind, subject, detail)
+  if pause_ms then
+    redis.call('ZADD', keys.due, now + pause_ms, member)
   elseif redis.call('ZREM', keys.due, member) == 1 then
     left = left - (kinds[kind](subject, detail) or 0)
   end

@@ -2,12 +2,14 @@
 -- An event takes three elements of its group's list: number, data, sealed.
 -- A closed group stands in line until Python has worked out what it starts.
 --#include runs
+--#include versioning
 --#include versions
 
 local GROUPS_AT_ONCE = 100
 
 local function update_receipt(number, ...)
-  if redis.call('EXISTS', keys.receipt(number)) == 1 then redis.call('HSET', keys.receipt(number), ...) end
+  local format = redis.call('HGET', keys.receipt(number), 'format')
+  if format and not is_newer(format) then redis.call('HSET', keys.receipt(number), ...) end
 end
 
 local function lacking(w, shape, slot, part)
@@ -29,6 +31,12 @@ local function open_group_for(w, into)
   return group and int(tonumber(group))
 end
 
+-- The format of the group that the step would join, if that is a later release's.
+local function newer_group(w, step)
+  local group = step.gather and open_group_for(w, step.gather)
+  return group and holds_newer(keys.group(group))
+end
+
 -- An event that comes after the group's time belongs to the next, even if no beat has closed this one yet.
 local function can_join(group, into)
   local fields = redis.call('HMGET', keys.group(group), 'closes_ms', 'bytes')
@@ -44,6 +52,7 @@ local function gather(w, number, entry, into)
   while group and not can_join(group, into) do
     close_group(w, group)
     group = open_group_for(w, into)
+    if group and holds_newer(keys.group(group)) then group = nil end
   end
   if not group then
     group = int(next_number())

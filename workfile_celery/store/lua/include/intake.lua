@@ -1,7 +1,8 @@
 -- A workflow's receipts, and its intake: the events that are accepted and wait for Python to admit them.
--- `w` is a workflow's id. An event takes four elements of the intake: number, entry, data, sealed.
+-- `w` is a workflow's id. An event takes four elements of the intake: number, entry, stamped data, sealed.
 --#include due
 --#include sequence
+--#include versioning
 
 local HINT_AGAIN_MS = 3000
 
@@ -60,7 +61,7 @@ end
 local function keep(w, entry, event, secrets, ...)
   local disposition = redis.call('HGET', keys.deployment(w), 'state') == 'paused' and 'paused' or 'queued'
   local number = open_receipt(w, entry, 'disposition', disposition, 'pending', 1, ...)
-  redis.call('RPUSH', keys.intake(w), number, entry, event, secrets)
+  redis.call('RPUSH', keys.intake(w), number, entry, stamped(event), secrets)
   return disposition, number
 end
 

@@ -2,6 +2,7 @@
 -- match that its run has not taken, or expires. That one step decides every race between the two.
 -- An event's number is at least its time in microseconds, so numbers order events and date them.
 --#include deciders
+--#include versioning
 
 local WAITS_AT_ONCE = 100
 
@@ -94,6 +95,13 @@ local function unlisten(run, path)
   clear_due('wait', run, path)
 end
 
+-- The event came in time, so the wait can neither pass over it nor expire.
+local function leave_wait(run, path, format)
+  redis.call('HSET', keys.run(run), 'note', 'An event that it waits for is stored in format ' .. format ..
+    ', and this release reads format ' .. FORMAT .. '. It is left for the beat of a later release.')
+  set_due(now + LEFT_FOR_MS, 'wait_again', run, path)
+end
+
 -- Appends the wait's answer if it has one, and says which. The caller wakes the run.
 local function settle(run, path, wait)
   local answer = '","path":"' .. path .. '","wait":' .. int(wait.serial)
@@ -101,7 +109,8 @@ local function settle(run, path, wait)
   if number < (wait.until_ms and (wait.until_ms + 1) * 1000 or math.huge) then
     local event = redis.call('HGET', keys.inbox(run), number)
     if not event then
-      local broadcast = redis.call('HMGET', keys.event(int(number)), 'data', 'sealed')
+      local broadcast = redis.call('HMGET', keys.event(int(number)), 'data', 'sealed', 'format')
+      if is_newer(broadcast[3]) then return leave_wait(run, path, broadcast[3]) end
       event = broadcast[1]
       keep_sealed(run, event, broadcast[2])
     end
