@@ -12,9 +12,9 @@ from workfile_celery.client.deployments import VersionView, WorkflowView
 from workfile_celery.client.paging import Page
 from workfile_celery.client.session import Session
 from workfile_celery.client.sources import InvalidWorkflow
-from workfile_celery.client.stranding import stranded_runs
 from workfile_celery.errors import WorkfileError
 from workfile_celery.server.access import Admin, Operator, ServerSession, Viewer, visible_deployment
+from workfile_celery.server.activations import warnings_for
 from workfile_celery.server.api.authoring import NamedSource, Source, plain_plan
 from workfile_celery.server.api.preconditions import IfMatch, IfNoneMatch, etag, expected_generation
 from workfile_celery.server.api.routing import TAKES_YAML, Body, Cursor, Limit, Name, keyed_router, reply
@@ -116,7 +116,7 @@ def deploy_workflows(key: Admin, session: ServerSession, body: DeployMany) -> Re
         if item.generation is not None:
             expected[name] = item.generation
     outcomes = deployments.deploy(session, [*checked.values()], by=key.by, expected=expected)
-    return reply(Deployed(outcomes, _warnings(session, key, outcomes)))
+    return reply(Deployed(outcomes, warnings_for(session, key, outcomes)))
 
 
 @router.post("/workflows/{name}/pause", response_model=Changed)
@@ -179,12 +179,7 @@ def kept_version(session: Session, key: Key, name: str, number: int) -> VersionV
 
 
 def activated(session: Session, key: Key, outcome: Changed) -> Response:
-    return _changed(Activated(**vars(outcome), warnings=_warnings(session, key, [outcome])))
-
-
-def _warnings(session: Session, key: Key, outcomes: list[Changed]) -> list[str]:
-    stranded = (found.message for found in stranded_runs(session) if key.sees(found.workflow))
-    return [*stranded, *deployments.kept_event_warnings(session, outcomes)]
+    return _changed(Activated(**vars(outcome), warnings=warnings_for(session, key, [outcome])))
 
 
 def _changed(outcome: Changed) -> Response:

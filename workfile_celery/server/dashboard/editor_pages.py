@@ -12,6 +12,7 @@ from workfile_celery.client.definitions import Definition
 from workfile_celery.client.session import Session
 from workfile_celery.formats.rendering import render_json
 from workfile_celery.server.access import ServerSession
+from workfile_celery.server.activations import warnings_for
 from workfile_celery.server.dashboard.diffs import changes
 from workfile_celery.server.dashboard.display import workflow_url
 from workfile_celery.server.dashboard.graphs import graph_of
@@ -110,4 +111,4 @@ def activate(key: Admin, session: ServerSession, name: str, form: Form) -> Respo
     notice = (
         f"Version {now.version} is active." if now.changed else f"This is the plan of version {now.version}."
     )
-    return done(notice, workflow_url(name))
+    return done(" ".join([notice, *warnings_for(session, key, [now])]), workflow_url(name))

@@ -15,6 +15,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.values import ValueWithheld, reveal
 from workfile_celery.runtime.views import ENDED, UNFINISHED, RunSummary
 from workfile_celery.server.access import ServerSession
+from workfile_celery.server.activations import warnings_for
 from workfile_celery.server.dashboard.display import epoch_ms
 from workfile_celery.server.dashboard.graphs import graph_of_program
 from workfile_celery.server.dashboard.logins import Admin, Form, Operator, Viewer
@@ -153,7 +154,7 @@ def set_state(key: Operator, session: ServerSession, name: str, form: Form) -> R
 
 
 @router.post("/workflows/{name}/rollback")
-def roll_back(_: Admin, session: ServerSession, name: str, form: Form) -> Response:
+def roll_back(key: Admin, session: ServerSession, name: str, form: Form) -> Response:
     version, generation = number(form, "version"), number(form, "generation")
-    lifecycle.roll_back(session.runtime, session.project, name, version, expected=generation)
-    return done(f"Version {version} of {name} is active.")
+    now = lifecycle.roll_back(session.runtime, session.project, name, version, expected=generation)
+    return done(" ".join([f"Version {version} of {name} is active.", *warnings_for(session, key, [now])]))

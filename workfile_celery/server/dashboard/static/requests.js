@@ -49,7 +49,7 @@ export function notify(text, kind = "") {
   const toast = Object.assign(document.createElement("div"), { className: `toast ${kind}`, textContent: text });
   toast.addEventListener("click", () => toast.remove());
   document.getElementById("toasts").replaceChildren(toast);
-  setTimeout(() => toast.remove(), kind ? 15000 : 5000);
+  setTimeout(() => toast.remove(), Math.max(kind ? 15000 : 5000, 80 * text.length));
 }
 
 export function goTo(url, notice) {
