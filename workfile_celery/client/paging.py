@@ -1,7 +1,6 @@
 """Lists a page at a time. A cursor is a position, so what comes or goes meanwhile shifts nothing."""
 
 import base64
-import binascii
 import heapq
 import itertools
 import re
@@ -94,17 +93,25 @@ def names_page(names: Iterable[str], cursor: str | None, limit: int) -> Page[str
 
 
 def cursor_at(number: int, name: str) -> str:
-    return base64.urlsafe_b64encode(f"{number}|{name}".encode()).decode().rstrip("=")
+    return encode_cursor(f"{number}|{name}")
+
+
+def encode_cursor(text: str) -> str:
+    return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+
+def decode_cursor(cursor: str) -> str:
+    """Empty if it is not one."""
+    try:
+        return base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", validate=True).decode()
+    except ValueError:
+        return ""
 
 
 def _position(cursor: str | None) -> tuple[int, str] | None:
     if cursor is None:
         return None
-    try:
-        text = base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", validate=True).decode()
-    except (binascii.Error, ValueError):
-        text = ""
-    if not (parts := _POSITION.fullmatch(text)):
+    if not (parts := _POSITION.fullmatch(decode_cursor(cursor))):
         raise WorkfileError("request.invalid", "The cursor is not one that an earlier page gave.")
     return int(parts[1]), parts[2]
 

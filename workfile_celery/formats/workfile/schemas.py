@@ -12,19 +12,18 @@ from workfile_celery.formats.diagnostics import REFERENCE, SYNTAX, quote
 from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, text_of
 from workfile_celery.formats.workfile.constraints import SHARED_KEYWORDS, Constraints
 from workfile_celery.formats.workfile.reader import Reader
-from workfile_celery.formats.workfile.type_syntax import SCALARS, MalformedType, parse_type
+from workfile_celery.formats.workfile.type_syntax import (
+    JSON_SCHEMA_SCALARS,
+    SCALARS,
+    MalformedType,
+    parse_type,
+)
 from workfile_celery.plan import types
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.types import Field, Type
 from workfile_celery.plan.values import Value
 
-_SCALARS: Final[dict[str, Type]] = {
-    "string": types.STRING,
-    "integer": types.INT,
-    "number": types.NUMBER,
-    "boolean": types.BOOL,
-}
-_KINDS: Final = (*_SCALARS, "null", "object", "array")
+_KINDS: Final = (*JSON_SCHEMA_SCALARS, "null", "object", "array")
 _KIND_OF_KEYWORD: Final = {
     "properties": "object",
     "required": "object",
@@ -194,7 +193,7 @@ class Schemas:
     def _of_kind(self, kind: str, keys: Mapping[str, Node]) -> Type:
         if kind == "array":
             return types.ListOf(self.schema(keys["items"])[0] if "items" in keys else types.JSON)
-        return self._object(keys) if kind == "object" else _SCALARS[kind]
+        return self._object(keys) if kind == "object" else JSON_SCHEMA_SCALARS[kind]
 
     def _object(self, keys: Mapping[str, Node]) -> Type:
         reader = self._reader

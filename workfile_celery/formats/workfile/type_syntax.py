@@ -16,7 +16,12 @@ SCALARS: Final[dict[str, Type]] = {
     "duration": types.DURATION,
     "json": types.JSON,
 }
-BUILT_IN: Final = frozenset((*SCALARS, "list", "map", "enum"))
+JSON_SCHEMA_SCALARS: Final[dict[str, Type]] = {
+    "string": types.STRING,
+    "integer": types.INT,
+    "number": types.NUMBER,
+    "boolean": types.BOOL,
+}
 
 _WORD = re.compile(r"\s*([A-Za-z_][A-Za-z0-9_]*)")
 _ENUM_VALUE = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|([^\s,\[\]'"][^,\[\]]*))""")

@@ -6,6 +6,7 @@ from typing import Final, Literal
 
 from msgspec import UNSET
 
+from workfile_celery.formats.workfile.type_syntax import JSON_SCHEMA_SCALARS
 from workfile_celery.formats.yaml import load_data
 from workfile_celery.plan import types
 from workfile_celery.plan.limits import Limits
@@ -15,12 +16,6 @@ from workfile_celery.plan.workflow import Workflow
 from workfile_celery.server.dashboard.display import inline
 
 _DEEPEST_GROUP: Final = 3
-_SCALARS: Final[dict[str, Type]] = {
-    "string": types.STRING,
-    "integer": types.INT,
-    "number": types.NUMBER,
-    "boolean": types.BOOL,
-}
 _EXAMPLES: Final[dict[type, str]] = {
     types.Timestamp: "2026-01-31T09:00:00Z",
     types.Duration: "1h30m",
@@ -72,7 +67,7 @@ def _described(schema: Value, depth: int) -> Type:
         )
     if kind in ("string", None) and schema.get("enum") and all(isinstance(v, str) for v in schema["enum"]):
         return types.Enum(tuple(schema["enum"]))
-    return _SCALARS.get(kind, types.JSON) if isinstance(kind, str) else types.JSON
+    return JSON_SCHEMA_SCALARS.get(kind, types.JSON) if isinstance(kind, str) else types.JSON
 
 
 def _control(name: str, label: str, member: types.Field, depth: int, *, sensitive: bool) -> Control:

@@ -1,7 +1,5 @@
 """What every route of this API shares: its bodies, times, cursors and errors."""
 
-import base64
-import binascii
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -12,6 +10,7 @@ from fastapi import Depends, Header, Query, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.responses import JSONResponse
 
+from workfile_celery.client.paging import decode_cursor, encode_cursor
 from workfile_celery.errors import WorkfileError
 from workfile_celery.notifications.data import NotificationData
 from workfile_celery.plan import times
@@ -154,16 +153,13 @@ def json_text(value: Any) -> str:
 
 
 def cursor_for(position: str | None) -> str | None:
-    return position and base64.urlsafe_b64encode(f"@{position}".encode()).decode().rstrip("=")
+    return position and encode_cursor(f"@{position}")
 
 
 def position_of(cursor: str | None) -> str | None:
     if not cursor:
         return None
-    try:
-        text = base64.b64decode(cursor + "=" * (-len(cursor) % 4), b"-_", validate=True).decode()
-    except (binascii.Error, ValueError):
-        text = ""
+    text = decode_cursor(cursor)
     if not text.startswith("@"):
         raise Invalid("cursor", "The cursor is not one that an earlier page gave.")
     return text[1:]
