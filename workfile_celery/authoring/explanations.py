@@ -44,7 +44,7 @@ def explanation_of(code: str) -> Explanation:
         return replace(found, code=given)
     hint = did_you_mean(wanted, (each.code for each in explanations()))
     others = " A code from a `wf.fail` or from your own connector means what its author made it mean."
-    raise WorkfileError("code.unknown", f"There is no built-in code {code}.{hint or others}")
+    raise WorkfileError("code.unknown", f"There is no built-in code {code}.{hint}{others}")
 
 
 def reference_page() -> str:

@@ -48,6 +48,19 @@ def read_data(argument: str, option: str, limits: "Limits") -> Any:
     return load_data(os.fsencode(argument), option, limits, "json")
 
 
+def check_standard_input(inputs: str | None, payload: str | None) -> None:
+    if inputs == payload == "-":
+        raise WorkfileError("usage", "Only one of --inputs and --payload can be standard input.")
+
+
+def input_texts(assignments: list[str] | None) -> dict[str, str]:
+    """What each `-i NAME=VALUE` gives."""
+    parts = [text.partition("=") for text in assignments or []]
+    if not all(equals for _, equals, _ in parts):
+        raise WorkfileError("usage", "Each -i takes NAME=VALUE, and one has no '='.")
+    return {name.strip(): value for name, _, value in parts}
+
+
 def origin_of(name: str) -> str:
     return "(standard input)" if name == "-" else name
 

@@ -22,7 +22,7 @@ class Format(enum.StrEnum):
 
 
 def validate(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", readable=False)],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", readable=False, help="Files or folders.")],
     format: Annotated[
         Format, typer.Option(help="github writes annotations for GitHub Actions.")
     ] = Format.text,
@@ -32,11 +32,12 @@ def validate(
 
     Example: workfile validate orders.yaml refunds.yaml
     """
+    from workfile_celery.client.sources import files_at
     from workfile_celery.formats import rendering
     from workfile_celery.project import load_project
 
     project = load_project()
-    reports = [_check(project, path) for path in files]
+    reports = [_check(project, file) for path in paths for file in files_at(path, with_tests=True)]
     if json or format is Format.json:
         print_json(rendering.render_json(reports))
     else:

@@ -6,7 +6,14 @@ from typing import Annotated
 import typer
 
 from workfile_celery.cli import selecting
-from workfile_celery.cli.arguments import DATA_HELP, JsonFlag, open_session, read_data
+from workfile_celery.cli.arguments import (
+    DATA_HELP,
+    JsonFlag,
+    check_standard_input,
+    input_texts,
+    open_session,
+    read_data,
+)
 from workfile_celery.cli.output import FAILED, print_json, safe, say
 from workfile_celery.cli.selecting import ByCode, ByStatus, ByStep, ByWorkflow, OptionalRun, Since, Until, Yes
 from workfile_celery.errors import WorkfileError
@@ -45,7 +52,6 @@ def retry(
     from msgspec import UNSET
 
     from workfile_celery.cli import watching
-    from workfile_celery.cli.running import assignment
     from workfile_celery.client import bulk, retries
     from workfile_celery.client.sources import plan_of
     from workfile_celery.runtime import views
@@ -55,8 +61,7 @@ def retry(
     selector = selecting.selector_of(run, workflow, status, code, step, since, until)
     if payload is not None and run is None:
         raise WorkfileError("usage", "--payload is for one run, since each has its own.")
-    if inputs == payload == "-":
-        raise WorkfileError("usage", "Only one of --inputs and --payload can be standard input.")
+    check_standard_input(inputs, payload)
     with open_session() as session:
         limits = session.project.limits
         given = {} if inputs is None else read_data(inputs, "--inputs", limits)
@@ -66,7 +71,7 @@ def retry(
             starts or (),
             plan_of(session.project, against) if against else None,
             given,
-            dict(map(assignment, input or [])),
+            input_texts(input),
             UNSET if payload is None else read_data(payload, "--payload", limits),
         )
         if run is None:

@@ -1,11 +1,22 @@
 """`workfile run`."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from workfile_celery.cli.arguments import DATA_HELP, JsonFlag, names_a_file, open_session, read_data
+from workfile_celery.cli.arguments import (
+    DATA_HELP,
+    JsonFlag,
+    check_standard_input,
+    input_texts,
+    names_a_file,
+    open_session,
+    read_data,
+)
 from workfile_celery.cli.output import as_json, print_json, say
 from workfile_celery.errors import WorkfileError
 
@@ -34,13 +45,12 @@ def run(
     from workfile_celery.runtime.progress import Progress
     from workfile_celery.runtime.starting import Request
 
-    if inputs == payload == "-":
-        raise WorkfileError("usage", "Only one of --inputs and --payload can be standard input.")
+    check_standard_input(inputs, payload)
     with open_session() as session:
         limits = session.project.limits
         request = Request(
             inputs={} if inputs is None else read_data(inputs, "--inputs", limits),
-            input_texts=dict(map(assignment, input or [])),
+            input_texts=input_texts(input),
             entry=entry,
             payload=UNSET if payload is None else read_data(payload, "--payload", limits),
             dry_run=dry_run,
@@ -48,7 +58,8 @@ def run(
         if names_a_file(target):
             run_id = runs.start_file(session, Path(target), request)
         else:
-            run_id = runs.start_deployed(session, target, request)
+            with _suggesting_a_file(target):
+                run_id = runs.start_deployed(session, target, request)
         if detach:
             watching.note_if_unattended(session)
             print(as_json(Progress(session.runtime, run_id).refresh()) if json else run_id)
@@ -62,8 +73,14 @@ def run(
         return watching.exit_code(view)
 
 
-def assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise WorkfileError("usage", "Each -i takes NAME=VALUE, and one has no '='.")
-    return name.strip(), value
+@contextmanager
+def _suggesting_a_file(name: str) -> Iterator[None]:
+    from workfile_celery.formats.files import SUFFIXES
+
+    try:
+        yield
+    except WorkfileError as refusal:
+        file = next(filter(os.path.isfile, (name + suffix for suffix in SUFFIXES)), None)
+        if refusal.code != "workflow.not_found" or file is None:
+            raise
+        raise WorkfileError(refusal.code, f"{refusal.message} To run the file, name it: {file}") from None

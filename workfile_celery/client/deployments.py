@@ -9,9 +9,9 @@ from typing import cast
 from workfile_celery.client.catalog import deployment_catalog
 from workfile_celery.client.definitions import Deployable, definition_of
 from workfile_celery.client.session import Session, operator
-from workfile_celery.client.sources import InvalidWorkflow, check_file
+from workfile_celery.client.sources import InvalidWorkflow, check_file, files_at
 from workfile_celery.errors import WorkfileError
-from workfile_celery.formats.files import is_definition, is_editor_schema, is_test, recording
+from workfile_celery.formats.files import is_test, recording
 from workfile_celery.plan import times
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.store import deployments
@@ -58,7 +58,9 @@ class WorkflowView:
 
 def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]:
     """Every fault of every file is reported at once. Only a notification workflow needs Redis."""
-    given = {os.path.realpath(file): file for path in paths for file in _files(path)}.values()
+    given = {
+        os.path.realpath(file): file for path in paths for file in files_at(path, with_tests=False)
+    }.values()
     # A shell's `*.yaml` takes in the tests.
     files = [file for file in given if not is_test(file)]
     if given and not files:
@@ -106,26 +108,6 @@ def kept_event_warnings(session: Session, outcomes: Sequence[Changed]) -> Iterat
                 f"{outcome.workflow} has {kept} kept events. On resume, version {outcome.version} "
                 "rejects and discards any whose trigger it lacks or whose payload it does not accept."
             )
-
-
-def _is_function(path: Path) -> bool:
-    """One of a Serverless Workflow catalog, which is part of the workflows that call it."""
-    return path.absolute().match("functions/*/*/function.yaml")
-
-
-def _files(path: Path) -> list[Path]:
-    if not os.path.isdir(path):  # noqa: PTH112 (Path's can raise.)
-        return [path]
-    found = []
-    for folder, subfolders, names in os.walk(path):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        named = filter(is_definition, (Path(folder, name) for name in names))
-        found += [
-            file for file in named if not (is_test(file) or is_editor_schema(file) or _is_function(file))
-        ]
-    if not found:
-        raise WorkfileError("usage", f"The folder {path} holds no .yaml, .yml or .json file.")
-    return sorted(found)
 
 
 def list_workflows(session: Session) -> Iterator[WorkflowView]:

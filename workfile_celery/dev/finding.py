@@ -1,35 +1,24 @@
 """Telling a project's workflow files from its other YAML and JSON."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Final
 
-from workfile_celery.formats.files import Unreadable, read_bounded
+from workfile_celery.formats.files import Unreadable, is_test, read_bounded
 from workfile_celery.formats.text import UndecodableText, decode_text
 from workfile_celery.formats.yaml import strict_json
 from workfile_celery.plan.values import Fault
+from workfile_celery.project.catalog import named_as_definitions
 
-SUFFIXES: Final = (".yaml", ".yml", ".json")
 # Every format has one of these at its top.
 _MARKS: Final = ("steps", "states", "do")
 _MARK: Final = rf"[\"']?(?:{'|'.join(_MARKS)})[\"']?\s*:"
-_OTHERS_FOLDERS: Final = ("node_modules", "__pycache__", "site-packages")
-
-
-def is_passed_over(name: str) -> bool:
-    return name.startswith(".") or name in _OTHERS_FOLDERS
 
 
 def data_files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
-        for folder, subfolders, names in os.walk(path):
-            subfolders[:] = sorted(name for name in subfolders if not is_passed_over(name))
-            for name in sorted(names):
-                stem, suffix = os.path.splitext(name.lower())  # noqa: PTH122
-                if suffix in SUFFIXES and not is_passed_over(name) and not stem.endswith(".test"):
-                    yield Path(folder, name)
+        yield from (file for file in named_as_definitions(path, nested_projects=True) if not is_test(file))
 
 
 def looks_like_a_workflow(path: Path, limit_bytes: int) -> bool:

@@ -6,9 +6,11 @@ from typing import Final
 
 import watchfiles
 
-from workfile_celery.dev import deploying, finding
+from workfile_celery.dev import deploying
 from workfile_celery.dev.deploying import Round
 from workfile_celery.dev.stack import DevStack
+from workfile_celery.formats.files import SUFFIXES
+from workfile_celery.project.catalog import is_passed_over
 from workfile_celery.project.project import CONFIG_FILE
 
 _CHECK_EVERY_MS: Final = 200
@@ -30,7 +32,7 @@ def follow_saves(
     def matters(_change: watchfiles.Change, name: str) -> bool:
         path = Path(name)
         inside = (path.relative_to(folder).parts for folder in folders if path.is_relative_to(folder))
-        return any(not any(map(finding.is_passed_over, parts)) for parts in inside)
+        return any(not any(map(is_passed_over, parts)) for parts in inside)
 
     # The first round comes from inside the loop, once the watch is set, so that no save is missed.
     for changes in watchfiles.watch(
@@ -62,7 +64,7 @@ def follow_saves(
 def _may_be_read(path: Path, last: Round) -> bool:
     """A folder that is moved is reported without its files."""
     return (
-        path.suffix.lower() in finding.SUFFIXES
+        path.suffix.lower() in SUFFIXES
         or path.is_dir()
         or any(file.is_relative_to(path) or path in seen.reads for file, seen in last.files.items())
     )

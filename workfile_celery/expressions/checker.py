@@ -51,14 +51,15 @@ def check_string(text: str, env: Environment) -> Checked:
         case [], Problem() as problem:
             return failed(0, len(text), problem)
     checked = _text(text, pieces, unclosed, Template(env, has_blocks=False, escape_html=False))
-    if checked.problems:
-        # The author may not have meant a string at all.
-        return failed(0, len(text), *checked.problems)
+    habits: tuple[Problem, ...] = ()
     if len(pieces) == 2 and pieces[0] == "$":
         message = "The `$` of `${{` is not Workfile syntax: it becomes part of the text."
         help = "Remove it. If it is a dollar sign, write {{ '$' }} to say so."
-        return replace(checked, problems=(Problem(DOLLAR_SIGN, message, 0, 3, help),))
-    return checked
+        habits = (Problem(DOLLAR_SIGN, message, 0, 3, help),)
+    if checked.problems:
+        # The author may not have meant a string at all.
+        return failed(0, len(text), *habits, *checked.problems)
+    return replace(checked, problems=habits) if habits else checked
 
 
 def check_template(text: str, env: Environment, escape_html: bool = False) -> Checked:

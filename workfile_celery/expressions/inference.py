@@ -117,6 +117,8 @@ class Inference:
             help: str | None = f"Did you mean `inputs.{name}`?"
         elif name in _KNOWN_ELSEWHERE:
             help = f"Did you mean `{_KNOWN_ELSEWHERE[name]}`?"
+        elif name == "steps":
+            help = "Read a step's result by its id alone, as in `charge.id`."
         else:
             help = (
                 did_you_mean(name, [*env.names(), "null", "true", "false"])

@@ -7,9 +7,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Final
 
 from workfile_celery.formats.diagnostics import SYNTAX, Abandoned, Reporter
 from workfile_celery.formats.text import UndecodableText, decode_text, normalise_text
+
+SUFFIXES: Final = (".yaml", ".yml", ".json")
 
 
 class Unreadable(Exception):
@@ -118,7 +121,7 @@ def display(path: Path | str) -> str:
 
 
 def is_definition(path: Path) -> bool:
-    return not path.name.startswith(".") and path.suffix.lower() in (".yaml", ".yml", ".json")
+    return not path.name.startswith(".") and path.suffix.lower() in SUFFIXES
 
 
 def is_test(path: Path) -> bool:

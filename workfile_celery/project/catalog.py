@@ -75,13 +75,22 @@ class ProjectCatalog:
 
 def definition_files(root: Path, *, nested_projects: bool = False) -> list[Path]:
     """Workflows and their tests, at any depth."""
+    found = named_as_definitions(root, nested_projects=nested_projects)
+    return [path for path in found if os.path.isfile(path)]  # noqa: PTH113 (Path's can raise.)
+
+
+def named_as_definitions(root: Path, *, nested_projects: bool) -> list[Path]:
+    """Broken links too, but nothing in hidden folders, Python environments or installed packages."""
     marks = _ENVIRONMENT_MARKS if nested_projects else (*_ENVIRONMENT_MARKS, "workfile.toml")
-    found = []
+    found: list[Path] = []
     for folder, subfolders, names in os.walk(root):
         if Path(folder) != root and any(mark in names or mark in subfolders for mark in marks):
             subfolders.clear()
             continue
-        subfolders[:] = [name for name in subfolders if name[0] != "." and name not in _FOREIGN_FOLDERS]
-        named = filter(files.is_definition, (Path(folder, name) for name in names))
-        found += [path for path in named if os.path.isfile(path)]  # noqa: PTH113 (Path's can raise.)
+        subfolders[:] = [name for name in subfolders if not is_passed_over(name)]
+        found += filter(files.is_definition, (Path(folder, name) for name in names))
     return sorted(found)
+
+
+def is_passed_over(name: str) -> bool:
+    return name.startswith(".") or name in _FOREIGN_FOLDERS

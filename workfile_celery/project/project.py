@@ -83,6 +83,12 @@ class Project:
         raise refusal(f"{CONFIG_FILE} has {missing} for {connector.name}.{did_you_mean(name or '', own)}")
 
 
+def project_root(folder: Path) -> Path | None:
+    """The nearest folder that holds workfile.toml, at or above one whose links are resolved."""
+    # A broken link is a file to report, not one to pass over.
+    return next((place for place in (folder, *folder.parents) if os.path.lexists(place / CONFIG_FILE)), None)
+
+
 def load_project(start: Path | None = None) -> Project:
     """The nearest folder at or above `start` that holds workfile.toml; without one, `start` with defaults."""
     try:
@@ -91,8 +97,6 @@ def load_project(start: Path | None = None) -> Project:
         raise WorkfileError("project.config", "The working directory no longer exists.") from None
     if folder.is_file():
         folder = folder.parent
-    for candidate in (folder, *folder.parents):
-        # A broken link is a file to report, not one to pass over.
-        if os.path.lexists(candidate / CONFIG_FILE):
-            return Project(read_toml(candidate / CONFIG_FILE))
+    if root := project_root(folder):
+        return Project(read_toml(root / CONFIG_FILE))
     return Project(TomlFile(folder / CONFIG_FILE, "", {}))

@@ -1,6 +1,7 @@
 """Finding test files, checking them and running them."""
 
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from workfile_celery.formats.yaml import check_data, load_tree
 from workfile_celery.plan.limits import Limits
 from workfile_celery.project import Project, load_project
 from workfile_celery.project.catalog import definition_files
-from workfile_celery.project.project import CONFIG_FILE
+from workfile_celery.project.project import project_root
 from workfile_celery.testing.cases import Case
 from workfile_celery.testing.judging import span_text
 from workfile_celery.testing.outline import Place, Written
@@ -91,7 +92,7 @@ def find_tests(paths: Sequence[Path]) -> list[Path]:
         elif os.path.lexists(path):
             beside = sorted(filter(files.is_test, path.parent.iterdir()))
             tests = [test for test in beside if default_workflow(test) == path.parent / path.name]
-            missing = f"{files.display(path)} has no tests. Write them in {files.stem_of(path)}.test.yaml."
+            missing = _no_tests(path)
         else:
             tests, missing = [], f"{files.display(path)}: there is no such file or folder."
         if not tests:
@@ -99,6 +100,13 @@ def find_tests(paths: Sequence[Path]) -> list[Path]:
         for test in tests:
             found.setdefault(files.identity(test), test)
     return list(found.values())
+
+
+def _no_tests(path: Path) -> str:
+    stem = files.stem_of(path)
+    message = f"{files.display(path)} has no tests. Write them in {stem}.test.yaml."
+    tested = re.sub(r"^tests?[_-]|[._-]tests?$", "", stem)
+    return message if tested == stem else f"{message} If it is itself a test, name it {tested}.test.yaml."
 
 
 def default_workflow(test: Path) -> Path | None:
@@ -113,9 +121,7 @@ def default_workflow(test: Path) -> Path | None:
 
 def project_for(path: Path) -> Project:
     """That of the file, so that one command can test several projects. Without one, the current one."""
-    folder = Path(os.path.realpath(path)).parent
-    in_project = any(os.path.lexists(place / CONFIG_FILE) for place in (folder, *folder.parents))
-    return load_project(folder if in_project else None)
+    return load_project(project_root(Path(files.identity(path)).parent))
 
 
 def load_suite(path: Path, *, download: bool = True) -> Suite:

@@ -19,6 +19,8 @@ Choice = TypeVar("Choice", bound=str)
 NAME: Final = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 # Counts end up in Redis scripts, whose numbers are doubles.
 _MAX_COUNT: Final = 2**53
+# What other workflow languages call a key.
+_KEYS_ELSEWHERE: Final = {"if": "when", "condition": "when", "trigger": "on", "triggers": "on"}
 
 
 def is_extension(key: str) -> bool:
@@ -79,7 +81,8 @@ class Reader:
         for key, member in found.members.items():
             if key in allowed or (extensions and is_extension(key)):
                 continue
-            meant = nearest(key, allowed)
+            usual = _KEYS_ELSEWHERE.get(key, "")
+            meant = usual if usual in allowed else nearest(key, allowed)
             message = f"{quote(key)} is not a key of {what}."
             self.fault(found.keys[key], message, meant and f"Did you mean `{meant}`?")
             if meant and meant not in members and (meant in required or _is_typo(key, meant)):
