@@ -10,6 +10,8 @@ help: ## List the targets
 
 setup: $(READY) ## Create .venv, and install Redis if there is none
 	@sh scripts/ensure-redis.sh
+	@# As pip does on installing. Under PYTHONDONTWRITEBYTECODE, every process would otherwise compile it all.
+	@.venv/bin/python -m compileall -q workfile_celery triggers connectors
 
 $(READY): pyproject.toml constraints.txt
 	@sh scripts/create-venv.sh .venv

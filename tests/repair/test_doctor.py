@@ -3,6 +3,8 @@
 import shlex
 import time
 
+import pytest
+
 from tests.support.deployment import Deployment
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_until
@@ -10,6 +12,8 @@ from workfile_celery.client import stalls
 from workfile_celery.client.redis_checks import check_redis
 from workfile_celery.runtime.views import summary
 from workfile_celery.store.store import Store
+
+pytestmark = pytest.mark.slow
 
 
 def faults(report):

@@ -13,6 +13,8 @@ from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_until
 from workfile_celery.store.abbreviations import abbreviate
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_run_survives_a_killed_worker_without_repeating_a_finished_step(own):
     worker = own.start_worker()
@@ -91,7 +93,6 @@ def test_cancelling_withdraws_a_write_that_no_worker_has_taken(own):
     assert run.ledger() == []
 
 
-@pytest.mark.slow
 def test_a_branch_that_always_kills_its_worker_is_bounded_and_its_handler_runs_once(own):
     own.start_worker(concurrency=3)
     own.start_beat()

@@ -8,6 +8,8 @@ from tests.support.deployment import Deployment
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 ONE = "steps: [{a: {bank.pay: {what: a}}}]"
 QUICK_THEN_SLOW = """
 steps:
@@ -57,7 +59,6 @@ def test_a_thread_that_comes_free_is_given_the_next_message(own):
     assert (run.outputs(), len(run.ledger())) == ({}, 100)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("pool", ["prefork", "threads"])
 def test_a_draining_worker_keeps_no_message_that_its_last_request_took(own, pool):
     slow = own.launch("steps: [{a: {bank.pay: {what: a, gate: gate}}}]")
@@ -77,7 +78,6 @@ def test_a_draining_worker_keeps_no_message_that_its_last_request_took(own, pool
     assert (slow.outputs(), worker.wait()) == ({}, 0)
 
 
-@pytest.mark.slow
 def test_a_busy_worker_reconnects_cleanly(tmp_path):
     with RedisServer() as redis, Deployment(tmp_path, redis.url, lease_ms=1000) as own:
         run = own.launch(QUICK)

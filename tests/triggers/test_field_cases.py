@@ -5,6 +5,7 @@ import json
 import signal
 import time
 
+import pytest
 from redis.exceptions import ConnectionError
 
 from tests.support.redis_server import RedisServer
@@ -12,6 +13,8 @@ from tests.support.waiting import wait_until
 from tests.triggers.support import HOLD, Desk
 from workfile_celery.client import deployments, runs
 from workfile_celery.plan import times
+
+pytestmark = pytest.mark.slow
 
 # The worker's own script, with the whole worker killed once a commit that ends a run has been stored.
 DIES_AFTER_ENDING_A_RUN = """
