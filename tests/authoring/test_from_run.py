@@ -87,7 +87,10 @@ def test_an_exported_history_of_a_failed_race(deployment):
     run = deployment.launch(RACE, "race")
     assert run.ended().error["code"] == "action.timeout"
     (deployment.root / "run.jsonl").write_text(deployment.cli("history", run.id).stdout)
-    assert "hangs: true" in recorded(deployment, "run.jsonl", "race.yaml").read_text()
+    text = recorded(deployment, "run.jsonl", "race.yaml").read_text()
+    assert "race.a_slow.look: cancelled" in text
+    # The loser's worker may or may not have heard of it before the run ended.
+    assert "hangs: true" in text or "unknown: lost" in text
 
 
 def test_actions_take_their_real_time_where_that_decides_the_outcome(deployment):
