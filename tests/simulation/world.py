@@ -216,10 +216,11 @@ class World:
             ):
                 self.faults, self._progress_us = faults.CALM, scheduler.now_us
                 self.note("-- calm")
-            for run in self.runs("held"):
-                self.people.attend_to(run)
+            # First, or a schedule whose every run is held would keep the operators busy for ever.
             if self.people.are_done and (deployment := self.deployment()):
                 self.people.tidy_up(deployment.state)
+            for run in self.runs("held"):
+                self.people.attend_to(run)
             quiet = self.people.are_done and self.broker.is_empty and not self._working
             if quiet and self.happened.keys() <= {"mishap"}:
                 with self.observing() as store:
