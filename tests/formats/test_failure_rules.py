@@ -132,3 +132,7 @@ def test_a_guard_narrows_all_of_its_step_and_nothing_after_it():
     use = "[u: '{{ upper(inputs.s) }}']"
     guarded = write(f"when: inputs.s != null, undo: {use}, on_fail: {{steps: {use}}}, catch: [steps: {use}]")
     assert type_of("inputs.s", guarded) == "string?"
+
+
+def test_a_number_where_a_map_belongs_is_told_the_keys_that_it_takes():
+    refused(STRUCTURE, write("retry: 3"), "It takes `attempts`, `backoff`")

@@ -44,10 +44,11 @@ class Reader:
     def fault(self, node: Node, message: str, help: str | None = None) -> None:
         self.reporter.add(STRUCTURE, node, message, help)
 
-    def map(self, node: Node | None, what: str) -> MapNode | None:
+    def map(self, node: Node | None, what: str, keys: Collection[str] = ()) -> MapNode | None:
         if node is None or isinstance(node, MapNode):
             return node
-        self.fault(node, f"{what} must be a map, not {kind_of_node(node)}.")
+        help = f"It takes {', '.join(f'`{key}`' for key in sorted(keys))}." if keys else None
+        self.fault(node, f"{what} must be a map, not {kind_of_node(node)}.", help)
         return None
 
     def entries(self, node: Node | None, what: str) -> list[tuple[Scalar, Node]]:
@@ -74,7 +75,7 @@ class Reader:
         at: Node | None = None,
     ) -> Mapping[str, Node]:
         """The members of a closed map. A misspelt key is reported once and read as the key that was meant."""
-        found = self.map(node, _capitalised(what))
+        found = self.map(node, _capitalised(what), allowed)
         if found is None:
             return {}
         members = {key: member for key, member in found.members.items() if key in allowed}
