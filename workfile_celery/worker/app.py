@@ -1,5 +1,6 @@
 """The Celery app: stock workers, set up so that leases, not the broker, do all redelivery."""
 
+import gc
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -56,6 +57,8 @@ def create_app(project: Project, settings: Settings) -> Celery:
     def poll(source: str, **_later_fields: Any) -> None:
         polls.perform(this_process(), source)
 
+    # What is loaded by now stays for good. Collections need not walk it, nor copy its pages into each child.
+    signals.worker_init.connect(lambda **_: gc.freeze(), weak=False)
     main_pid = os.getpid()
     signals.worker_process_init.connect(
         lambda **_: interrupts.enable(own_process=os.getpid() != main_pid), weak=False
