@@ -21,7 +21,7 @@ from tests.simulation.wire import Wire, with_tiny_bounds
 from workfile_celery.project.connection_limits import ConnectionLimits, Rate
 from workfile_celery.runtime import claims, commits, decider, loaded
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.store import deployments
+from workfile_celery.store import compression, deployments
 from workfile_celery.store.gates import workflow_id
 from workfile_celery.telemetry.durations import Durations
 from workfile_celery.worker import app
@@ -46,6 +46,7 @@ _TINY = (
     (decider, "WORKER_TURN_S", (0,)),
     (beat, "_BUDGET", (1, 2)),
     (claims, "_CROWD", (0, 1)),
+    (compression, "_SMALLEST_TO_COMPRESS", (0,)),
 )
 
 

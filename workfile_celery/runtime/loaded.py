@@ -14,6 +14,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.record import Record
 from workfile_celery.store import journal, records
 from workfile_celery.store.codec import Packed, seal_of
+from workfile_celery.store.compression import compress, decompress
 from workfile_celery.store.journal import Tail
 from workfile_celery.store.store import Store
 
@@ -85,10 +86,11 @@ class LoadedRun:
         if tail.after < self.head:
             self.forget()
         if tail.snapshot:
-            snapshot = store.codec.unpack(tail.snapshot, Snapshot, sealed.get(snapshot_seal or ""))
+            data = decompress(tail.snapshot)
+            snapshot = store.codec.unpack(data, Snapshot, sealed.get(snapshot_seal or ""))
             self.forget()
             self.state, self.waiting, self.head = snapshot.state, deque(snapshot.waiting), snapshot.head
-            self.more, self.ahead, self.snapshot_bytes = snapshot.more, True, len(tail.snapshot)
+            self.more, self.ahead, self.snapshot_bytes = snapshot.more, True, len(data)
         for raw in tail.records:
             self.head = records.number_of(raw)
             self.seen = self.head, int(raw[1][3])
@@ -116,7 +118,7 @@ class LoadedRun:
             return None
         packed = store.codec.pack(Snapshot(self.head, self.state, list(self.waiting), self.more))
         self.tail_bytes, self.snapshot_bytes = 0, len(packed.data)
-        return packed
+        return Packed(compress(packed.data), packed.sealed)
 
 
 class RunCache:

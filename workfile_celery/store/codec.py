@@ -51,6 +51,12 @@ def seal_of(data: bytes) -> str | None:
     return data[1 : 1 + _SEAL_LENGTH].decode() if data.startswith(_MARK) else None
 
 
+def split_seal(data: bytes) -> tuple[bytes, bytes]:
+    """The mark and seal, if there are any, and the rest."""
+    length = 1 + _SEAL_LENGTH if data.startswith(_MARK) else 0
+    return data[:length], data[length:]
+
+
 def missing_key() -> WorkfileError:
     message = "This workflow has sensitive values. Set WORKFILE_SECRET_KEY, the same for every process."
     return WorkfileError("deployment.secret_key", message)
