@@ -10,6 +10,8 @@ from tests.support.waiting import wait_until
 from workfile_celery.client.embedded import FleetCommands, attach
 from workfile_celery.errors import WorkfileError
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_killed_worker_is_restarted_without_its_old_pool(tmp_path):
     with attach(tmp_path, fleet=True, commands=stand_ins()) as stack:

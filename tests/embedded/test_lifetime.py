@@ -15,6 +15,8 @@ from tests.support.waiting import wait_until
 from workfile_celery.client.embedded import attach, is_kept_up
 from workfile_celery.errors import WorkfileError
 
+pytestmark = pytest.mark.slow
+
 USER = """
 import sys, time
 from pathlib import Path
@@ -72,7 +74,6 @@ def test_the_worker_finishes_its_attempt_before_redis_stops(tmp_path):
         assert command(stack, "GET", "worker:finished") == "1"
 
 
-@pytest.mark.slow
 def test_a_stubborn_worker_is_killed_and_a_command_arriving_meanwhile_gets_a_new_stack(tmp_path):
     with (
         attach(tmp_path, fleet=True, commands=stand_ins("stubborn")) as leaving,

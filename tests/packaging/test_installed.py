@@ -8,6 +8,8 @@ import pytest
 from tests.support.fleet import Fleet, live_processes
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 HELLO = """
 inputs: {who: {type: string, required: true}, pin: {type: string, default: "1234", sensitive: true}}
 steps:
@@ -54,7 +56,6 @@ def test_ctrl_c_stops_the_embedded_stack_and_a_later_command_finishes_the_run(em
     assert embedded.json("show", run)["status"] == "succeeded"
 
 
-@pytest.mark.slow
 def test_dev_keeps_the_stack_up_so_that_a_deployed_schedule_fires(embedded):
     (embedded.root / "often.yaml").write_text("on: {schedule.every: {interval: 1s}}\nsteps: []")
     assert embedded.json("deploy", "often.yaml")["error"]["code"] == "deployment.target"
@@ -66,7 +67,6 @@ def test_dev_keeps_the_stack_up_so_that_a_deployed_schedule_fires(embedded):
     assert dev.wait() == 0
 
 
-@pytest.mark.slow
 def test_a_run_is_not_waited_for_when_the_embedded_worker_cannot_start(embedded):
     (embedded.root / "hello.yaml").write_text(HELLO)
     (embedded.root / "sitecustomize.py").write_text(

@@ -15,6 +15,8 @@ from tests.support.fleet import WORKFILE, Fleet
 from tests.support.redis_server import free_port
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 TYPED = """
 inputs: {text: string, n: int, flag: bool, tags: "list[string]", any: json, wait: duration}
 steps: []

@@ -13,6 +13,8 @@ from workfile_celery.store import sender
 from workfile_celery.store.sender import Sender
 from workfile_celery.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "p@ss/w:rd#1;x"
 EVERYTHING = """
     steps:
@@ -72,7 +74,6 @@ def certificate(tmp_path_factory):
     return folder / "cert.pem", folder / "key.pem"
 
 
-@pytest.mark.slow
 def test_tls_checks_the_certificate_and_the_host(tmp_path, certificate):
     cert, key = certificate
     port = free_port()
@@ -123,7 +124,6 @@ def watched(primary, folder, down_after_ms=500):
         yield watcher, f"redis+sentinel://{hosts}/flows/1?sentinel_password=watchword"
 
 
-@pytest.mark.slow
 def test_an_unsafe_write_waits_for_a_replica_when_asked_and_a_safe_one_does_not(tmp_path):
     with replicated() as (primary, replica), Deployment(tmp_path, primary.url, lease_ms=1000) as own:
         worker = own.start_worker(concurrency=1, env={"WORKFILE_REPLICAS": "1"})
@@ -153,7 +153,6 @@ def test_an_accepted_write_reaches_its_replica_and_is_made_when_redis_is_full(tm
         assert (run.view().status, run.ledger()) == ("succeeded", ["l", "a"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("mishap", ["kill", "freeze"])
 def test_a_sentinel_failover_repeats_no_unsafe_write_and_loses_no_replicated_run(tmp_path, mishap):
     with replicated() as (primary, _), contextlib.ExitStack() as stack:
@@ -179,7 +178,6 @@ def test_a_sentinel_failover_repeats_no_unsafe_write_and_loses_no_replicated_run
         assert all(process.alive() for process in processes)
 
 
-@pytest.mark.slow
 def test_a_busy_connection_leaves_a_former_primary_with_the_rest(tmp_path, monkeypatch):
     # Else a claim could be renewed on the old primary, while the new one's replicas vouch for it.
     monkeypatch.setattr(sender, "_WARM_S", 3600)
@@ -193,7 +191,6 @@ def test_a_busy_connection_leaves_a_former_primary_with_the_rest(tmp_path, monke
         assert f"tcp_port:{replica.port}".encode() in asking.execute_command("INFO", "server")
 
 
-@pytest.mark.slow
 def test_an_idle_worker_stops_though_redis_is_silent(tmp_path):
     with RedisServer() as redis, Deployment(tmp_path, redis.url) as own:
         worker = own.start_worker(concurrency=1)

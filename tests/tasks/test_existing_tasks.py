@@ -14,6 +14,8 @@ from tests.support.waiting import wait_until
 from workfile_celery.client.session import Session
 from workfile_celery.project import load_project
 
+pytestmark = pytest.mark.slow
+
 
 class Shop(Deployment):
     def __init__(self, root, url, pool=None):
@@ -125,7 +127,6 @@ def test_a_failure_has_a_stable_code(shop, body, code, words):
     assert words in error["message"]
 
 
-@pytest.mark.slow
 def test_a_write_whose_process_dies_is_ambiguous(shop):
     assert "WorkerLostError" in shop.step("old.mishap: {kind: dies}").until("held").held[0].message
 
@@ -201,7 +202,6 @@ def test_a_result_that_may_have_expired_unseen_is_ambiguous(shop):
     assert "may have expired" in view.held[0].message
 
 
-@pytest.mark.slow
 def test_a_worker_of_threads_sends_tasks_and_keeps_secrets_out_of_logs(tmp_path, redis_server):
     with Shop(tmp_path, redis_server.url, "threads") as shop:
         text = """

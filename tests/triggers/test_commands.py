@@ -10,6 +10,8 @@ from tests.support.waiting import wait_until
 from tests.triggers.support import HOLD
 from workfile_celery import Client, WorkfileError
 
+pytestmark = pytest.mark.slow
+
 
 def lines_of(done):
     return [json.loads(line) for line in done.stdout.splitlines()]
