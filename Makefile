@@ -36,7 +36,7 @@ simulate: setup ## Simulate faults: SEEDS=1000 from FIRST=0 in JOBS processes, o
 chaos: setup ## Hold 2,000 runs to their promises under kills, freezes and restarts (RUNS=N SEED=N)
 	$(IN_VENV) python -m tests.chaos.storm $(or $(RUNS),2000) $(SEED)
 
-bench: setup .venv-peers/.ready ## Measure speed beside the peers, in about half an hour (ARGS=--help)
+bench: setup .venv-peers/.ready ## Measure speed beside the peers, in about 20 minutes (ARGS=--help)
 	$(IN_VENV) python -m benchmarks --peers-python .venv-peers/bin/python $(ARGS)
 
 # Apart from the product, so that neither side's dependencies hold back the other's.

@@ -1,6 +1,6 @@
 """The beat and admission at scale: python -m benchmarks.scale, from the root of the repository.
 
-It starts its own Redis, worker and beat on loopback. docs/triggers.md gives the method and the figures.
+It starts its own Redis, worker and beat on loopback. docs/performance.md gives the method and the figures.
 """
 
 import argparse
