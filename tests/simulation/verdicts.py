@@ -13,9 +13,7 @@ class Violation(AssertionError):
 def check_nothing_awaits_rescue(store):
     """For when nothing has gone wrong and every process is idle. The beat would mend these, a lease late."""
     due = store.command("ZRANGE", store.keys("due"), 0, -1)
-    undecided = [member.split(b"|")[1].decode() for member in due if member.startswith(b"decider|")]
-    # The others have gathered results, which are due within milliseconds.
-    left = [run for run in undecided if store.command("HEXISTS", store.keys("run", run), "decider")]
+    left = [member for member in due if member.startswith(b"decider|")]
     for key in (store.keys("leases"), *store.command("KEYS", store.keys("sent", "*"))):
         left += store.command("ZRANGE", key, 0, -1)
     if left:

@@ -19,7 +19,7 @@ from tests.simulation.shop import Outside
 from tests.simulation.verdicts import Violation, check_cache, check_nothing_awaits_rescue
 from tests.simulation.wire import Wire, with_tiny_bounds
 from workfile_celery.project.connection_limits import ConnectionLimits, Rate
-from workfile_celery.runtime import claims, commits, decider, loaded
+from workfile_celery.runtime import commits, decider, loaded
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import compression, deployments
 from workfile_celery.store.gates import workflow_id
@@ -45,7 +45,6 @@ _TINY = (
     (loaded, "_RUNS_KEPT", (0, 1)),
     (decider, "WORKER_TURN_S", (0,)),
     (beat, "_BUDGET", (1, 2)),
-    (claims, "_CROWD", (0, 1)),
     (compression, "_SMALLEST_TO_COMPRESS", (0,)),
 )
 

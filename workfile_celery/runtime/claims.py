@@ -4,13 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from workfile_celery.engine.inputs import (
-    AttemptClaimed,
-    AttemptOutcome,
-    AttemptSucceeded,
-    AttemptWithdrawn,
-    RunCreated,
-)
+from workfile_celery.engine.inputs import AttemptClaimed, AttemptOutcome, AttemptWithdrawn, RunCreated
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import Conformer
@@ -22,13 +16,11 @@ from workfile_celery.runtime.commits import engine_run, make_commit, take_reply
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import journal, records
-from workfile_celery.store.messages import DEFAULT_QUEUE, AttemptRef
+from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.store import StoreUnavailable
 
 # Within the connection's read timeout.
 _REPLICA_WAIT_MS = 2_000
-# With this many attempts of a run in flight, and as many messages queued, results are decided in batches.
-_CROWD = 32
 
 
 @dataclass(eq=False)
@@ -42,7 +34,6 @@ class Claim:
     claimed_at: float = 0.0
     stale: bool = False
     limits: ConnectionLimits | None = None
-    queue: str = DEFAULT_QUEUE
 
 
 @dataclass(frozen=True)
@@ -151,10 +142,7 @@ def finish(runtime: Runtime, claim: Claim, outcome: AttemptOutcome) -> None:
     result = {"attempt": claim.ref.key, "nonce": claim.nonce, "input": records.encode(outcome, store.codec)}
     with runtime.cache.checkout(claim.ref.run) as loaded:
         if not (_is_alone(loaded, claim) and _finish_in_one_call(runtime, loaded, outcome, result)):
-            # A failure may withdraw the attempts that are still queued, so it does not wait.
-            succeeded = isinstance(outcome, AttemptSucceeded)
-            gather = {"queue": claim.queue, "crowd": _CROWD} if succeeded else None
-            decider.acquire_and_decide(runtime, loaded, decider.WORKER_TURN_S, result=result, gather=gather)
+            decider.acquire_and_decide(runtime, loaded, decider.WORKER_TURN_S, result=result)
 
 
 def _is_alone(loaded: LoadedRun, claim: Claim) -> bool:

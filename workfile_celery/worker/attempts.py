@@ -21,7 +21,7 @@ from workfile_celery.sdk.actions import BoundAction
 from workfile_celery.sdk.tasks import ExistingTask
 from workfile_celery.store import events
 from workfile_celery.store.codec import missing_key
-from workfile_celery.store.messages import DEFAULT_QUEUE, AttemptRef
+from workfile_celery.store.messages import AttemptRef
 from workfile_celery.worker import interrupts, logs, tasks
 from workfile_celery.worker.outcomes import Outcomes
 from workfile_celery.worker.process import WorkerProcess
@@ -35,7 +35,7 @@ def perform(process: WorkerProcess, ref: AttemptRef) -> None:
     except WorkfileError as refusal:
         decider.decline(runtime, ref.run, refusal, ref.key)
         return
-    claim = Claim(ref, limits=connection.limits, queue=action.manifest.queue or DEFAULT_QUEUE)
+    claim = Claim(ref, limits=connection.limits)
     with interrupts.sigterm_deferred(), process.leases.keeping(claim):
         if action.manifest.safe_to_repeat:
             work = claims.take(runtime, claim, process.name)

@@ -1,20 +1,10 @@
 #!lua flags=allow-oom
 -- Stores an input unconditionally, if one is given, and makes the caller the run's decider if it has none.
--- p: run, token, lease_ms, after, seen?; result? {attempt, nonce, input}; input?; revive? (an operator's request);
---    gather? {queue, crowd} (the result may wait for others, so that one commit decides on them all)
--- Returns {'yours', tail}, {'busy'}, {'gathered'}, {'stuck'}, {'ended'}, {'missing'} or {'newer_format', format}.
+-- p: run, token, lease_ms, after, seen?; result? {attempt, nonce, input}; input?; revive? (an operator's request)
+-- Returns {'yours', tail}, {'busy'}, {'stuck'}, {'ended'}, {'missing'} or {'newer_format', format}.
 --#include attempts
 
-local GATHER_RECORDS, GATHER_MS = 64, 20
-
--- More of the run's results are coming, and whatever this one leads to would queue behind a backlog anyway.
-local function can_gather(last_commit)
-  return redis.call('HLEN', keys.work(p.run)) >= p.gather.crowd
-    and redis.call('LLEN', keys.queue(p.gather.queue)) >= p.gather.crowd
-    and redis.call('XLEN', keys.journal(p.run)) - last_commit < GATHER_RECORDS
-end
-
-local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashes', 'format', 'commit')
+local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashes', 'format')
 if not fields[1] then return { 'missing' } end
 -- An operator who is told that the run cannot be read must not have changed it.
 if p.revive and (tonumber(fields[4]) or 0) > FORMAT then return { 'newer_format', tonumber(fields[4]) } end
@@ -32,9 +22,6 @@ elseif p.revive then
   redis.call('HDEL', keys.run(p.run), 'crashes')
 elseif (tonumber(fields[3]) or 0) >= MAX_CRASHES then
   return { 'stuck' }
-elseif p.gather and not fields[2] and can_gather(tonumber(fields[5]) or 0) then
-  redis.call('ZADD', keys.due, 'NX', now + GATHER_MS, due_member('decider', p.run))
-  return { 'gathered' }
 end
 lock(p.run, p.token, p.lease_ms)
 return { 'yours', read_tail(p.run, p.after, true) }

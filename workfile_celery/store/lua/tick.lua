@@ -38,10 +38,9 @@ function kinds.remove_event(number)
   redis.call('UNLINK', keys.event(number))
 end
 
--- Its decider's lock has run out, or gathered results have waited long enough for one.
 function kinds.decider(run)
-  local was_locked = redis.call('HDEL', keys.run(run), 'decider') == 1
-  if was_locked and reap and redis.call('HINCRBY', keys.run(run), 'crashes', 1) >= MAX_CRASHES then
+  if redis.call('HDEL', keys.run(run), 'decider') == 0 then return end
+  if reap and redis.call('HINCRBY', keys.run(run), 'crashes', 1) >= MAX_CRASHES then
     redis.call('HSET', keys.run(run), 'note', 'Deciding its next step has crashed ' .. MAX_CRASHES ..
       " times in a row. Look in the workers' logs, then: workfile resolve " .. run .. " '(run)' --retry")
     set_status(run, 'held')
