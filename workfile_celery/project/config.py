@@ -1,5 +1,6 @@
 """workfile.toml, checked as far as it can be without importing a connector."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Final
@@ -50,6 +51,7 @@ class ConnectionConfig:
 @dataclass(frozen=True)
 class Config:
     connectors: tuple[str, ...]
+    celery_app: str | None
     connections: Mapping[str, ConnectionConfig]
     inputs: Mapping[str, dict[str, Value]] = field(repr=False)
     limits: Limits
@@ -57,13 +59,14 @@ class Config:
 
 
 def read_config(file: TomlFile) -> Config:
-    file.table((), ("connectors", "connections", "workflows", "limits", "retention"))
+    file.table((), ("connectors", "celery_app", "connections", "workflows", "limits", "retention"))
     for workflow in file.table(("workflows",)):
         file.table(("workflows", workflow), ("inputs",))
     return Config(
         connectors=_texts(
             file, ("connectors",), file.data.get("connectors", []), '["shop.py", "myapp.actions"]'
         ),
+        celery_app=_celery_app(file),
         connections=_connections(file),
         inputs={name: file.table(("workflows", name, "inputs")) for name in file.table(("workflows",))},
         limits=Limits(**dict(_limits(file))),
@@ -75,6 +78,14 @@ def _texts(file: TomlFile, keys: KeyPath, given: Value, example: str) -> tuple[s
     if not isinstance(given, list) or not all(isinstance(item, str) and item for item in given):
         raise file.fault(keys, f"{'.'.join(keys)} must be a list of strings, such as {example}.")
     return tuple(given)
+
+
+def _celery_app(file: TomlFile) -> str | None:
+    given = file.data.get("celery_app")
+    if given is None or (isinstance(given, str) and re.fullmatch(r"\w+(\.\w+)*(:\w+)?", given)):
+        return given
+    cause = 'celery_app must name an app as `celery -A` does, such as "saas.celery:app".'
+    raise file.fault(("celery_app",), cause)
 
 
 def _limits(file: TomlFile) -> Iterator[tuple[str, int]]:

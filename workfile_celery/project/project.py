@@ -3,6 +3,7 @@
 import copy
 import os
 from pathlib import Path
+from typing import Any
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import spelling
@@ -26,7 +27,7 @@ class Project:
 
     def __init__(self, file: TomlFile) -> None:
         self._config = read_config(file)
-        self._registry = Registry(file, self._config.connectors)
+        self._registry = Registry(file, self._config.connectors, self._config.celery_app)
         self.root = file.path.parent
         self.limits = self._config.limits
         self.retention = self._config.retention
@@ -51,6 +52,13 @@ class Project:
         connector_name, _, short_name = name.partition(".")
         connector = self._registry.find(connector_name)
         return connector.polls.get(short_name) if connector else None
+
+    def connectors(self) -> list[Declarations]:
+        return self._registry.all()
+
+    def celery_app(self) -> Any:
+        """Return the team's own Celery app, which is current while an action runs, or None."""
+        return self._registry.celery_app
 
     def load_connectors(self) -> None:
         self._registry.all()

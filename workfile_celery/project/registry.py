@@ -14,7 +14,9 @@ from workfile_celery.sdk.connector import Declarations, declarations_of
 class Registry:
     """The project's own connector wins over an installed one, so a new built-in breaks no project."""
 
-    def __init__(self, file: TomlFile, entries: Sequence[str]) -> None:
+    def __init__(self, file: TomlFile, entries: Sequence[str], app_name: str | None) -> None:
+        self._app_name = app_name
+        self.celery_app: object = None
         self._file = file
         self._entries = entries
         self._loaded: dict[str, Declarations] = {}

@@ -11,6 +11,7 @@ from workfile_celery.plan import types
 from workfile_celery.plan.manifest import ActionManifest, ConnectorManifest, TriggerKind, TriggerManifest
 from workfile_celery.sdk.actions import BoundAction
 from workfile_celery.sdk.errors import DeclarationError
+from workfile_celery.sdk.hooks import Hooks
 from workfile_celery.sdk.inputs import Check, Inputs, inputs_of
 from workfile_celery.sdk.members import is_record, record_of, signature_of
 from workfile_celery.sdk.polls import STANDARD_CONFIG, BoundPoll, payload_annotation, with_interval_check
@@ -43,6 +44,7 @@ class Declarations:
     polls: dict[str, BoundPoll] = field(default_factory=dict)
     triggers: dict[str, TriggerManifest] = field(default_factory=dict)
     inputs: dict[str, Inputs] = field(default_factory=dict)
+    hooks: Hooks = field(default_factory=Hooks)
 
     def manifest(self) -> ConnectorManifest:
         actions = {name: action.manifest for name, action in self.actions.items()}
@@ -183,6 +185,24 @@ class Connector:
             scopes=scopes,
             name=name,
         )(existing)
+
+    def on_process_start(self, function: Function, /) -> Function:
+        """Have `function()` called once in each process that runs actions, before its first.
+
+        Under prefork that is after the fork, so it is the place to drop connections that were inherited.
+        """
+        with _declaring(f"the start hook of {self.name}"):
+            self._declared.hooks.add_start(function)
+        return function
+
+    def around_attempt(self, function: Function, /) -> Function:
+        """Wrap each call of this connector's actions and polls in `function(ctx)`.
+
+        It is a generator that yields once, or it returns a context manager. It sees what the action raises.
+        """
+        with _declaring(f"the attempt hook of {self.name}"):
+            self._declared.hooks.add_around(function)
+        return function
 
     @overload
     def poll(self, function: Function, /) -> Function: ...

@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -14,20 +14,19 @@ from workfile_celery.project import Project
 from workfile_celery.project.settings import Settings, flower_url
 from workfile_celery.runtime import decider
 from workfile_celery.store import beats, messages, watches
-from workfile_celery.store.connection import Broker, Location
 from workfile_celery.store.rewinds import Witness
 from workfile_celery.store.store import Store
 from workfile_celery.telemetry.logs import configure_celery
 from workfile_celery.worker import attempts, interrupts, logs, polls
-from workfile_celery.worker.celery_patches.broker import connection_to
 from workfile_celery.worker.celery_patches.look_ahead import LookAhead
+from workfile_celery.worker.configuration import bare_app
 from workfile_celery.worker.existing_tasks import awaiting
 from workfile_celery.worker.process import WorkerProcess
 from workfile_triggers.admission import Admission
 
 
 def create_app(project: Project, settings: Settings) -> Celery:
-    app = _app(settings, project.action_queues(), at_primary=False)
+    app = bare_app(settings, project.action_queues(), at_primary=False)
     app.conf.workfile_check_redis = _redis_check(project, settings)
     app.steps["consumer"].add(LookAhead)
     processes: dict[int, WorkerProcess] = {}
@@ -83,19 +82,10 @@ def create_app(project: Project, settings: Settings) -> Celery:
 
 def control_app(settings: Settings) -> Celery:
     """An app with no tasks, for asking the workers about themselves. It gives up if Redis is away."""
-    app = _app(settings, (), at_primary=True)
+    app = bare_app(settings, (), at_primary=True)
     app.conf.broker_connection_max_retries = 1
     # Flower reads these when it knows no worker, and only in this form.
     app.conf.task_queues = [Queue(name) for name in app.conf.task_queues]  # type: ignore[no-untyped-call]
-    return app
-
-
-def _app(settings: Settings, action_queues: Iterable[str], *, at_primary: bool) -> Celery:
-    assert settings.redis_url is not None
-    location = Location(settings.redis_url, settings.namespace)
-    app = Celery("workfile", set_as_current=False, fixups=[])
-    app.conf.update(_configuration(location.broker(at_primary=at_primary), action_queues))
-    app.amqp.Connection = connection_to(location)
     return app
 
 
@@ -112,38 +102,3 @@ def _redis_check(project: Project, settings: Settings) -> Callable[[], None]:
         retention = None
 
     return check
-
-
-def _configuration(broker: Broker, action_queues: Iterable[str]) -> dict[str, Any]:
-    queues = dict.fromkeys([messages.CONTROL_QUEUE, messages.DEFAULT_QUEUE, *sorted(action_queues)])
-    return {
-        # Unlike `broker_url`, these two are not overridden by another app's CELERY_BROKER_URL.
-        "broker_read_url": broker.url,
-        "broker_write_url": broker.url,
-        "broker_url": broker.url,
-        "broker_use_ssl": broker.tls,
-        "broker_transport_options": {
-            "ack_emulation": False,
-            "priority_steps": [0],
-            "socket_keepalive": True,
-            "socket_connect_timeout": 3,
-            # A machine that dies closes no connection. Without these, a worker would wait on it for ever.
-            "socket_timeout": 4,
-            "health_check_interval": 5,
-            **broker.transport_options,
-        },
-        "broker_connection_retry_on_startup": True,
-        "worker_consumer": "workfile_celery.worker.celery_patches.consumer:EagerConsumer",
-        "worker_enable_prefetch_count_reduction": False,
-        "broker_channel_error_retry": True,
-        "task_queues": {name: {"exchange": name, "routing_key": name} for name in queues},
-        "task_default_queue": messages.DEFAULT_QUEUE,
-        "task_acks_late": False,
-        "task_ignore_result": True,
-        "worker_disable_prefetch": True,
-        "worker_disable_rate_limits": True,
-        # It cancels only tasks that are acknowledged late, so here it just silences a warning.
-        "worker_cancel_long_running_tasks_on_connection_loss": True,
-        "worker_detect_quorum_queues": False,
-        "accept_content": ["json"],
-    }

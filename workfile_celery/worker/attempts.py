@@ -1,29 +1,20 @@
 """The task of one attempt: check that it can run here, claim it, call the action, store what happened."""
 
-import itertools
-from collections import defaultdict
-from datetime import datetime, timedelta
-
-from workfile_celery.engine.inputs import AttemptFailed, AttemptOutcome, AttemptWithdrawn, Event
+from workfile_celery.engine.inputs import AttemptFailed, AttemptOutcome, AttemptWithdrawn
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.connections import NoConnection, check_hosts
-from workfile_celery.plan import times
 from workfile_celery.plan.compatibility import incompatibility
-from workfile_celery.plan.conform import Mismatch, conformer
-from workfile_celery.plan.types import JSON
-from workfile_celery.plan.values import Fault, Value, check_size, reveal
+from workfile_celery.plan.values import reveal
 from workfile_celery.project.connections import OpenConnection
 from workfile_celery.runtime import claims, decider
 from workfile_celery.runtime.claims import Claim, Work
-from workfile_celery.runtime.host import Host
 from workfile_celery.runtime.scrubbing import Scrubber
-from workfile_celery.sdk import ActionError, Context
+from workfile_celery.sdk import ActionError
 from workfile_celery.sdk.actions import BoundAction
-from workfile_celery.sdk.errors import Unproven
 from workfile_celery.sdk.tasks import ExistingTask
-from workfile_celery.store import events
 from workfile_celery.store.messages import AttemptRef
 from workfile_celery.worker import interrupts, logs
+from workfile_celery.worker.context import context_of
 from workfile_celery.worker.existing_tasks import awaiting
 from workfile_celery.worker.outcomes import Outcomes
 from workfile_celery.worker.process import WorkerProcess
@@ -70,7 +61,7 @@ def _call(
     sensitive = runtime.programs.may_meet_secrets(ref.digest)
     given = [work.arguments, work.created.inputs, work.created.payload] if sensitive else None
     scrubber = Scrubber(given, connection.secrets, connection.credentials)
-    context = _context(process, ref, work, connection, scrubber)
+    context = context_of(process, ref, work, connection, scrubber)
     outcomes = Outcomes(
         ref,
         action.manifest,
@@ -107,46 +98,3 @@ def _call(
                 return outcomes.interrupted(lost=True)
             return outcomes.raised(error)
         return outcomes.returned(result)
-
-
-def _context(
-    process: WorkerProcess, ref: AttemptRef, work: Work, connection: OpenConnection, scrubber: Scrubber
-) -> Context:
-    runtime = process.runtime
-    emitted: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
-
-    def emit(name: str, payload: Value) -> None:
-        try:
-            check_size(payload, work.limits.value_bytes)
-            conformer(JSON)([name, payload])
-        except Fault as fault:
-            raise Unproven(fault.code, fault.message) from None
-        except Mismatch as mismatch:
-            raise Unproven("action.input", mismatch.describe("The event")) from None
-        # The id leaves the attempt out, so that a step publishes once however often it is attempted.
-        event_id = f"{ref.run} {ref.step} {next(emitted[name])}"
-        event = Event(name, scrubber.data(payload))
-        try:
-            events.publish(
-                runtime.store, event, id=event_id, retention_ms=runtime.retention.events_ms, from_run=True
-            )
-        except WorkfileError as refusal:
-            if refusal.code != "trigger.backlog":
-                raise
-            raise Unproven(refusal.code, refusal.message, retryable=True) from None
-
-    def now() -> datetime:
-        return times.EPOCH + timedelta(milliseconds=runtime.store.now_ms())
-
-    return Context(
-        run_id=ref.run,
-        workflow=ref.workflow,
-        step=ref.step,
-        attempt=ref.attempt,
-        connection=connection.value,
-        log=logs.StepLog(ref.run, ref.workflow, ref.step, ref.attempt),
-        emit=emit,
-        now=now,
-        reissued=work.reissued,
-        _host=Host(runtime, process.project, scrubber),
-    )
