@@ -5,15 +5,34 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from workfile_celery.client.client import Client
     from workfile_celery.client.handle import Run, RunFailed
+    from workfile_celery.client.reports import Delivery, ErrorInfo, Retry, RunInfo, RunPage, StepInfo
+    from workfile_celery.client.retries import NeedsForce, RepeatedWrite
     from workfile_celery.errors import WorkfileError
+    from workfile_celery.runtime.views import Hold
 
-__all__ = ["Client", "Run", "RunFailed", "WorkfileError"]
+__all__ = [
+    "Client",
+    "Delivery",
+    "ErrorInfo",
+    "Hold",
+    "NeedsForce",
+    "RepeatedWrite",
+    "Retry",
+    "Run",
+    "RunFailed",
+    "RunInfo",
+    "RunPage",
+    "StepInfo",
+    "WorkfileError",
+]
 
 _HOMES = {
     "Client": "client.client",
-    "Run": "client.handle",
-    "RunFailed": "client.handle",
+    **dict.fromkeys(("Run", "RunFailed"), "client.handle"),
+    **dict.fromkeys(("Delivery", "ErrorInfo", "Retry", "RunInfo", "RunPage", "StepInfo"), "client.reports"),
+    **dict.fromkeys(("NeedsForce", "RepeatedWrite"), "client.retries"),
     "WorkfileError": "errors",
+    "Hold": "runtime.views",
 }
 
 

@@ -1,18 +1,25 @@
 """A run, as a program holds it."""
 
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from workfile_celery.client import runs, waiting
-from workfile_celery.client.session import Session
+from msgspec import UNSET
+
+from workfile_celery.client import arguments
+from workfile_celery.client.operations import How, Operations
+from workfile_celery.client.reports import ErrorInfo, Retry, RunInfo, StepInfo
+from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
-from workfile_celery.runtime import views
-from workfile_celery.runtime.views.progress import Progress
+from workfile_celery.runtime.retrying import RetryRequest
+from workfile_celery.runtime.views import ENDED, Hold
 
 
 class RunFailed(WorkfileError):
     """The run failed, with `error` as `{step, code, message, details}`, or it was cancelled."""
 
-    def __init__(self, run_id: str, status: str, error: dict[str, Any] | None) -> None:
+    def __init__(self, run_id: str, status: str, error: ErrorInfo | None) -> None:
         if error is None:
             super().__init__("run.cancelled", f"Run {run_id} was cancelled.")
         else:
@@ -26,16 +33,22 @@ class RunFailed(WorkfileError):
 
 
 class Run:
-    def __init__(self, session: Session, id: str) -> None:
-        self._session = session
+    """A handle on a run. Each method asks anew, and `id` is all that it keeps."""
+
+    def __init__(self, operations: Operations, id: str) -> None:
+        self._operations = operations
         self.id = id
 
     def __repr__(self) -> str:
         return f"<Run {self.id}>"
 
-    def status(self) -> str:
+    def status(self) -> Status:
         """One of queued, running, waiting, held, succeeded, failed and cancelled."""
-        return views.summary(self._session.store, self.id).status
+        return self._operations.summary(self.id).status
+
+    def info(self) -> RunInfo:
+        """Return the run as a list of runs has it."""
+        return RunInfo.of(self._operations.summary(self.id))
 
     def result(self, timeout: float | None = None) -> Any:
         """Wait for the run to end, and return its outputs, with sensitive values withheld.
@@ -43,22 +56,75 @@ class Run:
         Raises `RunFailed`, or `TimeoutError` after `timeout` seconds. A held run has not ended: an operator
         or a late result can still finish it. The run goes on whether or not anyone waits.
         """
-        run = waiting.wait_for(self._session, self.id, timeout, until_held=False)
-        if run is None:
-            raise TimeoutError(f"Redis at {self._session.store.address} did not answer within {timeout} s.")
+        run = self._operations.wait(self.id, timeout)
         if run.status == "succeeded":
             return run.outputs
-        if run.status in views.ENDED:
+        if run.status in ENDED:
             raise RunFailed(self.id, run.status, run.error)
         raise TimeoutError(
             f"Run {self.id} is still {run.status} after {timeout} s. {run.note or ''}".rstrip()
         )
 
-    def in_doubt(self) -> list[dict[str, Any]]:
+    def steps(self) -> tuple[StepInfo, ...]:
+        """Return the steps that have started, in that order."""
+        return tuple(map(StepInfo.of, self._operations.view(self.id).steps))
+
+    def holds(self) -> tuple[Hold, ...]:
+        """Return the steps that wait for an operator, and why each does."""
+        return tuple(self._operations.view(self.id).held)
+
+    def in_doubt(self) -> list[ErrorInfo]:
         """Return the writes that may have taken effect, each as `{step, code, message, details}`."""
-        return Progress(self._session.runtime, self.id).refresh().in_doubt
+        return self._operations.view(self.id).in_doubt
 
     def cancel(self) -> None:
         """Ask the run to stop and undo its steps. It does nothing to a run that has ended."""
-        if runs.cancel(self._session, self.id):
-            self._session.need_fleet()
+        self._operations.cancel(self.id)
+
+    def resolve(
+        self,
+        path: str,
+        *,
+        value: Any = UNSET,
+        retry: bool = False,
+        fail: bool = False,
+        hold: int | None = None,
+    ) -> None:
+        """Settle a held step: it succeeded with `value`, had no effect and may `retry`, or is to `fail`.
+
+        With the `hold` of one of `holds()`, it refuses a step that has been held again since.
+        """
+        if (value is not UNSET) + bool(retry) + bool(fail) != 1:
+            raise WorkfileError("usage", "Give exactly one of value, retry=True and fail=True.")
+        how: How = "retry" if retry else "fail" if fail else "value"
+        given = None if value is UNSET else arguments.plain(value, "value", "action.output")
+        self._operations.resolve(self.id, path, how, given, hold)
+
+    def retry(
+        self,
+        *,
+        from_steps: str | Sequence[str] = (),
+        against: str | PathLike[str] | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        payload: Any = UNSET,
+        accept: str | Sequence[str] | None = None,
+        force: bool = False,
+    ) -> "Retry[Run]":
+        """Start a new run that reuses this ended run's results, up to its failed step or `from_steps`.
+
+        `against` is a file to use in place of the run's plan, and `inputs` are laid over the run's own.
+        Raises `NeedsForce` if it would repeat a write that `accept` does not name; without `accept`, `force`
+        allows them all. A run is retried once, so asking again returns the same retry.
+        """
+        changed = arguments.plain_inputs(inputs)
+        if not isinstance(changed, dict):
+            raise WorkfileError("invocation.inputs", "The inputs must be a map from names to values.")
+        if payload is not UNSET:
+            payload = arguments.plain(payload, "payload", "invocation.trigger")
+        request = RetryRequest(arguments.paths(from_steps), inputs=changed, payload=payload)
+        file = None if against is None else Path(against)
+        accepted = None if accept is None else arguments.paths(accept)
+        done = self._operations.retry(self.id, request, file, force, accepted)
+        assert done.run is not None
+        run = Run(self._operations, done.run)
+        return Retry(run, done.existed, done.reused, tuple(done.repeats), tuple(done.notes))

@@ -100,6 +100,12 @@ class Session:
             self._settings = self._runtime = self._stack = None
 
 
+def settings_for(redis_url: str | None) -> Settings:
+    """Return the environment's settings, with this URL if there is one."""
+    settings = Settings.from_environment()
+    return dataclasses.replace(settings, redis_url=redis_url) if redis_url else settings
+
+
 @functools.cache
 def operator() -> str | None:
     """Who the journal says asked for something."""

@@ -1,0 +1,83 @@
+"""A client's operations, carried out on a real fleet."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from workfile_celery.client import deployments, events, paging, retries, runs, triggers, waiting
+from workfile_celery.client.naming import listed_name
+from workfile_celery.client.operations import Admitted, How
+from workfile_celery.client.paging import Page
+from workfile_celery.client.retries import Retried
+from workfile_celery.client.selection import Selector
+from workfile_celery.client.session import Session
+from workfile_celery.plan.values import Value
+from workfile_celery.project.workflow_files import plan_of
+from workfile_celery.runtime import views
+from workfile_celery.runtime.retrying import RetryRequest
+from workfile_celery.runtime.starting import Request
+from workfile_celery.runtime.views import RunSummary, RunView
+from workfile_celery.runtime.views.progress import Progress
+from workfile_triggers.admission import Incoming
+
+
+class FleetOperations:
+    """Each one that leaves work to do also has the embedded stack start its worker and beat."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def start(self, workflow: str | Path, request: Request) -> str:
+        session = self._session
+        if isinstance(workflow, str):
+            run = runs.start_deployed(session, listed_name(session, workflow), request)
+        else:
+            run = runs.start_file(session, workflow, request)
+        session.need_fleet()
+        return run
+
+    def trigger(self, workflow: str, entry: str | None, event: Incoming) -> Admitted:
+        receipt = triggers.deliver_one(self._session, listed_name(self._session, workflow), entry, event)
+        self._session.need_fleet()
+        return Admitted(receipt.disposition, receipt.run, receipt.reason)
+
+    def emit(self, event: str, payload: Value, id: str | None, run: str | None) -> None:
+        events.emit(self._session, event, payload, id=id, run=run)
+        self._session.need_fleet()
+
+    def deploy(self, paths: Sequence[Path]) -> dict[str, int]:
+        outcomes = deployments.deploy(self._session, deployments.plans_to_deploy(self._session, list(paths)))
+        self._session.need_fleet()
+        return {outcome.workflow: outcome.version for outcome in outcomes if outcome.version}
+
+    def runs(self, selector: Selector, cursor: str | None, limit: int) -> Page[RunSummary]:
+        return paging.runs_page(self._session, selector, cursor=cursor, limit=limit)
+
+    def summary(self, run: str) -> RunSummary:
+        return views.summary(self._session.store, run)
+
+    def view(self, run: str) -> RunView:
+        return Progress(self._session.runtime, run).refresh()
+
+    def wait(self, run: str, timeout_s: float | None) -> RunSummary:
+        seen = waiting.wait_for(self._session, run, timeout_s, until_held=False)
+        if seen is None:
+            raise TimeoutError(f"Redis at {self._session.store.address} did not answer within {timeout_s} s.")
+        return seen
+
+    def cancel(self, run: str) -> None:
+        if runs.cancel(self._session, run):
+            self._session.need_fleet()
+
+    def resolve(self, run: str, path: str, how: How, value: Value, hold: int | None) -> None:
+        runs.resolve(self._session, run, path, how, value, hold=hold)
+        self._session.need_fleet()
+
+    def retry(
+        self, run: str, request: RetryRequest, against: Path | None, force: bool, accept: Sequence[str] | None
+    ) -> Retried:
+        if against:
+            request = replace(request, against=plan_of(self._session.project, against))
+        retried = retries.retry(self._session, run, request, force=force, accept=accept)
+        self._session.need_fleet()
+        return retried

@@ -1,0 +1,74 @@
+"""What a client asks of a fleet, and how a test puts something else in the fleet's place."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
+
+from workfile_celery.client.paging import Page
+from workfile_celery.client.retries import Retried
+from workfile_celery.client.selection import Selector
+from workfile_celery.plan.values import Value
+from workfile_celery.runtime.retrying import RetryRequest
+from workfile_celery.runtime.starting import Request
+from workfile_celery.runtime.views import RunSummary, RunView
+from workfile_triggers.admission import Incoming
+
+How: TypeAlias = Literal["value", "retry", "fail"]
+
+
+class Admitted(NamedTuple):
+    disposition: str
+    run: str | None
+    reason: str | None
+
+
+class Operations(Protocol):
+    """Each takes values that are already plain, and raises a `WorkfileError` if it refuses."""
+
+    def start(self, workflow: str | Path, request: Request) -> str:
+        """Start a deployed workflow or a file, and return the run's id."""
+
+    def trigger(self, workflow: str, entry: str | None, event: Incoming) -> Admitted:
+        """Admit the event. Raises if it is rejected."""
+
+    def emit(self, event: str, payload: Value, id: str | None, run: str | None) -> None: ...
+
+    def deploy(self, paths: Sequence[Path]) -> dict[str, int]:
+        """Return each workflow's active version."""
+
+    def runs(self, selector: Selector, cursor: str | None, limit: int) -> Page[RunSummary]:
+        """Return a page, newest first. It may be short before the last."""
+
+    def summary(self, run: str) -> RunSummary: ...
+
+    def view(self, run: str) -> RunView: ...
+
+    def wait(self, run: str, timeout_s: float | None) -> RunSummary:
+        """Return the run once it has ended, or as it stands when the time is up."""
+
+    def cancel(self, run: str) -> None: ...
+
+    def resolve(self, run: str, path: str, how: How, value: Value, hold: int | None) -> None: ...
+
+    def retry(
+        self, run: str, request: RetryRequest, against: Path | None, force: bool, accept: Sequence[str] | None
+    ) -> Retried: ...
+
+
+# Not a context variable: a live server's threads, and the tasks of any event loop, must see it too.
+_substitutes: Final[list[Operations]] = []
+
+
+@contextmanager
+def substituted(operations: Operations) -> Iterator[None]:
+    """Send the calls of every client in this process to `operations`, whenever the client was made."""
+    _substitutes.append(operations)
+    try:
+        yield
+    finally:
+        _substitutes.remove(operations)
+
+
+def substitute() -> Operations | None:
+    return _substitutes[-1] if _substitutes else None
