@@ -22,6 +22,7 @@ from workfile_celery.store import admit, deployments, receipts
 from workfile_celery.store.admit import Admitted, Advance, ClosedGroup, Instruction, KeptEvents, Verdict
 from workfile_celery.store.deployments import Deployment, Version
 from workfile_celery.store.digests import Digest, digest_of, plain_digest, twins_of
+from workfile_celery.store.outbox import note_of
 from workfile_celery.store.receipts import Receipt
 from workfile_celery.store.store import Store, StoreUnavailable
 from workfile_celery.store.versioning import Newer, unless_newer
@@ -56,6 +57,7 @@ class Incoming:
     fills_in: bool = False
     id_is_data: bool = False
     is_damaged: bool = False
+    outbox_row: str | None = None
 
 
 class Admission:
@@ -75,6 +77,13 @@ class Admission:
             found = self._admit(deployment, entry, events, None, _HELP_S, token)
             if found is not None:
                 return found
+
+    def check(self, name: str, entry: str | None, payload: Value) -> None:
+        """Raise if the active version would reject the event for its payload. Nothing is stored."""
+        deployment = deployments.load(self._store, name)
+        instruction = self._policy(deployment, deployment.active, entry).on_receipt(payload, keep=True)
+        if instruction.verdict == "rejected":
+            raise WorkfileError(instruction.code or "invocation.trigger", instruction.reason or "")
 
     def advance(
         self, deployment: Deployment | None, events: Sequence[Incoming], source: Advance, *, help_s: float
@@ -127,7 +136,12 @@ class Admission:
 
         def instructions(keep: bool) -> list[Instruction]:
             return [
-                replace(self._new_instruction(deployment, policy, e, source, keep), by=e.by) for e in events
+                replace(
+                    self._new_instruction(deployment, policy, e, source, keep),
+                    by=e.by,
+                    outbox_note=note_of(e.outbox_row),
+                )
+                for e in events
             ]
 
         verdict = (

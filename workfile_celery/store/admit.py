@@ -67,6 +67,7 @@ class Instruction(Record, frozen=True):
     unusable: bool = False
     letter: Packed | None = None
     fills_in: bool = False
+    outbox_note: str | None = None
 
 
 class Advance(Record, frozen=True):

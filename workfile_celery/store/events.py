@@ -14,6 +14,7 @@ from workfile_celery.plan.values import Secret, Value
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.store.codec import seal_of
 from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprint, name_fingerprint
+from workfile_celery.store.outbox import note_of
 from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import check_format
 
@@ -44,6 +45,7 @@ def publish(
     run: str | None = None,
     step: str | None = None,
     from_run: bool = False,
+    outbox_row: str | None = None,
 ) -> Published:
     """Broadcast the event, or address it to `run`.
 
@@ -69,6 +71,7 @@ def publish(
             shapes=entries_seen,
             run=run,
             retention_ms=retention_ms,
+            outbox_note=note_of(outbox_row),
         )
         if verdict == b"missing":
             raise WorkfileError("run.not_found", f"There is no run {run}.")

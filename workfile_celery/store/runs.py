@@ -13,6 +13,7 @@ from workfile_celery.plan.record import Record
 from workfile_celery.store import paging
 from workfile_celery.store.commits import Commit
 from workfile_celery.store.operations import NewRun
+from workfile_celery.store.outbox import note_of
 from workfile_celery.store.paging import Place
 from workfile_celery.store.records import RawRecord, as_record
 from workfile_celery.store.store import Store, StoreUnavailable, as_fields
@@ -53,14 +54,26 @@ class StoredRun(NamedTuple):
 
 
 def start(
-    store: Store, run: NewRun, *, first: Commit | None, backlog: int | None, idempotency: Idempotency | None
+    store: Store,
+    run: NewRun,
+    *,
+    first: Commit | None,
+    backlog: int | None,
+    idempotency: Idempotency | None,
+    outbox_row: str | None = None,
 ) -> Started | Literal["conflict", "no_plan"]:
     """Create the run, with its `first` commit, or else under the `backlog` of runs that may wait.
 
     A `conflict` is an idempotency key that another request has used.
     """
     verdict, *rest = store.replicated(
-        "new", "start", run=run, backlog=backlog, commit=first, idempotency=idempotency
+        "new",
+        "start",
+        run=run,
+        backlog=backlog,
+        commit=first,
+        idempotency=idempotency,
+        outbox_note=note_of(outbox_row),
     )
     if verdict == b"full":
         raise backlog_full(run.workflow, backlog)

@@ -5,6 +5,7 @@
 -- has changed), {'moved'} (the source has), {'behind'} (earlier events must go first), {'full'} or
 -- {'newer_format', format} (of a group that an instruction would join).
 --#include carry_out
+--#include outbox
 --#include receipts
 
 local REPLY_KEPT_MS = 600000
@@ -44,9 +45,10 @@ end
 local function admit(instruction)
   local shown = instruction.id and { 'id', instruction.id } or {}
   if instruction.by then shown = { 'by', instruction.by, unpack(shown) } end
-  local first, unused
-  if instruction.seen then first, unused = first_with_id(instruction) end
+  local first, unused = noted(instruction.outbox_note), nil
+  if instruction.seen and not first then first, unused = first_with_id(instruction) end
   if first then
+    take_note(instruction.outbox_note, first)
     return open_receipt(workflow_id, instruction.entry, 'disposition', 'duplicate', 'first', first,
       'reason', 'An event with this id was received before.', unpack(shown))
   elseif instruction.gather and tally_is_full(workflow_id, instruction.gather) then
@@ -75,6 +77,7 @@ local function admit(instruction)
     redis.call('SET', keys.seen(workflow_id, instruction.seen), number, 'PX', redis.call('HGET',
       keys.deployment(workflow_id), 'retention_ms'))
   end
+  if instruction.verdict ~= 'rejected' then take_note(instruction.outbox_note, number) end
   return number
 end
 

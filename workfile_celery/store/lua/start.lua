@@ -1,14 +1,21 @@
 #!lua
 -- Creates and starts a run, with its first decisions if the caller has made them. Refused when Redis is full.
--- p: run, commit? or backlog? (for a run that may have to wait), idempotency? {key, request, ttl_ms}
+-- p: run, commit? or backlog? (for a run that may have to wait), idempotency? {key, request, ttl_ms}, outbox_note?
 -- Returns {'started', what store_commit returns}, {'exists', run id}, {'conflict', run id}, {'no_plan'} or {'full'}.
 --#include gates
+--#include outbox
 --#include store_commit
 
+local earlier = noted(p.outbox_note)
+if earlier then return { 'exists', earlier } end
 if redis.call('EXISTS', keys.run(p.run.id)) == 1 then return { 'exists', p.run.id } end
 if p.idempotency then
   local request, run = string.match(redis.call('GET', keys.idempotency(p.idempotency.key)) or '', '^(.*)|(.*)$')
-  if run then return { request == p.idempotency.request and 'exists' or 'conflict', run } end
+  if run and request ~= p.idempotency.request then return { 'conflict', run } end
+  if run then
+    take_note(p.outbox_note, run)
+    return { 'exists', run }
+  end
 end
 if redis.call('EXISTS', keys.plan(p.run.digest)) == 0 then return { 'no_plan' } end
 if p.backlog then
@@ -21,6 +28,7 @@ if p.idempotency then
   redis.call('SET', keys.idempotency(p.idempotency.key), p.idempotency.request .. '|' .. p.run.id,
     'PX', math.max(p.idempotency.ttl_ms, 1))
 end
+take_note(p.outbox_note, p.run.id)
 create_run(p.run)
 if not enter_gates(p.run, p.commit ~= nil) then return { 'started' } end
 if p.commit then return { 'started', store_commit(p.run.id, p.commit) } end

@@ -1,11 +1,12 @@
 -- Publishes an event, to the log or to one run, and settles the waits that may want it.
 -- p: name, event, id, token, fingerprints, twins, has_key, every, shapes (how many the caller indexed for),
 --    run?, retention_ms, shown_id? (for receipts), pinned (to one step), only_if_awaited?,
---    from_outside?
+--    from_outside?, outbox_note?
 -- Returns {'published', waits woken}, {'duplicate'}, {'new_shapes'}, {'missing'}, {'ended'},
 -- {'needs_key'}, {'unawaited'} or {'full', workflow}.
 --#include event_numbers
 --#include intake
+--#include outbox
 --#include retention
 --#include waits
 
@@ -57,8 +58,11 @@ local function is_awaited()
 end
 
 local function emit()
-  local earlier = redis.call('GET', keys.event_id(p.id))
-  if earlier then return { earlier == p.token and 'published' or 'duplicate' } end
+  local earlier = noted(p.outbox_note) or redis.call('GET', keys.event_id(p.id))
+  if earlier then
+    take_note(p.outbox_note, earlier)
+    return { earlier == p.token and 'published' or 'duplicate' }
+  end
   if redis.call('SCARD', keys.event_shapes(p.name)) + redis.call('SCARD', keys.event_shapes('')) ~= p.shapes then
     return { 'new_shapes' }
   end
@@ -73,6 +77,7 @@ local function emit()
     if workflow then return { 'full', workflow } end
   end
   redis.call('SET', keys.event_id(p.id), p.token, 'PX', math.max(p.retention_ms, 1))
+  take_note(p.outbox_note, p.token)
   local number = next_event_number()
   return { 'published', p.run and address(p.run, number) or broadcast(number) }
 end
