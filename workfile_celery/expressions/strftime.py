@@ -14,7 +14,7 @@ _MONTHS: Final = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
 )
-_DIRECTIVE: Final = re.compile(r"%(-?)(.?)", re.DOTALL)
+_DIRECTIVE: Final = re.compile(r"%(-?)(:z|.?)", re.DOTALL)
 _DIRECTIVES: Final[dict[str, Callable[[datetime], str]]] = {
     "%": lambda _: "%",
     "n": lambda _: "\n",
@@ -35,6 +35,7 @@ _DIRECTIVES: Final[dict[str, Callable[[datetime], str]]] = {
     "x": lambda t: write_time(t, "%m/%d/%y"),
     "X": lambda t: write_time(t, "%H:%M:%S"),
     "c": lambda t: write_time(t, "%a %b %e %H:%M:%S %Y"),
+    ":z": lambda t: re.sub(r"(\d\d)(?=\d)", r"\1:", t.strftime("%z")),
     # These are digits or a zone's own abbreviation under any locale.
     **{letter: operator.methodcaller("strftime", f"%{letter}") for letter in "dfHIjmMSuUVwWyzZ"},
 }

@@ -11,6 +11,11 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:[0-5]\d)", re.ASCII)
+_WRITTEN_TIME = re.compile(
+    r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?|\d{8}T\d{6}(?:\.\d+)?) ?"
+    r"(?:Z|UTC|GMT|([+-]\d\d(?:(?::[0-5]\d){1,2}|(?:[0-5]\d){0,2})))",
+    re.ASCII | re.IGNORECASE,
+)
 _AMOUNT = r"(\d{1,18}(?:\.\d{1,18})?)"
 _SHORT_DURATION = re.compile(
     rf"(?=\d)()(?:{_AMOUNT}d)?(?:{_AMOUNT}h)?(?:{_AMOUNT}m)?(?:{_AMOUNT}s)?(?:{_AMOUNT}ms)?", re.ASCII
@@ -30,6 +35,19 @@ def parse_timestamp(text: str) -> datetime:
         except (ValueError, OverflowError):
             pass
     raise ValueError("a timestamp is RFC 3339 with an offset, such as 2026-01-31T09:00:00Z")
+
+
+def read_written_time(text: str) -> datetime:
+    """Read a timestamp, or another spelling of one that strftime gives, such as `%F %R %z`.
+
+    The name of a zone other than UTC is refused: `CST` and `IST` each stand for several offsets.
+    """
+    if match := _WRITTEN_TIME.fullmatch(text):
+        try:
+            return datetime.fromisoformat(match[1].upper() + (match[2] or "Z")).astimezone(UTC)
+        except (ValueError, OverflowError):
+            pass
+    raise ValueError("a timestamp is a date, a time and an offset, such as 2026-01-31T09:00:00+01:00")
 
 
 def format_timestamp(moment: datetime) -> str:

@@ -6,7 +6,8 @@ from datetime import timedelta
 from typing import Any, Final
 
 from workfile_celery.formats.notifications.schema import TIME_OF_DAY, is_zone
-from workfile_triggers.schedule.clock import WallClock, find_zone
+from workfile_celery.plan.wall_clock import WallClock
+from workfile_triggers.schedule.clock import find_zone
 
 _DAY_S: Final = 86_400
 
