@@ -11,21 +11,31 @@ from pathlib import Path
 from types import ModuleType
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.project.settings import django_settings_module
 from workfile_celery.project.toml import TomlFile
 from workfile_celery.sdk import Connector
 from workfile_celery.sdk.errors import DeclarationError
 
 CODE = "project.connector"
+_DJANGO_NOT_SET_UP = ("AppRegistryNotReady", "ImproperlyConfigured")
+_DJANGO_ADVICE = (
+    "To have Django set up first, set DJANGO_SETTINGS_MODULE, or name the Celery app that sets it "
+    'in workfile.toml, as in celery_app = "saas.celery:app".'
+)
 _OWN_PACKAGE = Path(__file__).parents[1]
+
+
+def make_importable(root: Path) -> None:
+    # Last, so that a project's email.py or http.py cannot take the place of Python's own.
+    if str(root) not in sys.path:
+        sys.path.append(str(root))
+    importlib.invalidate_caches()
 
 
 def import_connectors(file: TomlFile, entry: str) -> list[Connector]:
     """The connectors in one entry of `connectors`, which is a file of the project or a module."""
     root = file.path.parent
-    # Last, so that a project's email.py or http.py cannot take the place of Python's own.
-    if str(root) not in sys.path:
-        sys.path.append(str(root))
-    importlib.invalidate_caches()
+    make_importable(root)
     is_file = entry.endswith(".py")
     if is_file and not (root / entry).is_file():
         raise file.fault(("connectors",), f"The connector file {entry} does not exist.", CODE)
@@ -85,6 +95,7 @@ def _is_found_in(root: Path, top_name: str, *, package: bool) -> bool:
 @contextmanager
 def reporting_failure(subject: str, root: Path, failed_to: str = "cannot be imported") -> Iterator[None]:
     """Run a connector's code. What it prints goes to stderr, because stdout is for results."""
+    django_is_named = bool(django_settings_module())
     try:
         with redirect_stdout(sys.stderr):
             yield
@@ -92,6 +103,8 @@ def reporting_failure(subject: str, root: Path, failed_to: str = "cannot be impo
         cause = error.msg if isinstance(error, SyntaxError) else str(error)
         if not isinstance(error, DeclarationError):
             cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
+        if type(error).__name__ in _DJANGO_NOT_SET_UP and not django_is_named:
+            cause += f" {_DJANGO_ADVICE}"
         raise WorkfileError(CODE, f"{_place(error, root)}{subject} {failed_to}: {cause}") from None
 
 

@@ -3,9 +3,11 @@
 import functools
 from collections.abc import Sequence
 from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.project.importing import CODE, import_connectors, reporting_failure
+from workfile_celery.project.team_app import as_current, load_app, set_up_django
 from workfile_celery.project.toml import TomlFile
 from workfile_celery.sdk import Connector
 from workfile_celery.sdk.connector import Declarations, declarations_of
@@ -15,9 +17,8 @@ class Registry:
     """The project's own connector wins over an installed one, so a new built-in breaks no project."""
 
     def __init__(self, file: TomlFile, entries: Sequence[str], app_name: str | None) -> None:
-        self._app_name = app_name
-        self.celery_app: object = None
         self._file = file
+        self._app_name = app_name
         self._entries = entries
         self._loaded: dict[str, Declarations] = {}
 
@@ -35,10 +36,19 @@ class Registry:
         return [connector for name in self.names() if (connector := self.find(name))]
 
     @functools.cached_property
+    def celery_app(self) -> Any:
+        """The app that `celery_app` names, or None."""
+        return load_app(self._app_name, self._file.path.parent) if self._app_name else None
+
+    @functools.cached_property
     def _own(self) -> dict[str, Declarations]:
         found: dict[str, tuple[str, Connector]] = {}
         for entry in self._entries:
-            for connector in import_connectors(self._file, entry):
+            with as_current(self.celery_app):
+                # For each entry, since an earlier one may have named Django's settings.
+                set_up_django(self._file.path.parent)
+                connectors = import_connectors(self._file, entry)
+            for connector in connectors:
                 first_entry, first = found.setdefault(connector.name, (entry, connector))
                 if first is not connector:
                     cause = f"Two connectors are named {connector.name}, in {first_entry} and in {entry}."

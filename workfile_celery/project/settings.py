@@ -105,6 +105,10 @@ def for_children() -> dict[str, str]:
     return dict(os.environ)
 
 
+def django_settings_module() -> str:
+    return _variable("DJANGO_SETTINGS_MODULE")
+
+
 def drop_empty(prefix: str) -> None:
     """Unset the empty variables of a library that would take them for values."""
     for name in [name for name, value in os.environ.items() if name.startswith(prefix) and not value]:
