@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Final, Generic, TypeVar
 
 from workfile_celery.client.naming import listed_name
-from workfile_celery.client.selection import Selector, is_at_fault, period_of
+from workfile_celery.client.selection import Selector, is_at_fault, period_of, viewer
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime import views
@@ -46,14 +46,14 @@ def runs_page(
     if selector.workflow is not None:
         name = listed_name(session, selector.workflow)
         names = [name] if workflows is None or name in workflows else []
-    since_ms, until_ms = period_of(session, selector)
+    since_ms, until_ms = period_of(selector, session.runtime.clock.now_ms())
 
     def is_wanted(run: RunSummary) -> bool:
         listed = (names is None or run.workflow in names) and selector.status in (None, run.status)
-        return listed and is_at_fault(session, selector, run) and only(run)
+        return listed and is_at_fault(selector, run, viewer(session)) and only(run)
 
     positions = runs.newest_first(store, names, selector.status, since_ms, until_ms, position_of(cursor))
-    return _page(positions, lambda ids: {r.id: r for r in views.summaries(store, ids)}, is_wanted, limit)
+    return page_of(positions, lambda ids: {r.id: r for r in views.summaries(store, ids)}, is_wanted, limit)
 
 
 def events_page(
@@ -67,7 +67,7 @@ def events_page(
 ) -> Page[Receipt]:
     """What became of a workflow's events, newest first."""
     store = session.store
-    return _page(
+    return page_of(
         receipts.numbers(store, deployments.load(store, name, with_secrets=False).id, position_of(cursor)),
         lambda numbers: {receipt.number: receipt for receipt in receipts.read(store, numbers)},
         lambda receipt: id in (None, receipt.id) and disposition in (None, receipt.disposition),
@@ -105,12 +105,13 @@ def position_of(cursor: str | None) -> tuple[int, str] | None:
     return int(parts[1]), parts[2]
 
 
-def _page(
+def page_of(
     positions: Iterator[tuple[int, str]],
     read: Callable[[list[str]], dict[str, T]],
     is_wanted: Callable[[T], bool],
     limit: int,
 ) -> Page[T]:
+    """Return the first wanted items at these positions, which `read` fetches a chunk at a time."""
     items: list[T] = []
     examined, last = 0, None
     while chunk := list(itertools.islice(positions, min(limit + 1, paging.CHUNK))):

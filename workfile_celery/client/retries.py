@@ -10,7 +10,8 @@ from workfile_celery.engine.inputs import RepeatCause
 from workfile_celery.engine.retrying.judging import Repeat
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime import retrying, views
-from workfile_celery.runtime.retrying import Proposal, RetryRequest
+from workfile_celery.runtime.retrying import Proposal, RetryRequest, Runs, StoredRuns
+from workfile_celery.runtime.views import RunSummary
 
 _NAMED: Final = 20
 _CAUSES: Final[dict[RepeatCause, str]] = {
@@ -79,16 +80,30 @@ def retry(
     Without that list, `force` accepts them all.
     """
     original = views.summary(session.store, run)
+    runs = StoredRuns(session.runtime)
+    return retry_among(runs, original, request, force=force, accept=accept, preview=preview)
+
+
+def retry_among(
+    runs: Runs,
+    original: RunSummary,
+    request: RetryRequest,
+    *,
+    force: bool,
+    accept: Sequence[str] | None,
+    preview: bool = False,
+) -> Retried:
+    """Do what `retry` does, wherever the runs are kept."""
     if original.retried_as:
         return Retried(original.retried_as, existed=True)
-    proposal = retrying.propose(session.runtime, original, replace(request, by=request.by or operator()))
+    proposal = retrying.propose(runs, original, replace(request, by=request.by or operator()))
     repeats = [RepeatedWrite(r.path, r.cause, _describe(r)) for r in proposal.repeats]
     if accept is not None or not force:
         exact = set(accept or ())
         patterns = [text for text in exact if "*" in text]
         if refused := [repeat for repeat in repeats if not _is_accepted(repeat, exact, patterns)]:
-            raise NeedsForce(run, repeats, refused)
-    started = None if preview else retrying.start(session.runtime, proposal)
+            raise NeedsForce(original.id, repeats, refused)
+    started = None if preview else runs.start(proposal)
     if started not in (None, proposal.created.run):
         return Retried(started, existed=True)
     return Retried(started, False, len(proposal.rehearsal.reused), repeats, list(_notes(proposal)))

@@ -1,7 +1,7 @@
 """Choosing many runs by what happened to them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
 
@@ -10,7 +10,7 @@ from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.runtime import views
-from workfile_celery.runtime.views import ENDED, RUN_PATH, RunSummary
+from workfile_celery.runtime.views import ENDED, RUN_PATH, RunSummary, RunView
 from workfile_celery.runtime.views.progress import Progress
 
 
@@ -40,25 +40,28 @@ class Selector:
 
 def select(session: Session, selector: Selector, statuses: Sequence[str] = ()) -> Iterator[RunSummary]:
     """Newest first within each status. `statuses` is what is looked at when the selector names none."""
-    since_ms, until_ms = period_of(session, selector)
+    since_ms, until_ms = period_of(selector, session.runtime.clock.now_ms())
     workflow = selector.workflow and listed_name(session, selector.workflow)
     seen = set()
     for status in [selector.status] if selector.status or not statuses else statuses:
         for run in views.list_runs(session.store, workflow, status, since_ms, until_ms):
-            if run.id not in seen and is_at_fault(session, selector, run):
+            if run.id not in seen and is_at_fault(selector, run, viewer(session)):
                 seen.add(run.id)
                 yield run
 
 
-def period_of(session: Session, selector: Selector) -> tuple[int | None, int | None]:
-    now_ms = session.runtime.clock.now_ms()
+def viewer(session: Session) -> Callable[[str], RunView]:
+    return lambda run: Progress(session.runtime, run).refresh()
+
+
+def period_of(selector: Selector, now_ms: int) -> tuple[int | None, int | None]:
     since_ms, until_ms = _moment(selector.since, "since", now_ms), _moment(selector.until, "until", now_ms)
     if since_ms is not None and until_ms is not None and since_ms > until_ms:
         raise WorkfileError("usage", "--since is later than --until, so no run could match.")
     return since_ms, until_ms
 
 
-def is_at_fault(session: Session, selector: Selector, run: RunSummary) -> bool:
+def is_at_fault(selector: Selector, run: RunSummary, view_of: Callable[[str], RunView]) -> bool:
     """Match an ended run by its error, failed undos and writes in doubt, and any other by its open steps."""
     if selector.code is None and selector.step is None:
         return True
@@ -67,7 +70,7 @@ def is_at_fault(session: Session, selector: Selector, run: RunSummary) -> bool:
     if run.status in ENDED:
         errors = [run.error, *run.undo_errors, *run.in_doubt]
         return any(selector.covers(error["step"], error["code"]) for error in errors if error)
-    view = Progress(session.runtime, run.id).refresh()
+    view = view_of(run.id)
     at = [(step.path, step.error and step.error["code"]) for step in view.steps if step.ended_at is None]
     at += [(hold.path, hold.code) for hold in view.held if hold.path == RUN_PATH]
     return any(selector.covers(path, code) for path, code in at)

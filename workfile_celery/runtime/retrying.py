@@ -3,8 +3,9 @@
 import functools
 import itertools
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from workfile_celery.engine.program import Program
 from workfile_celery.engine.retrying.judging import Judgement, Repeat, judge
 from workfile_celery.engine.retrying.past import Past
 from workfile_celery.engine.retrying.rehearsal import Rehearsal, rehearse
+from workfile_celery.engine.turns import Turn
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import canonical, spelling, types
 from workfile_celery.plan.limits import Limits
@@ -53,12 +55,58 @@ class Proposal:
     rehearsal: Rehearsal
 
 
-def propose(runtime: Runtime, original: RunSummary, request: RetryRequest) -> Proposal:
+class Runs(Protocol):
+    """Where a retry finds the earlier runs, and is started."""
+
+    def summary(self, run: str) -> RunSummary | None:
+        """Return None if there is no such run, or retention has removed it."""
+
+    def turns(self, run: str) -> Iterator[Turn]:
+        """Yield the run's turns, with its sensitive values withheld."""
+
+    def program(self, created: RunCreated) -> Program: ...
+
+    def check_runnable(self, plan: Plan) -> None: ...
+
+    def now_ms(self) -> int: ...
+
+    def start(self, proposal: Proposal) -> str:
+        """Return the id of the retry, which is an earlier one's if another request came first."""
+
+
+class StoredRuns:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    def summary(self, run: str) -> RunSummary | None:
+        return next(iter(views.summaries(self._runtime.store, [run])), None)
+
+    def turns(self, run: str) -> Iterator[Turn]:
+        return (turn for turn, _ in History(self._runtime.store, run).read())
+
+    def program(self, created: RunCreated) -> Program:
+        return self._runtime.programs.of(created)
+
+    def check_runnable(self, plan: Plan) -> None:
+        self._runtime.programs.check_secret_key(plan)
+
+    def now_ms(self) -> int:
+        return self._runtime.clock.now_ms()
+
+    def start(self, proposal: Proposal) -> str:
+        created, program, store = proposal.created, proposal.program, self._runtime.store
+        while True:
+            register(self._runtime, program.plan)
+            if run := create_retry(store, created, proposal.recalled, program.workflow.concurrency):
+                return run
+
+
+def propose(runs: Runs, original: RunSummary, request: RetryRequest) -> Proposal:
     _check_retryable(original, request)
-    past = _past(runtime, original.id)
+    past = _past(runs, original.id)
     before = past.run.created
     plan = request.against or past.program.plan
-    runtime.programs.check_secret_key(plan)
+    runs.check_runnable(plan)
     program_of = functools.cache(functools.partial(prepare, plan, before.limits))
     program, limits = program_of(None), before.limits or Limits()
     inputs = _inputs(program, before, request, limits)
@@ -71,11 +119,11 @@ def propose(runtime: Runtime, original: RunSummary, request: RetryRequest) -> Pr
         by=request.by,
         retry_of=before.run,
     )
-    child_past = functools.cache(functools.partial(_child_past, runtime))
+    child_past = functools.cache(functools.partial(_child_past, runs))
     for start in request.starts:
         _check_start(past, start, start, child_past)
     judgement = judge(past, request.starts, child_past)
-    rehearsal = rehearse(created, judgement, lambda run: program_of(run.callee), runtime.clock.now_ms())
+    rehearsal = rehearse(created, judgement, lambda run: program_of(run.callee), runs.now_ms())
     repeats = {path: Repeat(path, "changed") for path in rehearsal.changed}
     if (
         created.digest != before.digest
@@ -86,15 +134,6 @@ def propose(runtime: Runtime, original: RunSummary, request: RetryRequest) -> Pr
         repeats |= {path: Repeat(path, "unreached") for path in rehearsal.unreached}
     repeats = {repeat.path: repeat for repeat in judgement.repeats} | repeats
     return Proposal(created, program, judgement.recalled(), list(repeats.values()), judgement, rehearsal)
-
-
-def start(runtime: Runtime, proposal: Proposal) -> str:
-    """The id of the retry, which is an earlier one's if another request came first."""
-    created, program = proposal.created, proposal.program
-    while True:
-        register(runtime, program.plan)
-        if run := create_retry(runtime.store, created, proposal.recalled, program.workflow.concurrency):
-            return run
 
 
 def _check_retryable(run: RunSummary, request: RetryRequest) -> None:
@@ -109,21 +148,20 @@ def _check_retryable(run: RunSummary, request: RetryRequest) -> None:
     raise WorkfileError("run.not_retryable", f"Run {run.id} {problem}")
 
 
-def _past(runtime: Runtime, run: str) -> Past:
-    turns = (turn for turn, _ in History(runtime.store, run).read())
+def _past(runs: Runs, run: str) -> Past:
+    turns = runs.turns(run)
     first = next(turns)
     assert isinstance(first.input, RunCreated)
-    return Past(runtime.programs.of(first.input), itertools.chain([first], turns))
+    return Past(runs.program(first.input), itertools.chain([first], turns))
 
 
-def _child_past(runtime: Runtime, run: str) -> Past | None:
+def _child_past(runs: Runs, run: str) -> Past | None:
     """None if retention has removed it."""
-    for child in views.summaries(runtime.store, [run]):
-        if child.status not in ENDED:
-            message = f"The child run {run} is still {child.status}, so what it did is not yet known."
-            raise WorkfileError("run.not_retryable", f"{message} See: workfile show {run}")
-        return _past(runtime, run)
-    return None
+    child = runs.summary(run)
+    if child and child.status not in ENDED:
+        message = f"The child run {run} is still {child.status}, so what it did is not yet known."
+        raise WorkfileError("run.not_retryable", f"{message} See: workfile show {run}")
+    return _past(runs, run) if child else None
 
 
 def _check_start(past: Past, path: str, given: str, child_past: Callable[[str], Past | None]) -> None:
