@@ -13,7 +13,7 @@ def refuse_in_transaction(method: str) -> None:
     if connections is None or not sys.modules["django.conf"].settings.configured:
         return
     for connection in connections.all(initialized_only=True):
-        if _is_in_transaction(connection):
+        if is_in_transaction(connection):
             raise WorkfileError(
                 "client.in_transaction",
                 f"Client.{method} was called inside a transaction on the database {connection.alias}, and "
@@ -27,7 +27,8 @@ def is_in_test(connection: Any) -> bool:
     return any(map(_wraps_a_test, connection.atomic_blocks))
 
 
-def _is_in_transaction(connection: Any) -> bool:
+def is_in_transaction(connection: Any) -> bool:
+    """Return whether a transaction is open, other than the one around a test."""
     if connection.in_atomic_block:
         return not all(map(_wraps_a_test, connection.atomic_blocks))
     return connection.connection is not None and not connection.autocommit
