@@ -26,24 +26,54 @@ def _programs():
     return Path(found).resolve().parent
 
 
+class PostgresServer:
+    def __enter__(self):
+        self.port, self._programs = free_port(), _programs()
+        self._folder, self._server = tempfile.TemporaryDirectory(), None
+        # PostgreSQL refuses to run as root.
+        user = "nobody" if os.geteuid() == 0 else None
+        if user:
+            shutil.chown(self._folder.name, user)
+        self._quietly = {
+            "user": user,
+            "cwd": self._folder.name,
+            "stdout": subprocess.DEVNULL,
+            "stderr": subprocess.DEVNULL,
+        }
+        options = ["--auth=trust", "--username=test", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        try:
+            subprocess.run([self._programs / "initdb", "-D", "data", *options], check=True, **self._quietly)
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop(signal.SIGQUIT)
+        self._folder.cleanup()
+
+    def start(self):
+        address = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        command = [self._programs / "postgres", "-D", "data", "-F", *address]
+        self._server = subprocess.Popen(command, **self._quietly)
+        wait_until(lambda: _accepts(self.port), what="PostgreSQL to start")
+
+    def stop(self, how=signal.SIGINT):
+        """By default it ends every session, as `pg_ctl restart` does."""
+        if self._server:
+            self._server.send_signal(how)
+            self._server.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+
 @contextmanager
 def running_postgres():
-    programs, port = _programs(), free_port()
-    # PostgreSQL refuses to run as root.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        quietly = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        options = ["--auth=trust", "--username=test", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        subprocess.run([programs / "initdb", "-D", "data", *options], check=True, **quietly)
-        command = [programs / "postgres", "-D", "data", "-F", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
-        with subprocess.Popen(command, **quietly) as server:
-            try:
-                wait_until(lambda: _accepts(port), what="PostgreSQL to start")
-                yield port
-            finally:
-                server.send_signal(signal.SIGQUIT)
+    with PostgresServer() as server:
+        yield server.port
 
 
 def url_of(port):

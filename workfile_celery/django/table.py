@@ -74,4 +74,4 @@ class DjangoTable(Table):
 
 
 def _first(query: QuerySet[OutboxRow], limit: int) -> list[Row]:
-    return [Row(**columns) for columns in query.order_by("position").values()[:limit]]  # type: ignore[arg-type]
+    return [Row(**columns) for columns in query.order_by("position").values()[:limit]]

@@ -8,6 +8,7 @@ from typing import Final
 from workfile_celery.outbox.redirect import Destination, Redirect
 from workfile_celery.outbox.relay import WORKER_REST_S, Relay
 from workfile_celery.outbox.table import Table
+from workfile_celery.project.team_app import BACKGROUND_STARTERS
 
 tables: Final[dict[str, Table]] = {}
 relay = Relay(tables)
@@ -15,8 +16,10 @@ _redirects: Final[list[Redirect]] = []
 
 
 def register(table: Table) -> None:
-    """Include the table in this process's sweeps."""
+    """Include the table in this process's sweeps. A worker sweeps from its start."""
     tables[table.name] = table
+    if keep_sweeping not in BACKGROUND_STARTERS:
+        BACKGROUND_STARTERS.append(keep_sweeping)
 
 
 def sender() -> Relay | Redirect:
@@ -29,13 +32,14 @@ def sweep() -> int:
 
 
 def keep_sweeping() -> None:
-    """Sweep every few seconds from now on, in a thread."""
+    """Sweep now, and every few seconds from now on, in a thread."""
     relay.keep_sweeping(WORKER_REST_S)
+    relay.wake()
 
 
 @contextmanager
 def redirected(destination: Destination) -> Iterator[Callable[[], None]]:
-    """Give the calls to `destination` in place of Redis, and yield a function that sends those written so far.
+    """Give the calls to `destination` in place of Redis. Yields a function that sends those written so far.
 
     That function is for a test inside a transaction, which never commits.
     """

@@ -97,6 +97,9 @@ class Relay:
                 self._sweeper.start()
                 atexit.register(self._finish)
 
+    def wake(self) -> None:
+        self._wake.set()
+
     def abandon(self) -> None:
         """Do nothing more in this process, which has only inherited the relay."""
         atexit.unregister(self._finish)

@@ -28,7 +28,7 @@ class _Written:
 def write(session: Session, definition: sa.Table, call: Call) -> str:
     """Insert the call's row, and return its id."""
     bind, sender = session.get_bind(clause=definition), process.sender()
-    # A session's commit does not end a transaction that it has joined, so Redis gets only what the engine sees.
+    # A session's commit does not end a transaction that it has joined, and only the engine can tell.
     table = SqlTable(definition, bind.engine if isinstance(sender, Relay) else bind)
     if _KEY not in session.info:
         session.info[_KEY] = _Written()

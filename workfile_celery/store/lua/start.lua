@@ -4,6 +4,7 @@
 -- Returns {'started', what store_commit returns}, {'exists', run id}, {'conflict', run id}, {'no_plan'} or {'full'}.
 --#include gates
 --#include outbox
+--#include retention
 --#include store_commit
 
 local earlier = noted(p.outbox_note)
@@ -26,7 +27,7 @@ end
 
 if p.idempotency then
   redis.call('SET', keys.idempotency(p.idempotency.key), p.idempotency.request .. '|' .. p.run.id,
-    'PX', math.max(p.idempotency.ttl_ms, 1))
+    'PX', math.max(retention_ms('idempotency', p.idempotency.ttl_ms), 1))
 end
 take_note(p.outbox_note, p.run.id)
 create_run(p.run)
