@@ -30,6 +30,7 @@ def test_every_part_of_the_envelope_is_as_celery_would_publish_it(app, redis_ser
         queue="default",
         task_id=headers["id"],
         root_id=REF.run,
+        shadow=REF.action,
         argsrepr="()",
         kwargsrepr=headers["kwargsrepr"],
         ignore_result=True,

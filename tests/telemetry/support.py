@@ -53,6 +53,6 @@ def wait_for_a_worker(flower):
 def finished_task(flower, task_id):
     def task():
         reply = flower.get(f"/api/task/info/{task_id}")
-        return reply.is_success and reply.json()["state"] == "SUCCESS" and reply.json()
+        return reply.is_success and reply.json()["state"] in ("SUCCESS", "FAILURE") and reply.json()
 
     return wait_until(task, 60, f"the task {task_id} in Flower")

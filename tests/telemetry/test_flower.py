@@ -36,10 +36,15 @@ def test_each_attempt_shows_its_workflow_step_and_number_and_no_payload(watched,
         "shown",
     )
     run.outputs()
-    for step, attempt in (("each[0].echo", 1), ("each[0].try", 1), ("each[0].try", 2)):
+    for step, attempt, *seen in (
+        ("each[0].echo", 1, "bank.echo", "SUCCESS", None),
+        ("each[0].try", 1, "bank.mishap", "FAILURE", "AttemptFailure('bank.busy')"),
+        ("each[0].try", 2, "bank.mishap", "SUCCESS", None),
+    ):
         task = finished_task(flower, task_id(run.id, step, attempt))
         shown = f"workflow='shown', step='{step}', attempt={attempt}"
-        assert (task["name"], task["kwargs"], task["root_id"]) == ("workfile.attempt", shown, run.id)
+        assert (task["kwargs"], task["root_id"]) == (shown, run.id)
+        assert [task["name"], task["state"], task["exception"]] == seen
         assert shown in html.unescape(flower.get(f"/task/{task['uuid']}").text)
     assert "the-payload" not in flower.get("/api/tasks").text
 

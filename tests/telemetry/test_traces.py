@@ -172,7 +172,9 @@ def test_while_traces_are_off_nothing_is_imported_or_kept(tmp_path, redis_server
             import sys, workfile_celery.worker.app
             from workfile_celery.client.session import Session
             from workfile_celery.worker.process import WorkerProcess
-            WorkerProcess(Session().project, Session().settings, Session().runtime.witness)
+            from workfile_celery.worker.hosting.host_app import HostApp
+            project = Session().project
+            WorkerProcess(project, Session().settings, Session().runtime.witness, HostApp(project))
             print([name for name in sys.modules if name.startswith("opentelemetry.exporter")])"""
         assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=own.env) == b"[]\n"
 

@@ -34,21 +34,26 @@ class Beat:
         self._last_contact = 0.0
         self._last_contact_ms = 0
         self._next_sweep = 0.0
+        self._trouble: str | None = None
         self._schedules = Schedules(store, grace_ms=lease_ms)
 
     def run(self, stop: threading.Event) -> None:
-        trouble = None
         while not stop.is_set():
-            try:
-                nap_s = self.tick()
-                if trouble:
-                    _log.info("Redis answers again.")
-                trouble = None
-            except WorkfileError as error:
-                if error.code != trouble:
-                    _log.warning("%s Trying again until that passes.", error)
-                trouble, self._contact_since, nap_s = error.code, None, 0.1
-            stop.wait(nap_s)
+            stop.wait(self.turn())
+
+    def turn(self) -> float:
+        """Tick, and return how long to rest. Trouble with Redis is logged once, and not raised."""
+        try:
+            nap_s = self.tick()
+        except WorkfileError as error:
+            if error.code != self._trouble:
+                _log.warning("%s Trying again until that passes.", error)
+            self._trouble, self._contact_since = error.code, None
+            return 0.1
+        if self._trouble:
+            _log.info("Redis answers again.")
+        self._trouble = None
+        return nap_s
 
     def tick(self) -> float:
         """Do some of what is due, and return how long to rest."""

@@ -105,6 +105,7 @@ def worker(
         list[str] | None,
         typer.Option("--queues", "-Q", help="Only these, by commas: control, default, or an action's queue."),
     ] = None,
+    with_beat: Annotated[bool, typer.Option("--beat", "-B", help="Run a beat beside it.")] = False,
     log_level: Annotated[
         LogLevel, typer.Option(case_sensitive=False, help="Celery's own.")
     ] = LogLevel.warning,
@@ -129,6 +130,7 @@ def worker(
         arguments += ["--hostname", f"workfile-{os.getpid()}@%h", "--without-mingle"]
         arguments += ["--concurrency", str(concurrency)] if concurrency else []
         arguments += ["--queues", ",".join(chosen)] if chosen else []
+        arguments += ["--beat"] if with_beat else []
         app.worker_main(arguments)
 
 
@@ -137,23 +139,18 @@ def beat(json: JsonFlag = False) -> None:
 
     Example: workfile beat
     """
-    import logging
     import signal
     import threading
 
-    from workfile_celery.telemetry import logs, tracing
-    from workfile_triggers.beat import Beat
+    from workfile_celery.telemetry import logs
+    from workfile_celery.worker.beat import open_beat
 
     logs.configure("beat")
     stop = threading.Event()
     for stopping in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stopping, lambda *_: stop.set())
-    with open_session() as session:
-        session.check_redis("carries_on")
-        logging.getLogger("workfile.beat").info("The beat is running on Redis at %s.", session.store.address)
-        with tracing.exporting_ended_runs(session.store):
-            store = session.new_store(patience_s=0)
-            Beat(store, session.settings.lease_ms, session.project.stated_retention).run(stop)
+    with open_session() as session, open_beat(session.project, session.settings) as opened:
+        opened.run(stop)
 
 
 def flower(

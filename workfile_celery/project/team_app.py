@@ -1,14 +1,17 @@
 """The team's own Celery app and Django project, which connectors are imported into."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.project.importing import CODE, make_importable, reporting_failure
 from workfile_celery.project.settings import django_settings_module
+
+# A worker calls each once in every process that runs attempts, when that is up. An outbox adds its sweep.
+BACKGROUND_STARTERS: Final[list[Callable[[], None]]] = []
 
 
 def load_app(name: str, root: Path) -> Any:

@@ -31,11 +31,12 @@ class Hooks:
         _check(function, "one argument, the context", None)
         self._arounds.append(contextmanager(function) if inspect.isgeneratorfunction(function) else function)
 
+    def has_started(self) -> bool:
+        return not self._starts or self._started.get(os.getpid()) == len(self._starts)
+
     def start(self) -> None:
         """Call the start hooks that have not yet returned in this process. One that raises stays due."""
         pid = os.getpid()
-        if self._started.get(pid, 0) == len(self._starts):
-            return
         with self._starting:
             for number in range(self._started.get(pid, 0), len(self._starts)):
                 self._starts[number]()

@@ -8,7 +8,7 @@ import asyncio
 import os
 import queue
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -19,6 +19,13 @@ Outcome: TypeAlias = tuple[Any, BaseException | None]
 
 _loop: asyncio.AbstractEventLoop | None = None
 _lock = threading.Lock()
+_wrap: Callable[[Awaitable[Any]], Awaitable[Any]] | None = None
+
+
+def wrap_each(wrap: Callable[[Awaitable[Any]], Awaitable[Any]]) -> None:
+    """From now on, await what `wrap` makes of each async action."""
+    global _wrap
+    _wrap = wrap
 
 
 def _forget_loop() -> None:
@@ -54,7 +61,7 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
 
     async def run() -> None:
         try:
-            outcome.put((await awaitable, None))
+            outcome.put((await (_wrap(awaitable) if _wrap else awaitable), None))
         except BaseException as error:
             outcome.put((None, error))
 

@@ -32,6 +32,10 @@ class AttemptRef(Record, frozen=True):
     connection: str | None = None
 
     @property
+    def connector(self) -> str:
+        return self.action.partition(".")[0]
+
+    @property
     def key(self) -> str:
         return attempt_key(self.step, self.attempt)
 
@@ -47,7 +51,8 @@ def task_id(run: str, path: str, attempt: int) -> str:
 
 def attempt_message(ref: AttemptRef, queue: str) -> bytes:
     shown = f"workflow={ref.workflow!r}, step={ref.step!r}, attempt={ref.attempt}"
-    return envelope(ATTEMPT_TASK, task_id(ref.run, ref.step, ref.attempt), queue, ref, shown, root_id=ref.run)
+    id = task_id(ref.run, ref.step, ref.attempt)
+    return envelope(ATTEMPT_TASK, id, queue, ref, shown, root_id=ref.run, shown_name=ref.action)
 
 
 def decide_template() -> bytes:
@@ -72,7 +77,13 @@ def poll_template(source: str, workflow: str) -> str:
 
 
 def envelope(
-    task: str, id: str, queue: str, keywords: object, shown: str, root_id: str | None = None
+    task: str,
+    id: str,
+    queue: str,
+    keywords: object,
+    shown: str,
+    root_id: str | None = None,
+    shown_name: str | None = None,
 ) -> bytes:
     return msgspec.json.encode(
         {
@@ -82,6 +93,7 @@ def envelope(
             "headers": {
                 "lang": "py",
                 "task": task,
+                "shadow": shown_name,
                 "id": id,
                 "root_id": root_id,
                 "argsrepr": "()",

@@ -17,15 +17,18 @@ from workfile_celery.store import beats, messages, watches
 from workfile_celery.store.rewinds import Witness
 from workfile_celery.store.store import Store
 from workfile_celery.telemetry.logs import configure_celery
-from workfile_celery.worker import attempts, interrupts, logs, polls
+from workfile_celery.worker import attempts, celery_beat, interrupts, logs, polls
 from workfile_celery.worker.celery_patches.look_ahead import LookAhead
 from workfile_celery.worker.configuration import bare_app
 from workfile_celery.worker.existing_tasks import awaiting
+from workfile_celery.worker.hosting.host_app import HostApp
 from workfile_celery.worker.process import WorkerProcess
+from workfile_celery.worker.task_failures import AttemptFailure, raise_if_failed
 from workfile_triggers.admission import Admission
 
 
 def create_app(project: Project, settings: Settings) -> Celery:
+    host = HostApp(project)
     app = bare_app(settings, project.action_queues(), at_primary=False)
     app.conf.workfile_check_redis = _redis_check(project, settings)
     app.steps["consumer"].add(LookAhead)
@@ -35,12 +38,14 @@ def create_app(project: Project, settings: Settings) -> Celery:
     def this_process() -> WorkerProcess:
         # Connections and threads do not survive a fork.
         pid = os.getpid()
-        return processes.get(pid) or processes.setdefault(pid, WorkerProcess(project, settings, witness))
+        return processes.get(pid) or processes.setdefault(
+            pid, WorkerProcess(project, settings, witness, host)
+        )
 
-    @app.task(name=messages.ATTEMPT_TASK, shared=False)  # type: ignore[untyped-decorator]
+    @app.task(name=messages.ATTEMPT_TASK, shared=False, throws=(AttemptFailure,))  # type: ignore[untyped-decorator]
     def attempt(**ref: Any) -> None:
         known = {name: ref[name] for name in messages.AttemptRef.__struct_fields__ if name in ref}
-        attempts.perform(this_process(), msgspec.convert(known, messages.AttemptRef))
+        raise_if_failed(attempts.perform(this_process(), msgspec.convert(known, messages.AttemptRef)))
 
     @app.task(name=watches.CHECK_TASK, shared=False)  # type: ignore[untyped-decorator]
     def check(**ref: Any) -> None:
@@ -60,12 +65,20 @@ def create_app(project: Project, settings: Settings) -> Celery:
     def poll(source: str, **_later_fields: Any) -> None:
         polls.perform(this_process(), source)
 
-    # What is loaded by now stays for good. Collections need not walk it, nor copy its pages into each child.
-    signals.worker_init.connect(lambda **_: gc.freeze(), weak=False)
+    def before_pool(sender: Any, **_: Any) -> None:
+        host.before_pool(sender)
+        # What is loaded by now stays for good. Collections need not walk it, nor copy its pages at a fork.
+        gc.freeze()
+
     main_pid = os.getpid()
-    signals.worker_process_init.connect(
-        lambda **_: interrupts.enable(own_process=os.getpid() != main_pid), weak=False
-    )
+
+    def in_pool(**_: Any) -> None:
+        host.in_pool_process()
+        interrupts.enable(own_process=os.getpid() != main_pid)
+
+    signals.worker_init.connect(before_pool, weak=False)
+    signals.worker_process_init.connect(in_pool, weak=False)
+    signals.worker_ready.connect(lambda **_: host.when_ready(), weak=False)
 
     def send_last_telemetry(**_: Any) -> None:
         if process := processes.get(os.getpid()):
@@ -73,6 +86,7 @@ def create_app(project: Project, settings: Settings) -> Celery:
 
     for ending in (signals.worker_process_shutdown, signals.worker_shutdown):
         ending.connect(send_last_telemetry, weak=False)
+    celery_beat.install(app, project, settings)
     logs.install()
     configure_celery()
     # Flower asks for events only every few seconds, and a step's link to it should work from the first task.

@@ -20,23 +20,27 @@ from workfile_celery.worker.outcomes import Outcomes
 from workfile_celery.worker.process import WorkerProcess
 
 
-def perform(process: WorkerProcess, ref: AttemptRef) -> None:
-    """Claim the attempt, call its action, and store the outcome. A duplicate message does nothing."""
+def perform(process: WorkerProcess, ref: AttemptRef) -> AttemptOutcome | None:
+    """Claim the attempt, call its action, and store and return the outcome. A duplicate does nothing."""
     runtime = process.runtime
     try:
         action = _action(process, ref)
-        connection = process.project.open_connection(ref.action.partition(".")[0], ref.connection)
+        connection = process.project.open_connection(ref.connector, ref.connection)
+        process.host.start(ref.connector)
     except WorkfileError as refusal:
         decider.decline(runtime, ref.run, refusal, ref.key)
-        return
+        return None
     claim = Claim(ref, limits=connection.limits, risk=action.manifest.risk)
     with interrupts.sigterm_deferred(), process.leases.keeping(claim):
         work = claims.take(runtime, claim, process.name)
-        if work and isinstance(action.function, ExistingTask):
+        if not work:
+            return None
+        if isinstance(action.function, ExistingTask):
             awaiting.send(process, claim, work, action, action.function)
-        elif work:
-            outcome = process.observer.attempt(ref, lambda: _call(process, claim, work, action, connection))
-            claims.finish(runtime, claim, outcome)
+            return None
+        outcome = process.observer.attempt(ref, lambda: _call(process, claim, work, action, connection))
+        claims.finish(runtime, claim, outcome)
+        return outcome
 
 
 def _action(process: WorkerProcess, ref: AttemptRef) -> BoundAction:
@@ -90,7 +94,7 @@ def _call(
     with logs.scrubbed_by(scrubber):
         try:
             with interrupts.interruptible(left_s, abandonable):
-                result = action.call(context, arguments)
+                result = process.host.call(ref.connector, context, lambda: action.call(context, arguments))
         except interrupts.Interrupted:
             return outcomes.interrupted(lost=claim.stale)
         except (Exception, SystemExit) as error:

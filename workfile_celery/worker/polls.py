@@ -83,7 +83,9 @@ def _poll(process: WorkerProcess, claim: ClaimedPoll) -> None:
     cursor = (
         reveal(store.codec.unpack(claim.cursor.data, Value, claim.cursor.sealed)) if claim.cursor else None
     )
-    connection = process.project.open_connection(entry.trigger.name.partition(".")[0], entry.connection)
+    connector = entry.trigger.name.partition(".")[0]
+    connection = process.project.open_connection(connector, entry.connection)
+    process.host.start(connector)
     scrubber = Scrubber([config, record.inputs], connection.secrets, connection.credentials)
     context = _context(process, claim, deployment, entry, connection.value, scrubber)
     about = f"{deployment.name}, {entry.name}"
@@ -94,7 +96,9 @@ def _poll(process: WorkerProcess, claim: ClaimedPoll) -> None:
     with logs.scrubbed_by(scrubber):
         try:
             with interrupts.interruptible(_TIMEOUT_S, claim):
-                items, reached = poll.call(context, reveal(config), cursor)
+                items, reached = process.host.call(
+                    connector, context, lambda: poll.call(context, reveal(config), cursor)
+                )
             conformer(JSON)(reached)
         except interrupts.Interrupted:
             raise _Failed(f"{about}: action.timeout: It took more than {_TIMEOUT_S} s.", pause_ms) from None

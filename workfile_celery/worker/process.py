@@ -9,15 +9,17 @@ from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store.rewinds import Witness
 from workfile_celery.store.store import FOREVER, Store
 from workfile_celery.telemetry.observer import Observer
+from workfile_celery.worker.hosting.host_app import HostApp
 from workfile_celery.worker.leases import LeaseKeeper
 
 
 class WorkerProcess:
-    def __init__(self, project: Project, settings: Settings, witness: Witness) -> None:
+    def __init__(self, project: Project, settings: Settings, witness: Witness, host: HostApp) -> None:
         # A worker never gives up on Redis: the result in its hands may be the only record of a payment.
         store = Store.of(settings, patience_s=FOREVER)
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.project = project
+        self.host = host
         self.runtime = Runtime(store, settings.lease_ms, project.retention, witness=witness)
         self.leases = LeaseKeeper(self.runtime)
         self.observer = Observer(store, self.name)

@@ -3,7 +3,7 @@
 import hashlib
 import random
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from unittest import mock
 
@@ -27,6 +27,7 @@ from workfile_celery.store.rewinds import Witness
 from workfile_celery.telemetry.durations import Durations
 from workfile_celery.worker import app
 from workfile_celery.worker.process import WorkerProcess
+from workfile_celery.worker.task_failures import AttemptFailure
 from workfile_triggers import beat
 
 # Longer than any wait of a generated workflow, with the longest backoff of a resend on top.
@@ -190,9 +191,9 @@ class World:
         self._roles[process] = role, body
         self.scheduler.spawn(process, body, after_s)
 
-    def _new_worker_process(self, project, settings, _witness):
+    def _new_worker_process(self, project, settings, _witness, host):
         # The app's own witness would remember the Redis of an earlier seed.
-        made = self.workers[self.scheduler.process] = WorkerProcess(project, settings, Witness())
+        made = self.workers[self.scheduler.process] = WorkerProcess(project, settings, Witness(), host)
         made.name = self.scheduler.process.name
         made.project = _Project(self, made.project)
         return made
@@ -203,7 +204,8 @@ class World:
             task, arguments = self.broker.receive()
             self._working.add(process)
             self.note(f"takes {task} {arguments.get('run', '')[:8]} {arguments.get('step', '')}")
-            self.stage.tasks[task].run(**arguments)
+            with suppress(AttemptFailure):
+                self.stage.tasks[task].run(**arguments)
             if "run" in arguments and self.rng.random() < 0.05:
                 with self.observing() as store:
                     check_cache(store, self.workers[process].runtime.cache, arguments["run"])

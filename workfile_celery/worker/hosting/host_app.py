@@ -1,0 +1,99 @@
+"""The team's code in a worker: loaded once, made safe to fork, and entered for each action or poll."""
+
+import logging
+import os
+from collections.abc import Callable
+from typing import Any, Final, TypeVar
+
+from celery.concurrency import get_implementation
+
+from workfile_celery.errors import WorkfileError
+from workfile_celery.project import Project
+from workfile_celery.project.importing import CODE
+from workfile_celery.project.team_app import BACKGROUND_STARTERS, as_current, set_up_django, uses_django
+from workfile_celery.sdk import Context
+from workfile_celery.worker.hosting import inherited
+from workfile_celery.worker.hosting.current_app import CurrentApp
+
+Result = TypeVar("Result")
+
+_NO_CHILDREN: Final = "daemonic processes are not allowed to have children"
+_USE_ANOTHER_POOL: Final = (
+    "A prefork worker's processes cannot use multiprocessing. Give the action a queue, and serve that "
+    "with `workfile worker --pool threads` or `--pool solo`."
+)
+_log: Final = logging.getLogger("workfile.worker")
+
+
+class HostApp:
+    """Making one imports the project. Raises `WorkfileError` if that fails."""
+
+    def __init__(self, project: Project) -> None:
+        before = {connection.inode for connection in inherited.open_connections()}
+        project.load_connectors()
+        with as_current(project.celery_app()):
+            set_up_django(project.root)
+        self._current = CurrentApp(project)
+        self._opened = [each for each in inherited.open_connections() if each.inode not in before]
+        self._unshared: list[inherited.Connection] = []
+        self._hooks = {connector.name: connector.hooks for connector in project.connectors()}
+        self._forks = False
+        self._started_in: int | None = None
+        self._django_fixup: object = None
+
+    def before_pool(self, worker: Any) -> None:
+        if uses_django():
+            from workfile_celery.worker.hosting.django_connections import look_after
+
+            self._django_fixup = look_after(self._current.app or worker.app, worker)
+        self._forks = issubclass(get_implementation(worker.pool_cls), get_implementation("prefork"))
+        if self._forks and (worker.concurrency != 1 or worker.options.get("autoscale")):
+            self._unshared = inherited.settle(self._opened)
+
+    def when_ready(self) -> None:
+        inherited.warn_of(self._unshared)
+        if not self._forks:
+            _start_background()
+
+    def in_pool_process(self) -> None:
+        if self._forks:
+            inherited.sever(self._unshared)
+            _start_background()
+
+    def start(self, connector: str) -> None:
+        """Run every connector's start hooks once in this process. Raise unless this one's have returned."""
+        if self._started_in != os.getpid():
+            for other in self._hooks.keys() - {connector}:
+                self._start(other)
+            self._started_in = os.getpid()
+        if error := self._start(connector):
+            # Only the type, because nothing has told us which parts of its text are secret.
+            message = f"The start hook of {connector} raised {type(error).__name__}. See the worker's log."
+            raise WorkfileError(CODE, message)
+
+    def _start(self, connector: str) -> BaseException | None:
+        hooks = self._hooks[connector]
+        if hooks.has_started():
+            return None
+        try:
+            with self._current.entered():
+                hooks.start()
+        except (Exception, SystemExit) as error:
+            _log.error("The start hook of %s raised an exception.", connector, exc_info=error)
+            return error
+        return None
+
+    def call(self, connector: str, ctx: Context, call: Callable[[], Result]) -> Result:
+        """Return what `call` returns, with the team's app current and inside the connector's hooks."""
+        try:
+            with self._current.entered():
+                return self._hooks[connector].around(ctx, call)
+        except AssertionError as error:
+            if str(error) == _NO_CHILDREN:
+                raise RuntimeError(_USE_ANOTHER_POOL) from error
+            raise
+
+
+def _start_background() -> None:
+    for start in BACKGROUND_STARTERS:
+        start()
