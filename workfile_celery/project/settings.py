@@ -14,6 +14,9 @@ _SENTINEL_URL = re.compile(
     r"rediss?\+sentinel://(?:[^/?#]*[@,])?(?P<last_host>[^/?#]*)/?(?P<service>[^/?#@]*)"
 )
 _EARLIER_HOSTS = re.compile(r"^(rediss?://)[^/?#]*,(?![^/?#]*@)")
+_PUBLIC_URL = re.compile(
+    r"""https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[^\s?#"'<>]*)?""", re.IGNORECASE
+)
 _SWITCH = {"1": True, "true": True, "0": False, "false": False}
 _SHORTEST_LEASE_MS = 100
 _SHORTEST_KEY = 32
@@ -76,6 +79,15 @@ def flower_url() -> str:
     return _variable("WORKFILE_FLOWER_URL").rstrip("/")
 
 
+def public_url() -> str | None:
+    """Return the address at which people reach `workfile serve`, without a slash at its end."""
+    url = _variable("WORKFILE_PUBLIC_URL").rstrip("/")
+    if url and not _PUBLIC_URL.fullmatch(url):
+        example = "https://workflows.example.com, with no login, query or fragment"
+        raise _refusal(f"WORKFILE_PUBLIC_URL must be an address such as {example}.")
+    return url or None
+
+
 def wants_json_logs() -> bool:
     chosen = _variable("WORKFILE_LOG_FORMAT").lower() or "text"
     if chosen not in ("text", "json"):
@@ -103,6 +115,10 @@ def named_by_project(name: str) -> str | None:
 
 def for_children() -> dict[str, str]:
     return dict(os.environ)
+
+
+def api_key() -> str:
+    return _variable("WORKFILE_API_KEY")
 
 
 def django_settings_module() -> str:
