@@ -40,6 +40,14 @@ _RETRY: Final = closed(
         "honor_retry_after": FLAG,
     }
 )
+_LINK: Final = closed(
+    {
+        "payload": about("The event's payload. The values of `match` are added to it."),
+        "label": about("The text of its page's button.", TEXT),
+        "prompt": about("What its page asks.", TEXT),
+        "expires": about("How long it works, if it is to end before its wait.", DURATION),
+    }
+)
 _STEP_KEYS: Final = {
     "when": about("The step is skipped unless this is true.", CONDITION),
     "timeout": about("Bounds each attempt of an action, or the whole of a construct.", DURATION),
@@ -77,6 +85,10 @@ _STEP_KEYS: Final = {
     "every": about("The pause between passes.", DURATION),
     "match": about("Payload paths, and the values that they must equal.", MAP),
     "lookback": about("How far back an event counts.", DURATION),
+    "links": about(
+        "Signed URLs by name, each of which delivers one event to the wait.",
+        map_of({"anyOf": [{"type": "null"}, _LINK]}),
+    ),
     "output": about("The fields of the answer.", ref("fields")),
     "max_turns": COUNT,
     "tools": list_of(ref("action_name")),

@@ -232,6 +232,9 @@ def _scope_ended(state: State, decision: decisions.ScopeEnded) -> None:
 
 def _remember(owner: Step, scope: Scope, decision: decisions.ScopeEnded) -> None:
     members = {name: value for name, value in scope.bindings.items() if name not in _CONTEXTUAL}
+    if owner.links:
+        # The URLs are for the wait's own steps.
+        members.pop(step_id(owner.path), None)
     members |= dict.fromkeys(decision.unreached)
     finished = owner.finished[scope.role] = Finished(
         scope.serial,
@@ -305,7 +308,8 @@ def _paused(state: State, decision: decisions.Paused) -> None:
 
 
 def _subscribed(state: State, decision: decisions.Subscribed) -> None:
-    _step(state, decision.path).wait = EventWait(decision.filters)
+    step = _step(state, decision.path)
+    step.wait, step.links = EventWait(decision.filters), decision.links or None
 
 
 def _listening(state: State, decision: decisions.Listening) -> None:

@@ -137,9 +137,19 @@ class Filter(Record, frozen=True):
     beyond: int = 0
 
 
+class Link(Record, frozen=True):
+    """What a link of a wait delivers, and what its page says. Its URL is a binding of the wait's scope."""
+
+    payload: Value
+    label: str
+    prompt: str = ""
+    expires_ms: int | None = None
+
+
 class Subscribed(JournalEntry, frozen=True, tag="subscribed"):
     path: str
     filters: dict[str, Filter]
+    links: dict[str, Link] = {}
 
 
 class Listening(JournalEntry, frozen=True, tag="listening"):

@@ -138,8 +138,11 @@ class TimerFired(JournalEntry, frozen=True, tag="timer_fired"):
 
 
 class Event(Record, frozen=True):
+    """`link` names the link of a wait by which the event came."""
+
     name: str
     payload: Value = None
+    link: str | None = None
 
 
 class EventReceived(JournalEntry, frozen=True, tag="event_received"):

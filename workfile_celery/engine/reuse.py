@@ -13,7 +13,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from workfile_celery.engine import decisions
-from workfile_celery.engine.decisions import Decision, Filter, Reused, StepEnded, StepFailing, StepHeld
+from workfile_celery.engine.decisions import Decision, Reused, StepEnded, StepFailing, StepHeld
 from workfile_celery.engine.inputs import Earlier, Failure
 from workfile_celery.engine.nodes.subscriptions import decline
 from workfile_celery.engine.run import Run
@@ -29,6 +29,7 @@ from workfile_celery.plan.values import (
     conceal,
     hidden_parts,
     identity,
+    is_sensitive,
 )
 
 RENEWAL: Final = re.compile(r"-retry-[0-9a-f]{8}\b")
@@ -46,8 +47,12 @@ def work_asked(node: nodes.Action | nodes.Call, given: Value) -> Value:
     return [node.callee, given] if isinstance(node, nodes.Call) else [node.action, node.connection, given]
 
 
-def events_asked(filters: dict[str, Filter]) -> Value:
-    return {name: [wanted.event_name, wanted.match] for name, wanted in filters.items()}
+def events_asked(step: Step) -> Value:
+    """What a wait asks for. An answer by link holds only for the question that its page put."""
+    assert step.wait is not None
+    asked = {name: [wanted.event_name, wanted.match] for name, wanted in step.wait.filters.items()}
+    links = {name: [link.payload, link.label, link.prompt] for name, link in (step.links or {}).items()}
+    return [asked, links] if links else asked
 
 
 def slot_of(step: Step, node: nodes.Node) -> str:
@@ -77,8 +82,8 @@ def reconsider(run: Run, decision: Decision) -> Decision | None:
             )
         case decisions.Paused() if not state.steps[decision.path].attempts:
             return _instead_of_waiting(run, decision, decision.until_ms - state.now_ms)
-        case decisions.Listening(declined=None) if wait := state.steps[decision.path].wait:
-            return _instead_of_waiting(run, decision, events_asked(wait.filters))
+        case decisions.Listening(declined=None) if state.steps[decision.path].wait:
+            return _instead_of_waiting(run, decision, events_asked(state.steps[decision.path]))
         case decisions.Subscribed() if state.looks_back_to_ms is not None:
             since_ms = state.looks_back_to_ms
             filters = {
@@ -119,8 +124,20 @@ def _need_secrets(value: Value) -> None:
 def _is_unchanged(
     run: Run, scope: str, node: nodes.Action | nodes.Call, given: Value, earlier: Earlier
 ) -> bool:
+    if _may_hold_new_links(run, scope, given):
+        return False
     variants = _as_each_run(run, scope, node, given)
     return any(fingerprint(work_asked(node, v), _run_ids(run)) == earlier.fingerprint for v in variants)
+
+
+def _may_hold_new_links(run: Run, scope: str, given: Value) -> bool:
+    """Whether sensitive arguments, which are not compared, are inside a wait with links that waits anew.
+
+    The earlier run's links are dead, so a step that handed them out has to hand out this run's.
+    """
+    owners = (run.state.steps.get(outer.owner) for outer in run.state.lexical_chain(scope))
+    waits = (step for step in owners if step and step.links and step.open.get(step.path) == "body")
+    return any(_earlier_wait(run, step, events_asked(step)) is None for step in waits) and is_sensitive(given)
 
 
 def _start(run: Run, started: decisions.StepStarted, earlier: Earlier) -> Decision:
@@ -131,8 +148,10 @@ def _start(run: Run, started: decisions.StepStarted, earlier: Earlier) -> Decisi
         return started
     _need_secrets(started.input)
     key = started.input.get(name)
-    is_new_effect = earlier.renews_key or (
-        earlier.stands and not _is_unchanged(run, scope.path, node, started.input, earlier)
+    is_new_effect = (
+        earlier.renews_key
+        or _may_hold_new_links(run, scope.path, started.input)
+        or (earlier.stands and not _is_unchanged(run, scope.path, node, started.input, earlier))
     )
     if is_new_effect:
         renewal = f"-retry-{hashlib.sha256(run.created.run.encode()).hexdigest()[:8]}"
@@ -201,14 +220,18 @@ def _after_hold(step: Step, node: nodes.Action | nodes.Call, work: Decision) -> 
     return work
 
 
+def _earlier_wait(run: Run, step: Step, asked: Value) -> Earlier | None:
+    """Return how an earlier run's wait ended, if that holds for this one."""
+    earlier = run.state.earlier.get(slot_of(step, run.node(step)))
+    if earlier and earlier.result == "wait" and earlier.fingerprint == fingerprint(asked, _run_ids(run)):
+        return earlier
+    return None
+
+
 def _instead_of_waiting(run: Run, waiting: decisions.Paused | decisions.Listening, asked: Value) -> Decision:
     step = run.state.steps[waiting.path]
-    earlier = run.state.earlier.get(slot_of(step, run.node(step)))
-    if (
-        earlier is None
-        or earlier.result != "wait"
-        or earlier.fingerprint != fingerprint(asked, _run_ids(run))
-    ):
+    earlier = _earlier_wait(run, step, asked)
+    if earlier is None:
         return waiting
     if isinstance(waiting, decisions.Paused):
         return Reused(step.path, earlier.slot, pause_ms=asked)

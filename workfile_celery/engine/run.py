@@ -1,7 +1,7 @@
 """A read-only view of one run, with the questions that every kind of node asks."""
 
-from collections.abc import Iterator, Mapping
-from typing import Final
+from collections.abc import Callable, Iterator, Mapping
+from typing import Final, TypeAlias
 
 from workfile_celery.engine.decisions import Paused, Role, ScopeOpened
 from workfile_celery.engine.inputs import RunCreated
@@ -18,6 +18,14 @@ from workfile_celery.plan.workflow import TriggerEntry
 _DEFAULT_LIMITS: Final = Limits()
 _END_OF_TIME_MS: Final = 253_402_300_799_000
 
+# A pure function from a run's id, a wait's path and a link's name to the link's URL.
+LinkUrl: TypeAlias = Callable[[str, str, str], str]
+
+
+def placeholder_url(run: str, path: str, name: str) -> str:
+    """Return a URL that leads nowhere, for a run that nobody can answer: a test, a dry run, a replay."""
+    return f"https://example.invalid/links/{path}.{name}"
+
 
 class Run:
     def __init__(self, program: Program, state: State) -> None:
@@ -26,6 +34,7 @@ class Run:
         self.state = state
         self.created: RunCreated = state.created
         self.limits = self.created.limits or _DEFAULT_LIMITS
+        self.link_url: LinkUrl = placeholder_url
         self._root_bindings: dict[str, Value] | None = None
 
     def node(self, step: Step) -> nodes.Node:

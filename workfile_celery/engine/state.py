@@ -6,7 +6,7 @@ from typing import Final, Literal, TypeAlias
 
 import msgspec
 
-from workfile_celery.engine.decisions import Filter, HoldReason, Role, RunEnded, Stopped
+from workfile_celery.engine.decisions import Filter, HoldReason, Link, Role, RunEnded, Stopped
 from workfile_celery.engine.inputs import (
     AttemptOutcome,
     ChildEnded,
@@ -119,6 +119,7 @@ class Step(Mutable):
 
     attempts: Attempts | None = None
     wait: EventWait | None = None
+    links: dict[str, Link] | None = None
     child: Child | None = None
 
     # The scopes that are running, with their roles.

@@ -89,7 +89,12 @@ def declares_sensitive(whole: object) -> bool:
 
 
 def needs_secret_key(plan: Plan) -> bool:
-    return declares_sensitive(plan) or reads_cookies(plan)
+    return declares_sensitive(plan) or reads_cookies(plan) or has_links(plan)
+
+
+def has_links(plan: Plan) -> bool:
+    steps = (node for workflow in workflows(plan) for node in nodes.walk(workflow.body))
+    return any(isinstance(node, nodes.WaitFor) and node.links for node in steps)
 
 
 def reads_cookies(plan: Plan) -> bool:

@@ -197,12 +197,26 @@ class Subscription(Record, frozen=True):
     connection: str | None = None
 
 
+class Link(Record, frozen=True):
+    """A URL that delivers `payload` to its wait. Its page shows `prompt` above a button with the `label`."""
+
+    payload: Expr
+    label: Expr | None = None
+    prompt: Expr | None = None
+    # A duration, which counts from the start of the wait's step.
+    expires_after: Expr | None = None
+
+
 class WaitFor(_Node, frozen=True, kw_only=True, tag="wait_for"):
-    """`expires_after`, a duration, counts from the end of `steps`, and its passing is no failure."""
+    """`expires_after`, a duration, counts from the end of `steps`, and its passing is no failure.
+
+    With `links`, its `steps` read their URLs as `ID.links`, and it binds the one that was followed as `link`.
+    """
 
     subscription: Subscription
     steps: "Steps" = ()
     expires_after: Expr | None = None
+    links: dict[str, Link] = {}
 
 
 class Call(_Node, frozen=True, kw_only=True, tag="call"):

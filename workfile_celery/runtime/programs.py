@@ -38,6 +38,7 @@ class Programs:
         self.program = functools.lru_cache(_PLANS_KEPT)(self._program)
         self.may_meet_secrets = self._by_digest(may_meet_secrets)
         self.needs_secret_key = self._by_digest(canonical.needs_secret_key)
+        self.has_links = self._by_digest(canonical.has_links)
         self.reads_cookies = self._by_digest(canonical.reads_cookies)
 
     def of(self, created: RunCreated) -> Program:

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from workfile_celery.client.session import Session
-from workfile_celery.server import api, dashboard, errors, hooks, monitoring
+from workfile_celery.server import api, dashboard, errors, hooks, links, monitoring
 from workfile_celery.server.envelope import Envelope
 from workfile_celery.server.notifications import app as notavia
 from workfile_celery.server.options import Options
@@ -36,6 +36,7 @@ def _mount(app: FastAPI, services: Services) -> None:
     """In the order that routes are tried, so the dashboard comes last."""
     api.mount(app)
     app.include_router(hooks.router)
+    app.include_router(links.router)
     app.include_router(monitoring.router)
     notavia.mount(app, services)
     dashboard.mount(app)

@@ -50,6 +50,7 @@ _STATUSES: Final = {
     "project": 503,
     "server": 503,
     "deployment.secret_key": 503,
+    "deployment.public_url": 503,
     "unsupported.format": 503,
     "server.error": 500,
 }

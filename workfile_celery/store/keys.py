@@ -17,6 +17,7 @@ LAYOUT: Final = {
     # A stream whose ids count from 0-1; see `records`.
     "journal": "run:{}:journal",
     # A hash from `path#attempt` to the attempt's state; see include/attempts.lua.
+    # It also says which link of a wait was followed; see follow_link.lua.
     "work": "run:{}:work",
     # A hash from a record's seal to its encrypted values. Deleted when the run ends.
     "secrets": "run:{}:secrets",
@@ -79,6 +80,8 @@ LAYOUT: Final = {
     "rewind_receipts": "rewind:receipts",
     # A hash of the fleet's `[retention]`; see include/retention.lua.
     "retention": "retention",
+    # Where the links of waits lead: the last WORKFILE_PUBLIC_URL that a plan with links came with.
+    "public_url": "public-url",
     # A broadcast event by number; the last number given; a seen event id.
     "event": "event:{}",
     "event_counter": "event-counter",

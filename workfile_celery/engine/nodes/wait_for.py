@@ -1,24 +1,31 @@
 """Subscribe, run some steps, then wait for one event or a timeout."""
 
+from msgspec.structs import replace
+
+from workfile_celery.engine import links
 from workfile_celery.engine.decisions import Decision, Listening, ScopeOpened, StepEnded
 from workfile_celery.engine.nodes.base import Behaviour
 from workfile_celery.engine.nodes.subscriptions import NoMatch, decline, payload_for, subscribe
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Step
 from workfile_celery.plan import nodes
+from workfile_celery.plan.values import Value
 
 
 class WaitFor(Behaviour[nodes.WaitFor]):
     def advance(self, run: Run, step: Step, node: nodes.WaitFor) -> Decision | None:
         wait = step.wait
         if wait is None:
-            return subscribe(run, step, step.scope, {"event": node.subscription})
+            subscribed = subscribe(run, step, step.scope, {"event": node.subscription})
+            if not node.links:
+                return subscribed
+            return replace(subscribed, links=links.made(run, step, node, subscribed.filters["event"]))
         if "" not in step.entered:
-            return ScopeOpened(step.path, step.path)
+            return ScopeOpened(step.path, step.path, bindings=links.bindings(run, step, node))
         if step.open or wait.open is not None:
             return None
         if wait.expired or run.created.dry_run:
-            return StepEnded(step.path, binds="event", value={"status": "timed_out", "event": None})
+            return _ended(step, node, "timed_out")
         if wait.received is None:
             if node.expires_after is None:
                 return Listening(step.path)
@@ -27,4 +34,12 @@ class WaitFor(Behaviour[nodes.WaitFor]):
             payload = payload_for(run, node.subscription, wait.filters["event"], wait.received.event)
         except NoMatch:
             return decline(step, wait.received)
-        return StepEnded(step.path, binds="event", value={"status": "received", "event": payload})
+        assert wait.received.event is not None
+        return _ended(step, node, "received", payload, wait.received.event.link)
+
+
+def _ended(
+    step: Step, node: nodes.WaitFor, status: str, payload: Value = None, link: str | None = None
+) -> StepEnded:
+    value = {"status": status, "event": payload} | ({"link": link} if node.links else {})
+    return StepEnded(step.path, binds="event", value=value)

@@ -64,6 +64,8 @@ class _Place(Record, frozen=True):
     answered: bool = False
     # Not expected to run again: an undo, the failure's `on_fail`, a race's loser.
     aside: bool = False
+    # Among the steps of a wait that has links.
+    has_links: bool = False
 
 
 def judge(past: Past, starts: Collection[str], child_past: Callable[[str], Past | None]) -> Judgement:
@@ -192,7 +194,10 @@ class _Judge:
                     step, scope.path, replace(start, cut=start.cut or scope.path in self.starts), taints
                 )
             aside = place.aside or (settled and scope.label != step.winner)
-            inner, tainted = self._scope(scope, replace(start, tainted=names, aside=aside))
+            has_links = place.has_links or (isinstance(node, nodes.WaitFor) and bool(node.links))
+            inner, tainted = self._scope(
+                scope, replace(start, tainted=names, aside=aside, has_links=has_links)
+            )
             if not aside or place.aside:
                 after = replace(after, cut=after.cut or inner.cut, stale=after.stale or inner.stale)
                 taints = taints or tainted
@@ -256,7 +261,9 @@ class _Judge:
         if writes and isinstance(node, nodes.Action):
             earlier = self._write(step, node, earlier, place, depends)
         elif writes:
-            earlier = self._child(step, earlier, place, depends)
+            # A sensitive input may be a new link, which the child could not tell from the old one.
+            has_links = place.has_links and is_sensitive(step.input)
+            earlier = self._child(step, earlier, place, depends or has_links)
         if writes and earlier.result == "value" and is_sensitive(step.input):
             self.result.uncompared.append(step.path)
         self.judged.add(step.path)

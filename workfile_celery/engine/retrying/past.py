@@ -129,7 +129,7 @@ class Past:
         if wait and (wait.received or wait.expired):
             slot = slot_of(live, step.node)
             step.waits[slot] = PastWait(
-                slot, events_asked(wait.filters), wait.received.event if wait.received else None
+                slot, events_asked(live), wait.received.event if wait.received else None
             )
             self.taken |= {wait.received.number} - {0} if wait.received else set()
         elif live.rested and (pause := self._pauses.pop(live.path, None)):

@@ -43,7 +43,9 @@ CONSTRUCTS: Final = {
     "wf.repeat": _Kind(loops.lower_repeat, ("max",), ("until", "every", "retain"), _TIMED),
     "wf.wait": _Kind(waits.lower_wait),
     "wf.wait_for": _Kind(
-        waits.lower_wait_for, (), ("match", "timeout", "lookback", "steps", "connection"), ("on_fail",)
+        waits.lower_wait_for,
+        optional=("match", "timeout", "lookback", "steps", "connection", "links"),
+        modifiers=("on_fail",),
     ),
     "wf.call": _Kind(calls.lower_call, (), ("with",), ("timeout", "on_fail", "catch")),
     "wf.agent": _Kind(

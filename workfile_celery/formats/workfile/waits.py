@@ -4,7 +4,8 @@ from collections.abc import Collection
 from typing import Final
 
 from workfile_celery.expressions.relations import UNKNOWN
-from workfile_celery.formats.tree import ListNode, MapNode, Node, text_of
+from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, text_of
+from workfile_celery.formats.workfile.links import read_links, with_urls
 from workfile_celery.formats.workfile.operations import operation_keys
 from workfile_celery.formats.workfile.reader import has_expression, is_extension, step_ids
 from workfile_celery.formats.workfile.scope import Lowered, Scope, Step
@@ -59,19 +60,24 @@ def lower_wait_for(step: Step) -> Lowered:
                 reader.fault(key, message, "Put its other keys beside `wf.wait_for`.")
         subscription, payload = read_subscription(before, subject, keys, "`wf.wait_for`")
     own = {"status": _STATUS, "event": types.nullable(payload)}
-    block = step.scope.explain(own, "is not known until the wait ends").block(keys.get("steps"))
+    links = read_links(before, keys, subscription.payload)
+    if links:
+        own["link"] = types.nullable(types.Enum(tuple(links)))
+    inside = with_urls(step, links).explain(own, "is not known until the wait ends")
+    block = inside.block(keys.get("steps"))
     for at in _step_keys(keys.get("steps"), own):
-        reader.fault(at, "`status` and `event` are members of the wait itself.", "Choose another id.")
+        reader.fault(at, f"`{at.text}` is a member of the wait itself.", "Choose another id.")
     node = nodes.WaitFor(
         id=step.id,
         subscription=subscription,
         steps=block.steps,
         expires_after=before.optional_duration(keys.get("timeout"), "`timeout`"),
+        links=links,
     )
     return Lowered(node, closed_object(types_of(block.bindings) | own))
 
 
-def _step_keys(steps: Node | None, names: Collection[str]) -> list[Node]:
+def _step_keys(steps: Node | None, names: Collection[str]) -> list[Scalar]:
     items = steps.items if isinstance(steps, ListNode) else []
     return [
         item.keys[name] for item in items if isinstance(item, MapNode) for name in names if name in item.keys

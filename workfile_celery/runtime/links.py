@@ -1,0 +1,82 @@
+"""The URLs of links: where they lead, and the signed token that names one link of one wait."""
+
+import base64
+import hashlib
+import hmac
+from typing import Final, NamedTuple
+
+from workfile_celery.engine.run import LinkUrl
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import canonical
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.project import settings
+from workfile_celery.store import links
+from workfile_celery.store.codec import Codec, missing_key
+from workfile_celery.store.store import Store
+
+ROUTE: Final = "/links"
+_SIGNATURE_BYTES: Final = 16
+_WAIT_BYTES: Final = 8
+
+
+class LinkRef(NamedTuple):
+    """`wait` is the `wait_id` of the step's path."""
+
+    run: str
+    wait: str
+    name: str
+
+
+def wait_id(path: str) -> str:
+    """Return a short name for a wait, so that a deep path makes no long URL."""
+    return hashlib.sha256(path.encode()).digest()[:_WAIT_BYTES].hex()
+
+
+def token_of(codec: Codec, link: LinkRef) -> str:
+    """Return the token, in letters and digits, which no mail program breaks up or takes for markup."""
+    body = bytes.fromhex(link.wait) + f"{link.name} {link.run}".encode()
+    return base64.b32encode(_signature(codec, body) + body).decode().rstrip("=").lower()
+
+
+def link_of(codec: Codec, token: str) -> LinkRef | None:
+    """Return the link that the token names, or None unless this key signed it."""
+    try:
+        data = base64.b32decode(token + "=" * (-len(token) % 8), casefold=True)
+    except ValueError:
+        return None
+    signature, body = data[:_SIGNATURE_BYTES], data[_SIGNATURE_BYTES:]
+    if not hmac.compare_digest(signature, _signature(codec, body)):
+        return None
+    name, _, run = body[_WAIT_BYTES:].decode().partition(" ")
+    return LinkRef(run, body[:_WAIT_BYTES].hex(), name)
+
+
+def _signature(codec: Codec, body: bytes) -> bytes:
+    if not codec.has_key:
+        raise missing_key()
+    return bytes.fromhex(codec.fingerprint(b"link\0" + body))[:_SIGNATURE_BYTES]
+
+
+def record_public_url(store: Store, plan: Plan) -> None:
+    """Tell the fleet this process's WORKFILE_PUBLIC_URL, if the plan has links. Then no decider needs it."""
+    if canonical.has_links(plan) and (url := settings.public_url()):
+        links.set_public_url(store, url)
+
+
+def check_public_url(store: Store, plan: Plan) -> None:
+    """Refuse a plan with links, unless this process or the fleet knows where they lead."""
+    if canonical.has_links(plan) and not settings.public_url():
+        _recorded_url(store)
+
+
+def signer(store: Store) -> LinkUrl:
+    """Return the engine's function for URLs, with the fleet's address as it is now."""
+    base, codec = _recorded_url(store) + ROUTE, store.codec
+    return lambda run, path, name: f"{base}/{token_of(codec, LinkRef(run, wait_id(path), name))}"
+
+
+def _recorded_url(store: Store) -> str:
+    if url := links.public_url(store):
+        return url
+    advice = "Set WORKFILE_PUBLIC_URL to the address at which people reach `workfile serve`."
+    raise WorkfileError("deployment.public_url", f"This workflow has links, which need an address. {advice}")

@@ -1,0 +1,67 @@
+"""The links of waits: the fleet's public address, and which link of a wait was followed."""
+
+from typing import Literal
+
+import msgspec
+
+from workfile_celery.engine.decisions import Filter
+from workfile_celery.engine.inputs import Event
+from workfile_celery.plan.record import Record
+from workfile_celery.store.fingerprints import filter_fingerprints
+from workfile_celery.store.store import Store, as_word
+
+
+class Followed(Record, frozen=True):
+    """The one link of a wait that has delivered its event."""
+
+    name: str
+    label: str
+    at_ms: int
+
+
+def public_url(store: Store) -> str | None:
+    url = store.command("GET", store.keys("public_url"))
+    return url.decode() if url else None
+
+
+def set_public_url(store: Store, url: str) -> None:
+    store.write("SET", store.keys("public_url"), url)
+
+
+def followed(store: Store, run: str, wait: str) -> Followed | None:
+    text = store.command("HGET", store.keys("work", run), _field(wait))
+    return store.codec.unpack(text, Followed) if text else None
+
+
+def deadline_ms(store: Store, run: str, path: str) -> int | None:
+    """Return when the wait times out, if it is listening and has a timeout."""
+    text = store.command("HGET", store.keys("waits", run), path)
+    return msgspec.json.decode(text).get("until_ms") if text else None
+
+
+def follow(
+    store: Store, run: str, path: str, wait: str, wanted: Filter, event: Event, label: str, *, after: int
+) -> Literal["followed", "changed"]:
+    """Deliver the event to the wait at `path`, whose id is `wait`, unless a link of it has been followed.
+
+    The caller saw the wait open in the journal up to `after`. If that may have `changed`, it must look again.
+    """
+    verdict = store.replicated(
+        "carries_on",
+        "follow_link",
+        run=run,
+        path=path,
+        field=_field(wait),
+        name=event.link,
+        label=label.encode(errors="replace").decode(),
+        after=after,
+        event=store.codec.pack(event),
+        fingerprints=[filter_fingerprints(store.codec, wanted, path)[1].own],
+        twins=[],
+        pinned=True,
+    )
+    return as_word(verdict)  # type: ignore[no-any-return]
+
+
+def _field(wait: str) -> str:
+    return f"link|{wait}"

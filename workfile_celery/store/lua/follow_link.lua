@@ -1,0 +1,22 @@
+#!lua flags=allow-oom
+-- Delivers a link's event, pinned to its wait, which need not be listening yet. Only a wait's first link does.
+-- p: run, path, field (of the run's `work`, which remembers that link), name, label, after (the last record
+--    that the caller read); event, fingerprints, twins and pinned, as for `address`
+-- Returns 'followed' if this link or another has been, or 'changed' if the wait may have ended meanwhile.
+--#include emit
+
+if redis.call('HEXISTS', keys.work(p.run), p.field) == 1 then return 'followed' end
+if ENDED[redis.call('HGET', keys.run(p.run), 'status') or 'cancelled'] then return 'changed' end
+-- The beat may not have come to a wait whose time is up.
+settle_and_wake(p.run, p.path)
+local unseen = records_after(p.run, p.after)
+if #unseen == TAIL_RECORDS then return 'changed' end
+for _, record in ipairs(unseen) do
+  local is_input = record[2][1] == 'i'
+  if is_input and string.find(record[2][2], '"path":"' .. p.path .. '","wait":', 1, true) then return 'changed' end
+end
+
+redis.call('HSET', keys.work(p.run), p.field,
+  '{"name":' .. cjson.encode(p.name) .. ',"label":' .. cjson.encode(p.label) .. ',"at_ms":' .. int(now) .. '}')
+address(p.run, next_event_number())
+return 'followed'
