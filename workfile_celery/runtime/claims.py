@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from workfile_celery.engine.doubt import Stakes
 from workfile_celery.engine.inputs import AttemptClaimed, AttemptOutcome, AttemptWithdrawn, RunCreated
+from workfile_celery.engine.run import Run
+from workfile_celery.engine.state import Step
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import Conformer
@@ -112,7 +114,10 @@ def work_of(runtime: Runtime, loaded: LoadedRun, ref: AttemptRef) -> Work | None
     if step is None:
         # It was cancelled while the journal was being read.
         return None
-    run = engine_run(runtime, loaded)
+    return work_at(engine_run(runtime, loaded), step)
+
+
+def work_at(run: Run, step: Step) -> Work:
     node = run.node(step)
     assert isinstance(node, nodes.Action)
     check_output = run.program.conformer(run.program.output_type(node))

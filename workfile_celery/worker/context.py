@@ -22,6 +22,18 @@ from workfile_celery.worker import logs
 from workfile_celery.worker.process import WorkerProcess
 
 
+def emitted_event(name: str, payload: Value, work: Work, scrubber: Scrubber) -> Event:
+    """Return the event that `ctx.emit` publishes, or fail the attempt."""
+    try:
+        check_size(payload, work.limits.value_bytes)
+        conformer(JSON)([name, payload])
+    except Fault as fault:
+        raise Unproven(fault.code, fault.message) from None
+    except Mismatch as mismatch:
+        raise Unproven("action.input", mismatch.describe("The event")) from None
+    return Event(name, scrubber.data(payload))
+
+
 def context_of(
     process: WorkerProcess, ref: AttemptRef, work: Work, connection: OpenConnection, scrubber: Scrubber
 ) -> Context:
@@ -29,16 +41,9 @@ def context_of(
     emitted: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
 
     def emit(name: str, payload: Value) -> None:
-        try:
-            check_size(payload, work.limits.value_bytes)
-            conformer(JSON)([name, payload])
-        except Fault as fault:
-            raise Unproven(fault.code, fault.message) from None
-        except Mismatch as mismatch:
-            raise Unproven("action.input", mismatch.describe("The event")) from None
+        event = emitted_event(name, payload, work, scrubber)
         # The id leaves the attempt out, so that a step publishes once however often it is attempted.
         event_id = f"{ref.run} {ref.step} {next(emitted[name])}"
-        event = Event(name, scrubber.data(payload))
         try:
             events.publish(
                 runtime.store, event, id=event_id, retention_ms=runtime.retention.events_ms, from_run=True

@@ -4,33 +4,23 @@ from workfile_celery.engine.apply_decisions import apply_decision
 from workfile_celery.engine.decisions import Decision
 from workfile_celery.engine.inputs import Input, RunCreated
 from workfile_celery.engine.state import State
-from workfile_celery.engine.turns import begin_turn
+from workfile_celery.engine.turns import Turn, begin_turn
 from workfile_celery.runtime.views.history import History
 from workfile_celery.store.store import Store
 
 
-class Fold:
-    """The run's state, with its secrets withheld, as of the last call to `read`."""
+class TurnFold:
+    """A run's state, as of the turns that it has been given."""
 
-    def __init__(self, store: Store, run: str) -> None:
-        self.run = run
-        self.history = History(store, run)
+    def __init__(self) -> None:
         self.state = State()
-        # A view sets this when the rest of the journal cannot change it.
-        self.is_complete = False
 
-    def read(self) -> None:
-        """Take what the journal has gained."""
-        for turn, accepted_ms in () if self.is_complete else self.history.read():
-            if turn.input is not None:
-                self.hear(turn.input, accepted_ms)
-            begin_turn(self.state, turn.at_ms, turn.input)
-            for decision in turn.decisions:
-                self.take(decision, turn.at_ms)
-            if self.is_complete:
-                return
-        if not self.history.more:
-            self.state.clear_agenda()
+    def take_turn(self, turn: Turn, accepted_ms: int) -> None:
+        if turn.input is not None:
+            self.hear(turn.input, accepted_ms)
+        begin_turn(self.state, turn.at_ms, turn.input)
+        for decision in turn.decisions:
+            self.take(decision, turn.at_ms)
 
     def hear(self, input: Input, accepted_ms: int) -> None:
         """Called with each input, before the state takes it."""
@@ -41,6 +31,26 @@ class Fold:
 
     def note(self, decision: Decision, at_ms: int) -> None:
         """Called with each decision, before the state takes it."""
+
+
+class Fold(TurnFold):
+    """The run's state, with its secrets withheld, as of the last call to `read`."""
+
+    def __init__(self, store: Store, run: str) -> None:
+        super().__init__()
+        self.run = run
+        self.history = History(store, run)
+        # A view sets this when the rest of the journal cannot change it.
+        self.is_complete = False
+
+    def read(self) -> None:
+        """Take what the journal has gained."""
+        for turn, accepted_ms in () if self.is_complete else self.history.read():
+            self.take_turn(turn, accepted_ms)
+            if self.is_complete:
+                return
+        if not self.history.more:
+            self.state.clear_agenda()
 
     @property
     def waiting(self) -> list[Input]:

@@ -12,34 +12,23 @@ from workfile_celery.runtime import views
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.views import RUN_PATH, Hold, Resolution, RunView, StepView
 from workfile_celery.runtime.views.attempt_waits import AttemptWait, attempt_waits
-from workfile_celery.runtime.views.fold import Fold
+from workfile_celery.runtime.views.fold import Fold, TurnFold
 
 
-class Progress(Fold):
-    def __init__(self, runtime: Runtime, run: str) -> None:
-        super().__init__(runtime.store, run)
-        self._runtime = runtime
+class Steps(TurnFold):
+    """What the turns alone say of a run's steps."""
+
+    def __init__(self) -> None:
+        super().__init__()
         self._steps: dict[str, StepView] = {}
-        self._claimed: set[str] = set()
         self._holds: dict[str, Failure] = {}
         self._cancelled_by: str | None = None
         self._resolutions: list[Resolution] = []
-        self.attempt_waits: dict[str, AttemptWait] = {}
 
-    def refresh(self) -> RunView:
-        # The summary first, so that a run is never shown as ended without its last steps.
-        view = RunView(**vars(views.summary(self._runtime.store, self.run)))
-        self.read()
-        waiting, created = self.waiting, self.created
-        view.describe_start(created)
-        cancellers = (input.by for input in waiting if isinstance(input, inputs.CancelRequested))
-        view.cancelled_by = self._cancelled_by or (None if view.ended_at else next(cancellers, None))
+    def describe(self, view: RunView) -> RunView:
+        """Fill in the view's steps and holds, and what operators did."""
+        view.cancelled_by = self._cancelled_by or view.cancelled_by
         view.resolutions = list(self._resolutions)
-        with suppress(WorkfileError):
-            workflow = self._runtime.programs.of(created).workflow
-            view.owner, view.version = workflow.owner, workflow.version
-        self._claimed = {input.path for input in waiting if isinstance(input, inputs.AttemptClaimed)}
-        self.attempt_waits = attempt_waits(self._runtime.store, self.run, self.state.steps.values())
         for path, step in self.state.steps.items():
             if path in self._steps:
                 self._steps[path].waits_for = self.waits_for(step)
@@ -49,17 +38,8 @@ class Progress(Fold):
         view.steps = list(self._steps.values())
         return view
 
-    @property
-    def is_undecided(self) -> bool:
-        """Whether the run has something that no decider has dealt with yet."""
-        return self.history.more or not all(
-            isinstance(input, inputs.AttemptClaimed) for input in self.waiting
-        )
-
     def waits_for(self, step: Step) -> str | None:
-        if wait := self.attempt_waits.get(step.path):
-            return wait.subject
-        return _waits_for(step, step.path in self._claimed)
+        return _waits_for(step, claimed=False)
 
     def hear(self, input: inputs.Input, accepted_ms: int) -> None:
         if isinstance(input, inputs.CancelRequested):
@@ -116,6 +96,41 @@ class Progress(Fold):
         return Hold(
             step.path or RUN_PATH, step.held, f"{error['code']}: {error['message']}", error["code"], step.hold
         )
+
+
+class Progress(Fold, Steps):
+    def __init__(self, runtime: Runtime, run: str) -> None:
+        super().__init__(runtime.store, run)
+        self._runtime = runtime
+        self._claimed: set[str] = set()
+        self.attempt_waits: dict[str, AttemptWait] = {}
+
+    def refresh(self) -> RunView:
+        # The summary first, so that a run is never shown as ended without its last steps.
+        view = RunView(**vars(views.summary(self._runtime.store, self.run)))
+        self.read()
+        waiting, created = self.waiting, self.created
+        view.describe_start(created)
+        cancellers = (input.by for input in waiting if isinstance(input, inputs.CancelRequested))
+        view.cancelled_by = None if view.ended_at else next(cancellers, None)
+        with suppress(WorkfileError):
+            workflow = self._runtime.programs.of(created).workflow
+            view.owner, view.version = workflow.owner, workflow.version
+        self._claimed = {input.path for input in waiting if isinstance(input, inputs.AttemptClaimed)}
+        self.attempt_waits = attempt_waits(self._runtime.store, self.run, self.state.steps.values())
+        return self.describe(view)
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether the run has something that no decider has dealt with yet."""
+        return self.history.more or not all(
+            isinstance(input, inputs.AttemptClaimed) for input in self.waiting
+        )
+
+    def waits_for(self, step: Step) -> str | None:
+        if wait := self.attempt_waits.get(step.path):
+            return wait.subject
+        return _waits_for(step, step.path in self._claimed)
 
 
 def _waits_for(step: Step, claimed: bool) -> str | None:
