@@ -5,9 +5,6 @@ import pytest
 
 from tests.links.support import Office
 from tests.support.deployment import Deployment
-from tests.support.folder import empty, project
-
-__all__ = ["empty", "project"]
 
 
 @pytest.fixture(scope="session")

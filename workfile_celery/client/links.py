@@ -6,7 +6,7 @@ from typing import TypeAlias
 from workfile_celery.engine.apply_inputs import apply_input
 from workfile_celery.engine.decisions import Filter, Link
 from workfile_celery.engine.inputs import Event
-from workfile_celery.engine.links import is_waiting
+from workfile_celery.engine.links import is_open
 from workfile_celery.engine.run import Run
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.links import LinkRef, wait_id
@@ -72,13 +72,13 @@ def _as_open(runtime: Runtime, ref: LinkRef) -> Open | None:
     for input in loaded.waiting:
         apply_input(state, input)
     step = next((s for s in state.steps.values() if s.links and wait_id(s.path) == ref.wait), None)
-    if step is None or step.wait is None or not step.links or ref.name not in step.links:
+    if step is None or state.created is None:
         return None
-    assert state.created is not None
-    if not is_waiting(Run(runtime.programs.of(state.created), state), step, tail.now_ms):
+    if not is_open(Run(runtime.programs.of(state.created), state), step, ref.name, tail.now_ms):
         return None
-    link = step.links[ref.name]
-    ends = link.expires_ms, links.deadline_ms(runtime.store, ref.run, step.path)
-    if any(end_ms is not None and end_ms <= tail.now_ms for end_ms in ends):
+    deadline_ms = links.deadline_ms(runtime.store, ref.run, step.path)
+    if deadline_ms is not None and deadline_ms <= tail.now_ms:
         return None
-    return Open(link, step.path, step.wait.filters["event"], loaded.head)
+    assert step.links is not None
+    assert step.wait is not None
+    return Open(step.links[ref.name], step.path, step.wait.filters["event"], loaded.head)

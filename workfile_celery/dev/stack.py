@@ -5,7 +5,7 @@ import os
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -13,9 +13,10 @@ from typing import Final
 from workfile_celery.embedded import Attachment, FleetCommands, attach, is_kept_up
 from workfile_celery.embedded.attachment import WORKFILE
 from workfile_celery.errors import WorkfileError
-from workfile_celery.project.settings import Settings, for_children
+from workfile_celery.project.settings import Settings, for_children, public_url
 from workfile_celery.server import keys
 from workfile_celery.server.options import DEFAULT_PORT
+from workfile_celery.store import links
 from workfile_celery.store.store import Store
 
 _HOST: Final = "127.0.0.1"
@@ -75,6 +76,9 @@ def dev_stack(root: Path, port: int | None, flower_port: int | None) -> Iterator
         # While another command keeps the stack up, those of a `dev` that was killed are still running.
         attachment.stop(list(others))
         try:
+            if "server" in ports:
+                with closing(_store_of(attachment)) as store:
+                    links.set_public_url(store, public_url() or _url(ports["server"]))
             with _admin_key(attachment) if "server" in ports else nullcontext() as key:
                 attachment.need_fleet()
                 yield DevStack(attachment, ports, key)
@@ -82,10 +86,14 @@ def dev_stack(root: Path, port: int | None, flower_port: int | None) -> Iterator
             attachment.stop(list(others))
 
 
+def _store_of(attachment: Attachment) -> Store:
+    return Store(attachment.redis_url, Settings.from_environment().namespace)
+
+
 @contextmanager
 def _admin_key(attachment: Attachment) -> Iterator[str]:
     """It lasts as long as this command, or if that is killed, until the next one."""
-    store = Store(attachment.redis_url, Settings.from_environment().namespace)
+    store = _store_of(attachment)
     try:
         for old in keys.list_keys(store):
             if old.name == _KEY_NAME and not old.revoked_at:

@@ -21,10 +21,14 @@ def bindings(run: Run, step: Step, node: nodes.WaitFor) -> dict[str, Value]:
     return {node.id: {"links": urls}} if urls else {}
 
 
-def is_waiting(run: Run, step: Step, now_ms: int) -> bool:
-    """Whether the wait would still take an event, now or once its steps have ended."""
-    wait, node = step.wait, run.node(step)
-    assert wait is not None
+def is_open(run: Run, step: Step, name: str, now_ms: int) -> bool:
+    """Whether the step has this link, and would take its event now or once its own steps have ended.
+
+    Only the store knows whether a listening wait's time is up, or another link has been followed.
+    """
+    wait, node, link = step.wait, run.node(step), (step.links or {}).get(name)
+    if wait is None or link is None or (link.expires_ms is not None and link.expires_ms <= now_ms):
+        return False
     assert isinstance(node, nodes.WaitFor)
     if wait.expired or step.interrupted or step.failure or step.child_failure or run.created.dry_run:
         return False
