@@ -2,7 +2,7 @@
 
 croniter finds the matches. It is handed only what it reads as the author would: it takes `*/90` for
 hourly, `5-5` for every minute, and `R` for a new random number each time. It also moves `31W` to the end of
-a shorter month, so those matches are passed over.
+a shorter month, so those matches are passed over. So are those on other weekdays than `&` asks for.
 """
 
 import calendar
@@ -13,6 +13,8 @@ import time
 from dataclasses import dataclass
 
 from croniter import CroniterBadDateError, CroniterError, croniter
+
+from workfile_celery.formats.cron_days import BOTH, EITHER, fields_of
 
 _ALIASES = {
     "@yearly": "0 0 1 1 *",
@@ -29,6 +31,7 @@ _ORDER = "minute, hour, day of month, month, day of week, and then seconds if wa
 _TERM = re.compile(r"(?:\*|(?P<low>[a-z0-9]+)(?:-(?P<high>[a-z0-9]+))?)(?:/(?P<step>[0-9]{1,9}))?")
 _DAY_S = 86_400
 _LEAP_YEAR = 2000
+_EVERY_WEEKDAY = frozenset(range(7))
 _RANDOM = re.compile(r"[rh](\(.*\))?(/.*)?")
 
 
@@ -65,20 +68,27 @@ _FIELDS = (
 
 @dataclass(frozen=True)
 class CronExpression:
-    """`needed_day` is a day that a month must have for the expression to fire in it."""
+    """`needed_day` is a day that a month must have for the expression to fire in it.
+
+    `weekdays`, with 0 for Sunday, are those that a match must also fall on.
+    """
 
     matcher: croniter
     every_hour: bool
     needed_day: int = 1
+    weekdays: frozenset[int] = _EVERY_WEEKDAY
 
     def next_after(self, wall: int) -> int:
         while True:
             # A croniter keeps its position, and this one is shared.
             wall = int(copy.copy(self.matcher).get_next(float, start_time=float(wall)))
             start, days = _month_of(wall)
-            if days >= self.needed_day:
+            if days < self.needed_day:
+                wall = start + days * _DAY_S - 1
+            elif _weekday_of(wall) not in self.weekdays:
+                wall += _DAY_S - wall % _DAY_S - 1
+            else:
                 return wall
-            wall = start + days * _DAY_S - 1
 
     def last_until(self, wall: int) -> int | None:
         while True:
@@ -87,9 +97,16 @@ class CronExpression:
             except CroniterBadDateError:
                 return None
             start, days = _month_of(wall)
-            if days >= self.needed_day:
+            if days < self.needed_day:
+                wall = start - 1
+            elif _weekday_of(wall) not in self.weekdays:
+                wall -= wall % _DAY_S + 1
+            else:
                 return wall
-            wall = start - 1
+
+
+def _weekday_of(wall: int) -> int:
+    return (time.gmtime(wall).tm_wday + 1) % 7
 
 
 def _month_of(wall: int) -> tuple[int, int]:
@@ -102,10 +119,13 @@ def _month_of(wall: int) -> tuple[int, int]:
 def parse_cron(text: str) -> CronExpression:
     """Raises `ValueError` that names the cause."""
     try:
-        fields = _fields(text)
+        fields, needs_both = _fields(text)
+        weekdays = _EVERY_WEEKDAY
+        if needs_both:
+            weekdays, fields[4] = frozenset(map(int, fields[4].split(","))), "*"
         needed_day = _needed_day(fields[2], fields[3])
         matcher = croniter(" ".join(fields).replace("lw", "31w"), start_time=0.0)
-        expression = CronExpression(matcher, matcher.expanded[1] == ["*"], needed_day)
+        expression = CronExpression(matcher, matcher.expanded[1] == ["*"], needed_day, weekdays)
         expression.next_after(0)
     except CroniterBadDateError:
         raise ValueError(
@@ -126,22 +146,27 @@ def _needed_day(day: str, months: str) -> int:
     return needed
 
 
-def _fields(text: str) -> list[str]:
+def _fields(text: str) -> tuple[list[str], bool]:
+    """Return the fields as croniter is to get them, and whether a day must match both day fields."""
     lowered = text.strip().lower()
     if lowered.startswith("@") and lowered not in _ALIASES:
         raise ValueError(f"the names are {', '.join(_ALIASES)}; for a fixed pace, use schedule.every")
     if lowered.startswith(("tz=", "cron_tz=")):
         raise ValueError("the zone goes in `timezone`")
-    written = re.sub(" ?, ?", ",", " ".join(_ALIASES.get(lowered, lowered).split())).split()
+    written = fields_of(_ALIASES.get(lowered, lowered))
+    if BOTH in written or EITHER in written:
+        raise ValueError(f"{BOTH} or {EITHER} goes just before the day of week, with no space between")
     if len(written) not in (5, 6):
         raise ValueError(f"it has {len(written)} fields, and needs 5 or 6: {_ORDER}")
     if len(written) == 6 and _has_seconds_first(written):
         raise ValueError(
             f"it seems to put seconds first, but the order is {_ORDER} (0-59 there means every second)"
         )
+    joint = written[4][0] if written[4][0] in (BOTH, EITHER) else ""
+    written[4] = written[4].removeprefix(joint)
     fields = [_field(field, part) for field, part in zip(_FIELDS, written, strict=False)]
-    _check_days(written[2], written[4], fields[2], fields[4])
-    return fields
+    _check_days(written[2], written[4], fields[2], fields[4], joint)
+    return fields, joint == BOTH and "*" not in (fields[2], fields[4])
 
 
 def _has_seconds_first(written: list[str]) -> bool:
@@ -185,14 +210,17 @@ def _term(field: _Field, term: str) -> str:
     return ",".join(str((value - field.first) % field.size + field.first) for value in span[::step])
 
 
-def _check_days(written_day: str, written_weekday: str, day: str, weekday: str) -> None:
+def _check_days(written_day: str, written_weekday: str, day: str, weekday: str, joint: str) -> None:
     """With both day fields set, a day that matches either fires; but not all crons agree on these."""
     if day == "*" or weekday == "*":
+        if joint == EITHER:
+            raise ValueError(f"with {EITHER}, a day field that is * would match every day")
         return
     if "w" in day or "l" in weekday or "#" in weekday:
         raise ValueError("with W, # or L before a weekday, the other day field must be *")
-    if written_day.startswith("*") or written_weekday.startswith("*"):
+    if not joint and (written_day.startswith("*") or written_weekday.startswith("*")):
         raise ValueError(
             "crons disagree on whether a day must match both day fields when one is a step from *; "
-            "write it as a range, such as 1-31/2, to fire on a day that matches either"
+            f"write {BOTH}{written_weekday} for both, as in Celery's crontab, "
+            f"or {EITHER}{written_weekday} for either"
         )

@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.expressions.languages.serverless.lifecycle import is_lifecycle
+from workfile_celery.formats import cron_days
 from workfile_celery.formats.diagnostics import REFERENCE, RESOLUTION, quote
 from workfile_celery.formats.serverless import filters
 from workfile_celery.formats.serverless.building import NULL, TRUE, all_of, any_of, apply, helper
@@ -44,6 +45,8 @@ class Schedule:
             into = self._start(keys.get("start"))
             if cron := reader.text(keys.get("cron"), "`cron`"):
                 self._add("cron", "schedule.cron", {"cron": cron}, keys["cron"], into)
+                if doubt := cron_days.doubt_about(cron):
+                    reader.reporter.add(cron_days.CODE, keys["cron"], *doubt)
             for kind in ("every", "after"):
                 if kind in keys:
                     self._interval(kind, keys[kind], into)

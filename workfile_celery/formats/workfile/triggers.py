@@ -8,9 +8,11 @@ from msgspec import structs
 
 from workfile_celery.expressions.environment import NO_FACTS, RESERVED_NAMES, Environment, Facts
 from workfile_celery.expressions.relations import UNKNOWN, outline
+from workfile_celery.formats import cron_days
 from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar
 from workfile_celery.formats.workfile import admission
 from workfile_celery.formats.workfile.operations import operation_keys
+from workfile_celery.formats.workfile.reader import has_expression
 from workfile_celery.formats.workfile.scope import Scope
 from workfile_celery.formats.workfile.sources import read_source
 from workfile_celery.formats.workfile.unit import Bindings, closed_object, types_of
@@ -86,6 +88,8 @@ def _entry(scope: Scope, node: MapNode, is_single: bool) -> _Entry:
         node, "a trigger entry", (*_KEYS, *(key.text for key in operations)), extensions=True
     )
     source = read_source(scope, node, "A trigger entry", keys.get("connection"))
+    if source and source.manifest.name == "schedule.cron":
+        _warn_of_both_days(scope, node.members[source.key.text])
     name = _payload_name(scope, keys, operations[0], source.manifest.binding if source else None, is_single)
     payload = unit.static(source.use.result) if source else UNKNOWN
     event = scope.bind(name, payload) if name else replace(scope, hides_a_name=True)
@@ -127,6 +131,12 @@ def _entry(scope: Scope, node: MapNode, is_single: bool) -> _Entry:
     return _Entry(
         node, keys, name, types.ListOf(payload) if is_batched else payload, facts, bindings, lowered
     )
+
+
+def _warn_of_both_days(scope: Scope, config: Node) -> None:
+    cron = config.members.get("cron") if isinstance(config, MapNode) else None
+    if isinstance(cron, Scalar) and not has_expression(cron) and (doubt := cron_days.doubt_about(cron.text)):
+        scope.unit.reporter.add(cron_days.CODE, cron, *doubt)
 
 
 def _payload_name(
