@@ -56,7 +56,10 @@ def bind(project: Project, plan: Plan, codec: Codec, sources: Container[str | No
 def configurations(project: Project, plan: Plan, entries: list[TriggerEntry]) -> dict[str, dict[str, Value]]:
     """Of some entries only. A missing input matters here only if a configuration needs it."""
     program = prepare(plan, project.limits)
-    inputs = _deployment_inputs(project, plan, complete=False)
+    # An input that no configuration names is not read, so its variable need not be set.
+    written = b"".join(canonical.canonical_json(entry.config) for entry in entries)
+    unused = [name for name in plan.workflow.inputs.fields if f'"{name}"'.encode() not in written]
+    inputs = _deployment_inputs(project, plan, complete=False, without=unused)
     scope = {"inputs": with_absent_as_null(plan.workflow.inputs, inputs)}
     try:
         return {entry.name: _configuration(project, program, entry, scope) for entry in entries}
@@ -97,14 +100,16 @@ def _topics(entry: TriggerEntry, config: dict[str, Value]) -> Iterator[str]:
         yield from (f"status:{status}{workflow}" for status in config["status"] for workflow in only)
 
 
-def _deployment_inputs(project: Project, plan: Plan, *, complete: bool) -> dict[str, Value]:
+def _deployment_inputs(
+    project: Project, plan: Plan, *, complete: bool, without: Container[str] = ()
+) -> dict[str, Value]:
     workflow = plan.workflow
     declared = workflow.inputs
     if not complete:
         optional = {name: replace(field, required=False) for name, field in declared.fields.items()}
         declared = replace(declared, fields=optional)
     try:
-        given = to_plain(project.deployment_inputs(workflow.name, workflow.qualified_name))
+        given = to_plain(project.read_inputs(workflow, without))
         check_size(given, project.limits.value_bytes)
         inputs: dict[str, Value] = conformer(declared)(given)
     except Mismatch as mismatch:

@@ -59,6 +59,8 @@ def deploy(
 
     Only with `redefine` may a Serverless Workflow have another body under a version that it has had.
     """
+    # A default must not be stored in place of a setting whose variable this process lacks.
+    _ = project.stated_limits(), project.stated_retention
     records = [bind(project, plan, runtime.store.codec, _sources_of(runtime, plan)) for plan in plans]
     packed = {name: runtime.store.codec.pack(text) for name, text in (definitions or {}).items()}
     while True:

@@ -79,6 +79,9 @@ def validate(
     from workfile_celery.project.workflow_files import files_at
 
     project = load_project()
+    for name, problem in project.unread_limits().items():
+        if name.startswith("definition_") or name == "call_depth":
+            say(f"warning: {problem.message} This check uses the default.")
     reports = [_check(project, file) for path in paths for file in files_at(path, with_tests=True)]
     if json or format is Format.json:
         print_json(rendering.render_json(reports))

@@ -43,7 +43,7 @@ def checked_event(session: Session, name: str, payload: Value) -> Event:
     if not name.strip():
         raise WorkfileError("event.invalid", "An event needs a name.")
     try:
-        check_size(payload, session.project.limits.value_bytes)
+        check_size(payload, session.project.stated_limits("value_bytes").value_bytes)
         conformer(JSON)({"name": name, "payload": payload})
     except Fault as fault:
         raise WorkfileError("event.invalid", f"payload: {fault.message}") from None

@@ -10,6 +10,7 @@ from workfile_celery.engine.inputs import CancelRequested
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import ROOT
 from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Value, reveal
 from workfile_celery.project.workflow_files import plan_of
 from workfile_celery.runtime import decider, resolving, starting
@@ -33,16 +34,17 @@ def start_deployed(session: Session, name: str, request: Request) -> str:
 
 
 def _start_active(session: Session, name: str, request: Request) -> str:
-    record = deployments.load(session.store, name).active.record
+    deployment = deployments.load(session.store, name)
+    record = deployment.active.record
     if isinstance(request.inputs, dict):
         request = replace(request, inputs=reveal(record.inputs) | request.inputs)
-    return start_plan(session, record.digest, request)
+    return start_plan(session, record.digest, request, deployment.limits)
 
 
-def start_plan(session: Session, digest: str, request: Request) -> str:
-    return starting.start(
-        session.runtime, digest, replace(request, by=request.by or operator()), session.project.limits
-    )
+def start_plan(session: Session, digest: str, request: Request, deployed: Limits | None = None) -> str:
+    """A limit whose variable this process lacks is as it was `deployed`; without those, that is refused."""
+    limits = session.project.stated_limits(stored=deployed)
+    return starting.start(session.runtime, digest, replace(request, by=request.by or operator()), limits)
 
 
 def cancel(session: Session, run: str, *, by: str | None = None) -> bool:

@@ -1,14 +1,16 @@
 """workfile.toml, checked as far as it can be without importing a connector."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Final
 
-from workfile_celery.plan import times
+from workfile_celery.plan import times, types
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Value
-from workfile_celery.project.connection_limits import ConnectionLimits, read_limits
+from workfile_celery.project.connection_limits import LimitSettings, read_limits
+from workfile_celery.project.overrides import Overrides, setting_at
+from workfile_celery.project.references import reference_at
 from workfile_celery.project.toml import KeyPath, TomlFile
 from workfile_celery.sdk.connector import CONNECTION_KEYS
 
@@ -28,14 +30,6 @@ class Retention:
 
 
 @dataclass(frozen=True)
-class Reference:
-    """`{env = "NAME"}` or `{file = "path"}`: a value that is read only when the connection is used."""
-
-    source: str
-    name: str
-
-
-@dataclass(frozen=True)
 class ConnectionConfig:
     """`fields` are the connector's own, as JSON in which any part may be a `Reference`."""
 
@@ -45,7 +39,7 @@ class ConnectionConfig:
     scopes: frozenset[str] | None = None
     overlay: Mapping[str, Value] = field(default_factory=dict)
     fields: Mapping[str, Value] = field(default_factory=dict, repr=False)
-    limits: ConnectionLimits | None = None
+    limits: LimitSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -54,8 +48,8 @@ class Config:
     celery_app: str | None
     connections: Mapping[str, ConnectionConfig]
     inputs: Mapping[str, dict[str, Value]] = field(repr=False)
-    limits: Limits
-    retention: Retention
+    limits: Overrides
+    retention: Overrides
 
 
 def read_config(file: TomlFile) -> Config:
@@ -69,8 +63,8 @@ def read_config(file: TomlFile) -> Config:
         celery_app=_celery_app(file),
         connections=_connections(file),
         inputs={name: file.table(("workflows", name, "inputs")) for name in file.table(("workflows",))},
-        limits=Limits(**dict(_limits(file))),
-        retention=Retention(**dict(_retention(file))),
+        limits=_limits(file),
+        retention=_retention(file),
     )
 
 
@@ -88,25 +82,32 @@ def _celery_app(file: TomlFile) -> str | None:
     raise file.fault(("celery_app",), cause)
 
 
-def _limits(file: TomlFile) -> Iterator[tuple[str, int]]:
-    for key, value in file.table(("limits",), Limits.__struct_fields__).items():
-        if type(value) is not int or value < 1:
-            raise file.fault(("limits", key), f"limits.{key} must be a positive integer.")
-        yield key, value
+def _limits(file: TomlFile) -> Overrides:
+    keys = file.table(("limits",), Limits.__struct_fields__)
+    return Overrides({key: setting_at(file, ("limits", key), types.INT, _positive) for key in keys})
 
 
-def _retention(file: TomlFile) -> Iterator[tuple[str, int]]:
-    kinds = ("succeeded", "ended", "events", "idempotency", "notifications")
-    for key, value in file.table(("retention",), kinds).items():
-        try:
-            span_ms = times.to_ms(times.parse_duration(value)) if isinstance(value, str) else 0
-        except ValueError as error:
-            raise file.fault(("retention", key), f"retention.{key} is not a duration: {error}.") from None
-        if span_ms < 1:
-            raise file.fault(
-                ("retention", key), f'retention.{key} must be a positive duration, such as "7d".'
-            )
-        yield f"{key}_ms", span_ms
+def _positive(subject: str, value: Value) -> int:
+    if type(value) is not int or not 1 <= value < 2**63:
+        raise ValueError(f"{subject} must be a positive integer.")
+    return value
+
+
+def _retention(file: TomlFile) -> Overrides:
+    keys = file.table(("retention",), ("succeeded", "ended", "events", "idempotency", "notifications"))
+    return Overrides(
+        {f"{key}_ms": setting_at(file, ("retention", key), types.DURATION, _span_ms) for key in keys}
+    )
+
+
+def _span_ms(subject: str, value: Value) -> int:
+    try:
+        span_ms = times.to_ms(times.parse_duration(value)) if isinstance(value, str) else 0
+    except ValueError as error:
+        raise ValueError(f"{subject} is not a duration: {error}.") from None
+    if span_ms < 1:
+        raise ValueError(f'{subject} must be a positive duration, such as "7d".')
+    return span_ms
 
 
 def _connections(file: TomlFile) -> dict[str, ConnectionConfig]:
@@ -152,12 +153,7 @@ def _with_references(file: TomlFile, keys: KeyPath, value: Value, in_list: bool 
         return [_with_references(file, keys, item, in_list=True) for item in value]
     if not isinstance(value, dict):
         return value
-    if value.keys() == {"env", "file"}:
-        raise file.fault(keys, f"{'.'.join(keys)} must be read from env or from file, not both.")
-    if value.keys() not in ({"env"}, {"file"}):
-        below = {key: keys if in_list else (*keys, key) for key in value}
-        return {key: _with_references(file, below[key], member, in_list) for key, member in value.items()}
-    ((source, name),) = value.items()
-    if not isinstance(name, str) or not name or "\0" in name:
-        raise file.fault(keys, f'{".".join(keys)}.{source} must be a name, as in {{ {source} = "TOKEN" }}.')
-    return Reference(source, name)
+    if reference := reference_at(file, keys, value):
+        return reference
+    below = {key: keys if in_list else (*keys, key) for key in value}
+    return {key: _with_references(file, below[key], member, in_list) for key, member in value.items()}

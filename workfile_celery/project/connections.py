@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,17 +10,17 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from workfile_celery.errors import WorkfileError
-from workfile_celery.formats.text import UndecodableText, decode_text
 from workfile_celery.plan import spelling, types
 from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.values import WITHHELD, Secret, Value, hidden_parts, reveal
-from workfile_celery.project.config import ConnectionConfig, Reference
+from workfile_celery.project.config import ConnectionConfig
 from workfile_celery.project.connection_limits import ConnectionLimits
-from workfile_celery.project.settings import named_by_project
+from workfile_celery.project.references import Reference, member_type, parse
 from workfile_celery.sdk.connector import Declarations
 from workfile_celery.sdk.inputs import describe_refusal
 
 _URL_PASSWORD = re.compile(r"://([^:/@\s]*):(\S+?)@(?=[^@/\s]*(?:[/\s]|$))")
+_CODE = "deployment.connection"
 _NO_FIELDS = types.Object(closed=True)
 
 
@@ -40,7 +39,7 @@ class OpenConnection:
 
 
 def refusal(message: str) -> WorkfileError:
-    return WorkfileError("deployment.connection", message)
+    return WorkfileError(_CODE, message)
 
 
 def _declared_fields(connector: Declarations) -> types.Object:
@@ -79,19 +78,20 @@ def _unread(value: Value) -> Value:
 
 
 def open_connection(config: ConnectionConfig, connector: Declarations, root: Path) -> OpenConnection:
+    limits = config.limits.read(_CODE) if config.limits else None
     if connector.connection is None and not config.fields:
-        return OpenConnection(None, limits=config.limits)
+        return OpenConnection(None, limits=limits)
     declared = _declared_fields(connector)
     secrets: list[str] = []
 
     def read(value: Value, expected: types.Type) -> Value:
         if isinstance(value, dict):
-            return {key: read(member, _member_type(expected, key)) for key, member in value.items()}
+            return {key: read(member, member_type(expected, key)) for key, member in value.items()}
         if isinstance(value, list):
-            return [read(item, _member_type(expected, "")) for item in value]
+            return [read(item, member_type(expected, "")) for item in value]
         if not isinstance(value, Reference):
             return value
-        parsed = _parse(_read_text(value, config.name, root), expected)
+        parsed = parse(value.text(root, f"The connection {config.name}", _CODE), expected)
         secrets.extend(_texts(parsed))
         return parsed
 
@@ -117,57 +117,11 @@ def open_connection(config: ConnectionConfig, connector: Declarations, root: Pat
         for secret in longest_first:
             cause = cause.replace(secret, "[withheld]")
         raise refusal(f"The connection {config.name} cannot be used: {cause}") from None
-    return OpenConnection(
-        value, longest_first, tuple(credentials), config.limits, literal_hosts(config, connector)
-    )
+    return OpenConnection(value, longest_first, tuple(credentials), limits, literal_hosts(config, connector))
 
 
 def _spellings(text: str) -> tuple[str, ...]:
     return text, quote(text, safe=""), quote_plus(text), json.dumps(text, ensure_ascii=False)[1:-1]
-
-
-def _member_type(container: types.Type, key: str) -> types.Type:
-    match container:
-        case types.Nullable(inner=inner):
-            return _member_type(inner, key)
-        case types.ListOf(item=member) | types.MapOf(value=member):
-            return member
-        case types.Object(fields=fields) if key in fields:
-            return fields[key].type
-    return types.JSON
-
-
-def _read_text(reference: Reference, connection: str, root: Path) -> str:
-    if reference.source == "env":
-        if text := named_by_project(reference.name):
-            return text
-        state = "is empty" if text is not None else "is not set"
-        raise refusal(f"The connection {connection} needs the variable {reference.name}, which {state}.")
-    path = root / os.path.expanduser(reference.name)  # noqa: PTH111 (Path's raises for an unknown user.)
-    try:
-        # The line end that editors and `echo` add is no part of a password.
-        if text := decode_text(path.read_bytes()).removesuffix("\n"):
-            return text
-        cause = "it is empty"
-    except OSError as error:
-        cause = error.strerror or "it cannot be read"
-    except UndecodableText:
-        cause = "it is not UTF-8 or UTF-16 text"
-    raise refusal(f"The connection {connection} needs the file {path}: {cause}.")
-
-
-def _parse(text: str, expected: types.Type) -> Value:
-    """A field that is not text, such as a port, is written as JSON."""
-    if isinstance(expected, types.Nullable):
-        expected = expected.inner
-    if isinstance(
-        expected, types.Int | types.Number | types.Bool | types.ListOf | types.MapOf | types.Object
-    ):
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError):
-            pass  # The conformer then says which field needs what.
-    return text
 
 
 def _texts(value: Value, *, numbers: bool = False) -> Iterator[str]:

@@ -1,18 +1,27 @@
 """The project that a command or a worker runs in."""
 
 import copy
+import hashlib
+import json
 import os
+from collections.abc import Container, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import spelling
+from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.manifest import Catalog
 from workfile_celery.plan.values import Value
+from workfile_celery.plan.workflow import Workflow
 from workfile_celery.project import connections
 from workfile_celery.project.catalog import ProjectCatalog
-from workfile_celery.project.config import ConnectionConfig, read_config
+from workfile_celery.project.config import ConnectionConfig, Retention, read_config
 from workfile_celery.project.connections import OpenConnection, needs_fields, refusal
+from workfile_celery.project.inputs import read_input
 from workfile_celery.project.registry import Registry
 from workfile_celery.project.toml import TomlFile, read_toml
 from workfile_celery.sdk.actions import BoundAction
@@ -29,14 +38,56 @@ class Project:
         self._config = read_config(file)
         self._registry = Registry(file, self._config.connectors, self._config.celery_app)
         self.root = file.path.parent
-        self.limits = self._config.limits
-        self.retention = self._config.retention
-        # A process that was started away from the project must not put the defaults in place of its setting.
-        self.stated_retention = self.retention if file.path.exists() else None
+        self._file = file
         self.catalog: Catalog = ProjectCatalog(self.root, self._registry, self._config.connections)
 
+    @cached_property
+    def limits(self) -> Limits:
+        """For checks that store nothing: a limit whose variable cannot be read has its default here."""
+        return Limits(**self._config.limits.values)
+
+    def stated_limits(self, *needed: str, stored: Limits | None = None) -> Limits:
+        """Return the limits, for what is stored. Raise if one cannot be read, of those `needed` or of all.
+
+        With `stored`, such a limit is taken from there instead.
+        """
+        if stored and self._config.limits.problems:
+            return replace(self.limits, **{n: getattr(stored, n) for n in self._config.limits.problems})
+        self._config.limits.need(needed)
+        return self.limits
+
+    def unread_limits(self) -> Mapping[str, WorkfileError]:
+        """Return why each limit that has its default in `limits`, against the file's word, has it."""
+        return self._config.limits.problems
+
+    @cached_property
+    def retention(self) -> Retention:
+        """What counts only until the fleet has stored its own. One that cannot be read has its default."""
+        return Retention(**self._config.retention.values)
+
+    @property
+    def stated_retention(self) -> Retention | None:
+        """The retention to store for the fleet. Raises if a variable or file of it cannot be read."""
+        self._config.retention.need()
+        # A process that was started away from the project must not put the defaults in place of its setting.
+        return self.retention if self._file.path.exists() else None
+
+    @cached_property
+    def config_digest(self) -> str | None:
+        """A digest of what workfile.toml says, whatever its layout, or None if there is no such file."""
+        if not self._file.path.exists():
+            return None
+        return hashlib.sha256(json.dumps(self._file.data, sort_keys=True).encode()).hexdigest()
+
+    def read_inputs(self, workflow: Workflow, without: Container[str] = ()) -> dict[str, Value]:
+        """Return the workflow's deployment inputs, reading their variables and files now."""
+        written = self.deployment_inputs(workflow.name, workflow.qualified_name)
+        return {
+            n: read_input(workflow, n, value, self.root) for n, value in written.items() if n not in without
+        }
+
     def deployment_inputs(self, workflow_name: str, qualified_name: str | None = None) -> dict[str, Value]:
-        """Return those under the name with its namespace, or else those under the name."""
+        """Return them as written: those under the name with its namespace, or else those under the name."""
         inputs = self._config.inputs
         return copy.deepcopy(inputs.get(qualified_name or workflow_name, inputs.get(workflow_name, {})))
 

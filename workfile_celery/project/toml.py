@@ -89,7 +89,7 @@ def _refuse_placeholders(file: TomlFile, keys: KeyPath, value: Value) -> None:
             _refuse_placeholders(file, (*keys, key), member)
     elif isinstance(value, str) and re.search(r"\$\{\{.*\}\}", value):
         cause = "`${{ }}` is the syntax of GitHub Actions, and nothing fills it in here."
-        raise file.fault(keys, f'{cause} A connection reads a variable with {{ env = "NAME" }}.')
+        raise file.fault(keys, f'{cause} Read a variable with {{ env = "NAME" }}.')
 
 
 def _at(data: Any, keys: KeyPath) -> Any:

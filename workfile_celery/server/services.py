@@ -21,7 +21,9 @@ class Services:
     def __init__(self, session: Session, options: Options) -> None:
         self.session = session
         self.options = options
-        self.body_bytes = options.body_bytes or 2 * session.project.limits.value_bytes
+        # A server checks every request against the limits, so it does not start with a default for one.
+        limits = session.project.stated_limits()
+        self.body_bytes = options.body_bytes or 2 * limits.value_bytes
         self.key_rates = RateLimiter(options.key_rate)
         self.hook_rates = RateLimiter(options.hook_rate)
         # Set when the server begins to stop. A stream must then end, or it would hold the server up.

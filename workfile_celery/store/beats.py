@@ -32,6 +32,7 @@ def set_retention(store: Store, retention: Retention) -> None:
         "succeeded": retention.succeeded_ms,
         "ended": retention.ended_ms,
         "events": retention.events_ms,
+        "idempotency": retention.idempotency_ms,
         "notifications": retention.notifications_ms,
     }
     store.script("set_retention", retention_ms=kept_ms)

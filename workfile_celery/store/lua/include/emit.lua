@@ -76,7 +76,7 @@ local function emit()
     local workflow = full_listener(p.name)
     if workflow then return { 'full', workflow } end
   end
-  redis.call('SET', keys.event_id(p.id), p.token, 'PX', math.max(p.retention_ms, 1))
+  redis.call('SET', keys.event_id(p.id), p.token, 'PX', math.max(retention_ms('events', p.retention_ms), 1))
   take_note(p.outbox_note, p.token)
   local number = next_event_number()
   return { 'published', p.run and address(p.run, number) or broadcast(number) }
