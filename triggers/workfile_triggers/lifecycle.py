@@ -59,24 +59,59 @@ def deploy(
 
     Only with `redefine` may a Serverless Workflow have another body under a version that it has had.
     """
-    # A default must not be stored in place of a setting whose variable this process lacks.
-    _ = project.stated_limits(), project.stated_retention
-    records = [bind(project, plan, runtime.store.codec, _sources_of(runtime, plan)) for plan in plans]
+    records = _bound(runtime, project, plans)
     packed = {name: runtime.store.codec.pack(text) for name, text in (definitions or {}).items()}
     while True:
         for plan in plans:
             register(runtime, plan)
-        changes = [_deploying(runtime, project, *pair, by) for pair in zip(plans, records, strict=True)]
-        for change in changes:
-            _check_fresh(change.name, change.generation, (expected or {}).get(change.name))
-        for plan in () if redefine else plans:
-            if plan.workflow.namespace and (definition := (definitions or {}).get(plan.workflow.name)):
-                _check_version(runtime, project, plan.workflow.name, definition)
+        versioned = {} if redefine else definitions or {}
+        changes = _checked_changes(runtime, project, plans, records, by, versioned, expected or {})
         if deployments.change(runtime.store, [replace(c, definition=packed.get(c.name)) for c in changes]):
             return [
                 _outcome(runtime, change.name, change.generation + 1, changed=change.add is not None)
                 for change in changes
             ]
+
+
+def rehearse(
+    runtime: Runtime,
+    project: Project,
+    plans: Sequence[Plan],
+    definitions: Mapping[str, Definition],
+    expected: Mapping[str, int],
+) -> list[tuple[Change, VersionRecord]]:
+    """Make every check of `deploy`, and return what it would store. Nothing is written."""
+    records = _bound(runtime, project, plans)
+    for plan in plans:
+        runtime.programs.check_secret_key(plan)
+    changes = _checked_changes(runtime, project, plans, records, None, definitions, expected)
+    return list(zip(changes, records, strict=True))
+
+
+def _bound(runtime: Runtime, project: Project, plans: Sequence[Plan]) -> list[VersionRecord]:
+    # A default must not be stored in place of a setting whose variable this process lacks.
+    project.stated_limits()
+    project.need_retention("events_ms", "ended_ms")
+    return [bind(project, plan, runtime.store.codec, _sources_of(runtime, plan)) for plan in plans]
+
+
+def _checked_changes(
+    runtime: Runtime,
+    project: Project,
+    plans: Sequence[Plan],
+    records: Sequence[VersionRecord],
+    by: str | None,
+    versioned: Mapping[str, Definition],
+    expected: Mapping[str, int],
+) -> list[Change]:
+    """`versioned` has the definitions that may not have another body under a version that they have had."""
+    changes = [_deploying(runtime, project, *pair, by) for pair in zip(plans, records, strict=True)]
+    for change in changes:
+        _check_fresh(change.name, change.generation, expected.get(change.name))
+    for plan in plans:
+        if plan.workflow.namespace and (definition := versioned.get(plan.workflow.name)):
+            _check_version(runtime, project, plan.workflow.name, definition)
+    return changes
 
 
 def set_state(runtime: Runtime, name: str, state: State, *, expected: int | None = None) -> Changed:

@@ -1,6 +1,7 @@
 """Commands for a workflow's versions and their lifecycle."""
 
 import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +13,7 @@ from workfile_celery.errors import WorkfileError
 
 if TYPE_CHECKING:
     from workfile_celery.client.deployments import WorkflowView
-    from workfile_celery.client.session import Session
+    from workfile_celery.client.previews import Preview
     from workfile_celery.store.deployments import State
     from workfile_triggers.lifecycle import Changed
 
@@ -20,13 +21,38 @@ if TYPE_CHECKING:
 def deploy(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders of them.")],
     local: Annotated[bool, typer.Option("--local", help="Deploy to the embedded stack.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")
+    ] = False,
+    url: Annotated[
+        str | None,
+        typer.Option(
+            "--url", metavar="URL", help="Go through this server, with the key in WORKFILE_API_KEY."
+        ),
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
     """Make each file the active version of its workflow, and start its triggers. All of them, or none.
 
     Example: workfile deploy workflows/
     """
-    from workfile_celery.client import deployments
+    from workfile_celery.client.previews import Preview
+
+    if url is not None and local:
+        raise WorkfileError("usage", "Give either --url or --local.")
+    outcomes = _through_redis(paths, local, dry_run) if url is None else _through_server(paths, url, dry_run)
+    if json:
+        print_json(outcomes)
+    else:
+        for outcome in outcomes:
+            lines = _preview_lines(outcome) if isinstance(outcome, Preview) else [_outcome_line(outcome)]
+            print("\n".join(map(safe, lines)), flush=True)
+    if dry_run:
+        say("This was a dry run, and nothing has changed.")
+
+
+def _through_redis(paths: list[Path], local: bool, dry_run: bool) -> "Sequence[Changed]":
+    from workfile_celery.client import deployments, previews
     from workfile_celery.doctor.stranding import stranded_runs
     from workfile_celery.embedded import is_kept_up
 
@@ -40,22 +66,58 @@ def deploy(
                 "fire. Set it, start `workfile dev`, or give --local.",
             )
         where = "the embedded stack" if session.is_embedded else f"Redis at {session.store.address}"
-        say(f"Deploying to {where}, namespace {session.settings.namespace}.")
-        for stranded in stranded_runs(session):
-            say(f"warning: {stranded.message}")
-        outcomes = deployments.deploy(session, plans)
-        _warn_of_kept_events(session, outcomes)
-        for warning in deployments.namesake_warnings(session, outcomes):
-            say(f"warning: {warning}")
+        verb = "Comparing with" if dry_run else "Deploying to"
+        say(f"{verb} {where}, namespace {session.settings.namespace}.")
+        _warn(stranded.message for stranded in stranded_runs(session))
+        outcomes = previews.preview(session, plans) if dry_run else deployments.deploy(session, plans)
+        _warn(deployments.kept_event_warnings(session, outcomes))
+        _warn(deployments.warnings_about(session, plans, outcomes))
     if unattended:
         say("Triggers fire only while the embedded stack is up.")
-    if json:
-        print_json(outcomes)
-        return
-    for outcome in outcomes:
-        paused = ", and still paused" if outcome.state == "paused" else ""
-        verb = "deployed as" if outcome.changed else "unchanged at"
-        print(f"{safe(outcome.workflow)}: {verb} version {outcome.version}{paused}")
+    return outcomes
+
+
+def _through_server(paths: list[Path], url: str, dry_run: bool) -> "Sequence[Changed]":
+    from workfile_celery.client.remote_deploy import Server
+    from workfile_celery.project import load_project
+    from workfile_celery.project.settings import api_key
+
+    server, project = Server(url, api_key()), load_project()
+    verb = "Comparing with" if dry_run else "Deploying through"
+    say(f"{verb} {server.address}. Its workfile.toml, variables and connectors count, not those here.")
+    if server.sends_key_in_clear:
+        _warn(["The key travels unencrypted. Use an https:// address."])
+    reply = server.preview(project, paths) if dry_run else server.deploy(project, paths)
+    _warn(reply.warnings)
+    return reply.items
+
+
+def _outcome_line(outcome: "Changed") -> str:
+    verb = "deployed as" if outcome.changed else "unchanged at"
+    return f"{outcome.workflow}: {verb} version {outcome.version}{_still_paused(outcome)}"
+
+
+def _still_paused(outcome: "Changed") -> str:
+    return ", and still paused" if outcome.state == "paused" else ""
+
+
+def _preview_lines(found: "Preview") -> Iterator[str]:
+    from workfile_celery.client.previews import shown
+
+    verb = f"{found.status}, would be" if found.changed else "unchanged at"
+    yield f"{found.workflow}: {verb} version {found.version}{_still_paused(found)}"
+    yield from (f"  * {change}" for change in found.changes)
+    yield from (f"    {line}" for line in found.diff)
+    yield from (f"  input {name} = {shown(value)}" for name, value in found.inputs.items())
+    for trigger in found.triggers:
+        yield f"  trigger {trigger.entry}: {trigger.trigger} {shown(trigger.config)}"
+        if trigger.next:
+            yield f"    next{' unless paused' * (found.state == 'paused')}: {', '.join(trigger.next)}"
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}")
 
 
 def workflows(
@@ -152,19 +214,13 @@ def rollback(
 
     Example: workfile rollback orders --to 3
     """
+    from workfile_celery.client import deployments
     from workfile_triggers import lifecycle
 
     with open_session() as session:
         outcome = lifecycle.roll_back(session.runtime, session.project, name, to)
-        _warn_of_kept_events(session, [outcome])
+        _warn(deployments.kept_event_warnings(session, [outcome]))
     _report(outcome, json)
-
-
-def _warn_of_kept_events(session: "Session", outcomes: "list[Changed]") -> None:
-    from workfile_celery.client import deployments
-
-    for warning in deployments.kept_event_warnings(session, outcomes):
-        say(f"warning: {warning}")
 
 
 def _set_state(name: str, state: "State", json: bool) -> None:

@@ -36,6 +36,7 @@ class Deployable:
 
     plan: Plan
     definition: Definition | None = None
+    warnings: tuple[Diagnostic, ...] = ()
 
 
 def _anything(_: str) -> bool:
@@ -48,14 +49,17 @@ def check(
     definition: Definition,
     may_call: MayCall = _anything,
     qualify: Iterable[str] = (),
+    sent_from: str | None = None,
 ) -> Report:
     """In any format. With `name`, it must be that workflow, and is called so if it gives itself no name.
 
     A call by name finds one of the definition's files, or else the active version of a deployed workflow.
+    With `sent_from`, the path that it has where it came from, it is checked as that file would be: it takes
+    the file's stem for a name, and calls only its own files.
     """
 
     def deployed(callee: str) -> bytes | None:
-        if callee == name or not may_call(callee):
+        if sent_from or callee == name or not may_call(callee):
             return None
         found = deployments.find(session.store, workflow_id_of(callee), with_secrets=False)
         if found is None or found.state == "archived":
@@ -64,9 +68,13 @@ def check(
 
     if name is not None:
         check_name(name)
-    path = Path(f"{name or _UNNAMED}.yaml")
+    path, texts = Path(f"{name or _UNNAMED}.yaml"), checked_files(definition)
+    if sent_from:
+        path = Path(os.path.normpath(Path("/", sent_from)))
+        texts = {os.path.normpath(path.parent / part): text for part, text in texts.items()}
+        texts[str(path)] = definition.source
     catalog = deployment_catalog(session, {*qualify, name or ""})
-    with files.confined(files.Sent(checked_files(definition), deployed)):
+    with files.confined(files.Sent(texts, deployed)):
         report = compile_source(definition.source, path, catalog, session.project.limits)
     if name is None or report.plan is None or report.plan.workflow.name == name:
         return report
@@ -80,7 +88,7 @@ def deployable(
     report = check(session, name, definition, may_call)
     if report.plan is None:
         raise InvalidWorkflow([report])
-    return Deployable(report.plan, definition)
+    return Deployable(report.plan, definition, report.diagnostics)
 
 
 def check_name(name: str) -> None:

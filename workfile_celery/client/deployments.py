@@ -10,10 +10,13 @@ from workfile_celery.client.catalog import deployment_catalog
 from workfile_celery.client.definitions import Deployable, definition_of
 from workfile_celery.client.session import Session, operator
 from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.cron_days import doubt_about
 from workfile_celery.formats.diagnostics import Report
 from workfile_celery.formats.files import is_test, recording
 from workfile_celery.formats.serverless.identity import Document, document_of
 from workfile_celery.plan import times
+from workfile_celery.plan.expressions import Const, MakeMap
+from workfile_celery.plan.values import is_sensitive, reveal
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.project.workflow_files import InvalidWorkflow, check_file, files_at
 from workfile_celery.store import admit, dead_letters, deployments, sources
@@ -21,6 +24,7 @@ from workfile_celery.store.deployments import Deployment, State, VersionView
 from workfile_celery.store.gates import workflow_id_of
 from workfile_celery.store.versioning import NEWER_FORMAT
 from workfile_triggers import lifecycle
+from workfile_triggers.binding import configurations
 from workfile_triggers.lifecycle import Changed
 
 
@@ -52,8 +56,7 @@ class WorkflowView:
     document: Document | None = None
 
 
-def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]:
-    """Every fault of every file is reported at once. A Workfile needs no Redis."""
+def files_to_deploy(paths: Sequence[Path]) -> list[Path]:
     given = {
         os.path.realpath(file): file for path in paths for file in files_at(path, with_tests=False)
     }.values()
@@ -61,6 +64,13 @@ def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]
     files = [file for file in given if not is_test(file)]
     if given and not files:
         raise WorkfileError("usage", "Those are test files. Deploy the workflows that they test.")
+    return files
+
+
+def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]:
+    """Every fault of every file is reported at once. A Workfile needs no Redis."""
+    files = files_to_deploy(paths)
+    session.project.stated_limits()
     read: dict[Path, dict[Path, bytes]] = {}
 
     def check(file: Path, qualify: Container[str] = ()) -> Report:
@@ -70,18 +80,24 @@ def plans_to_deploy(session: Session, paths: Sequence[Path]) -> list[Deployable]
     reports = [check(file) for file in files]
     if rivals := naming.rivals(report.plan for report in reports):
         reports = [check(file, rivals) for file in files]
+    check_together(reports)
+    return [
+        Deployable(report.plan, definition_of(file, read[file]), report.diagnostics)
+        for file, report in zip(files, reports, strict=True)
+        if report.plan
+    ]
+
+
+def check_together(reports: Sequence[Report]) -> None:
+    """Raise unless each is valid, and is another workflow than the rest."""
     if faulty := [report for report in reports if report.plan is None]:
         raise InvalidWorkflow(faulty)
-    plans = [report.plan for report in reports if report.plan]
-    first_files: dict[str, Path] = {}
-    for file, plan in zip(files, plans, strict=True):
-        if (first := first_files.setdefault(plan.workflow.name, file)) != file:
-            advice = "Deploy one of them." if plan.workflow.namespace else "Give one another name."
-            message = f"Both {first} and {file} are the workflow {plan.workflow.name}. {advice}"
-            raise WorkfileError("deployment.conflict", message)
-    return [
-        Deployable(plan, definition_of(file, read[file])) for file, plan in zip(files, plans, strict=True)
-    ]
+    firsts: dict[str, Report] = {}
+    for report, workflow in ((report, report.plan.workflow) for report in reports if report.plan):
+        if (first := firsts.setdefault(workflow.name, report)) is not report:
+            advice = "Deploy one of them." if workflow.namespace else "Give one another name."
+            both = f"Both {first.file} and {report.file}" if first.file != report.file else "Two of these"
+            raise WorkfileError("deployment.conflict", f"{both} are the workflow {workflow.name}. {advice}")
 
 
 def deploy(
@@ -117,13 +133,34 @@ def kept_event_warnings(session: Session, outcomes: Sequence[Changed]) -> Iterat
             )
 
 
-def namesake_warnings(session: Session, outcomes: Sequence[Changed]) -> Iterator[str]:
-    """Whoever only meant to move a workflow to another namespace must learn that both now run."""
-    for outcome in outcomes:
-        if outcome.generation == 1 and outcome.digest:
-            name = session.runtime.programs.plan(outcome.digest).workflow.declared_name
-            if name != outcome.workflow and name in deployments.names(session.store):
+def warnings_about(
+    session: Session, items: Sequence[Deployable], outcomes: Sequence[Changed]
+) -> Iterator[str]:
+    """Those of `validate`, and those that only a deployment can give. An outcome may be a preview."""
+    for item, outcome in zip(items, outcomes, strict=True):
+        for found in item.warnings:
+            yield f"{found.file}:{found.line}:{found.column}: {found.message} {found.help or ''}".rstrip()
+        yield from _cron_warnings(session, item.plan)
+        # Whoever only meant to move a workflow to another namespace must learn that both now run.
+        name = item.plan.workflow.declared_name
+        if outcome.generation == 1 and name != outcome.workflow:
+            together = (other.workflow for other in outcomes)
+            if name in (*deployments.names(session.store), *together):
                 yield f"{outcome.workflow} is new. The workflow {name} is another namespace's, and stays."
+
+
+def _cron_warnings(session: Session, plan: Plan) -> Iterator[str]:
+    """`validate` does not see an expression that comes from the deployment's inputs."""
+    computed = [
+        entry
+        for entry in plan.workflow.triggers
+        if entry.trigger.name == "schedule.cron"
+        and not (isinstance(entry.config, MakeMap) and isinstance(entry.config.members.get("cron"), Const))
+    ]
+    for name, config in configurations(session.project, plan, computed).items() if computed else ():
+        if doubt := doubt_about(reveal(config["cron"])):
+            hidden = "Its cron expression sets both day fields. Put & or | before the day of week."
+            yield f"{plan.workflow.name}, entry {name}: {hidden if is_sensitive(config) else ' '.join(doubt)}"
 
 
 def list_workflows(session: Session) -> Iterator[WorkflowView]:

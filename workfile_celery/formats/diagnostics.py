@@ -3,7 +3,9 @@
 import bisect
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Final, Literal, TypeAlias
 
@@ -24,6 +26,17 @@ CONNECTION: Final = "deployment.connection"
 
 # Suggestions and positions cost time, and nobody reads further.
 MAX_FAULTS: Final = 200
+_stops_early: ContextVar[bool] = ContextVar("stops_early", default=True)
+
+
+@contextmanager
+def every_fault() -> Iterator[None]:
+    """Within this, checking goes on to the end of a file however many faults it has."""
+    token = _stops_early.set(False)
+    try:
+        yield
+    finally:
+        _stops_early.reset(token)
 
 
 @dataclass(frozen=True)
@@ -129,7 +142,7 @@ class Reporter:
                 continue
             self.faults += 1
             self._found[diagnostic] = None
-            if self.faults >= MAX_FAULTS and _invalidates(diagnostic.code):
+            if self.faults >= MAX_FAULTS and _invalidates(diagnostic.code) and _stops_early.get():
                 message = f"Checking stopped after {self.faults} faults."
                 end = len(self._lines) + 1
                 self._found[Diagnostic("warning.too_many_faults", message, self.file, end)] = None

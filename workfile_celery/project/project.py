@@ -65,10 +65,14 @@ class Project:
         """What counts only until the fleet has stored its own. One that cannot be read has its default."""
         return Retention(**self._config.retention.values)
 
+    def need_retention(self, *needed: str) -> None:
+        """Raise if a variable or file cannot be read, for those fields of `retention` or for any."""
+        self._config.retention.need(needed)
+
     @property
     def stated_retention(self) -> Retention | None:
         """The retention to store for the fleet. Raises if a variable or file of it cannot be read."""
-        self._config.retention.need()
+        self.need_retention()
         # A process that was started away from the project must not put the defaults in place of its setting.
         return self.retention if self._file.path.exists() else None
 

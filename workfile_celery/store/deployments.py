@@ -188,6 +188,14 @@ def standing_of(store: Store, workflow_id: str) -> Standing:
     return Standing(state.decode(), int(generation), problem.decode() if problem else None)
 
 
+def numbers_of(store: Store, workflow_id: str) -> list[int]:
+    """Return its highest version so far, and how long it keeps receipts and dead letters; 0 for none."""
+    fields = ("last_version", "retention_ms", "dead_letter_ms")
+    return [
+        int(found or 0) for found in store.command("HMGET", store.keys("deployment", workflow_id), *fields)
+    ]
+
+
 def version_views(store: Store, workflow_id: str) -> list[VersionView]:
     numbers = version_numbers(store, workflow_id)
     rows = store.hashes([store.keys("version", workflow_id, number) for number in numbers])

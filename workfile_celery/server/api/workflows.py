@@ -1,19 +1,21 @@
 """Deployed workflows, their versions and their lifecycle."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 
 from fastapi import Path, Query, Response
 from pydantic import Field
 
-from workfile_celery.client import definitions, deployments, naming, paging
+from workfile_celery.client import definitions, deployments, naming, paging, previews
 from workfile_celery.client.definitions import Deployable
 from workfile_celery.client.deployments import WorkflowView
 from workfile_celery.client.paging import Page
+from workfile_celery.client.previews import Preview
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.diagnostics import Report
 from workfile_celery.plan.exporting import exported
-from workfile_celery.project.workflow_files import InvalidWorkflow
 from workfile_celery.server.access import (
     Admin,
     Operator,
@@ -35,14 +37,25 @@ from workfile_triggers import lifecycle
 from workfile_triggers.lifecycle import Changed
 
 router = keyed_router("workflows")
+_OTHER_CONFIG: Final = (
+    "The server's workfile.toml differs from the one here, and the server's counts. "
+    "To change inputs, limits or connections, restart the server with the new file and deploy again."
+)
 
 
 class DeployItem(NamedSource):
     generation: int | None = Field(None, ge=0, description="As `If-Match`; 0 if it must be new.")
+    path: str | None = Field(
+        None,
+        pattern=r"^[^\x00-\x1f]{1,4096}$",
+        description="Where it came from. Its stem is then its default name, and it calls only `files`.",
+    )
 
 
 class DeployMany(Body):
     workflows: list[DeployItem] = Field(min_length=1, max_length=1000)
+    dry_run: bool = Field(False, description="Make every check, and change nothing.")
+    config_digest: str | None = Field(None, description="From `workfile deploy --url`, of its workfile.toml.")
 
 
 class Rollback(Body):
@@ -51,7 +64,7 @@ class Rollback(Body):
 
 @dataclass(frozen=True)
 class Deployed:
-    items: list[Changed]
+    items: list[Preview | Changed]
     warnings: list[str]
 
 
@@ -110,24 +123,36 @@ def deploy_workflow(
 
 @router.post("/deployments", response_model=Deployed)
 def deploy_workflows(key: Admin, session: ServerSession, body: DeployMany) -> Response:
-    """Deploy several workflows: all of them, or none."""
-    reports = [definitions.check(session, item.name, item.definition, key.sees) for item in body.workflows]
+    """Deploy several workflows: all of them, or none. With `dry_run`, say what that would change."""
+
+    def check(item: DeployItem, qualify: Iterable[str] = ()) -> Report:
+        return definitions.check(session, item.name, item.definition, key.sees, qualify, item.path)
+
+    reports = [check(item) for item in body.workflows]
     if rivals := naming.rivals(report.plan for report in reports):
-        reports = [definitions.check(session, i.name, i.definition, key.sees, rivals) for i in body.workflows]
-    if faulty := [report for report in reports if report.plan is None]:
-        raise InvalidWorkflow(faulty)
-    checked: dict[str, Deployable] = {}
+        reports = [check(item, rivals) for item in body.workflows]
+    deployments.check_together(reports)
+    checked: list[Deployable] = []
     expected: dict[str, int] = {}
-    for item, plan in zip(body.workflows, (report.plan for report in reports if report.plan), strict=True):
-        key.need_workflow(name := plan.workflow.name)
-        key.need_connections(plan)
-        if name in checked:
-            raise WorkfileError("deployment.conflict", f"Two of these are the workflow {name}.")
-        checked[name] = Deployable(plan, item.definition)
+    for item, report in zip(body.workflows, reports, strict=True):
+        assert report.plan
+        key.need_workflow(name := report.plan.workflow.name)
+        key.need_connections(report.plan)
+        checked.append(Deployable(report.plan, item.definition, report.diagnostics))
         if item.generation is not None:
             expected[name] = item.generation
-    outcomes = deployments.deploy(session, [*checked.values()], by=key.by, expected=expected)
-    return reply(Deployed(outcomes, warnings_for(session, key, outcomes)))
+    outcomes: Sequence[Changed]
+    if body.dry_run:
+        outcomes = previews.preview(session, checked, expected=expected)
+    else:
+        outcomes = deployments.deploy(session, checked, by=key.by, expected=expected)
+    warnings = [
+        *warnings_for(session, key, outcomes),
+        *deployments.warnings_about(session, checked, outcomes),
+    ]
+    if body.config_digest not in (None, session.project.config_digest):
+        warnings.append(_OTHER_CONFIG)
+    return reply(Deployed([*outcomes], warnings))
 
 
 @router.post("/workflows/{name}/pause", response_model=Changed)
