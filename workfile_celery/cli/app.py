@@ -4,13 +4,16 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from workfile_celery.cli import author, deploy, fleet, inspect, repair, run
 from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_refusal, use_utf8
 from workfile_celery.errors import WorkfileError
+
+# Click's UsageError, which typer has its own copy of in later versions, and names in none.
+_Misuse: Any = typer.BadParameter.__base__
 
 _PANELS: dict[str, list[Callable[..., object]]] = {
     "Author": [
@@ -77,7 +80,7 @@ def run_command_line() -> NoReturn:
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
-    except typer.TyperException as misuse:
+    except _Misuse as misuse:
         # With no arguments, the help has been printed.
         if len(sys.argv) > 1:
             cause = misuse.format_message().replace("Value error, ", "")

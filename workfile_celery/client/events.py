@@ -26,6 +26,7 @@ def emit(
     run: str | None = None,
     step: str | None = None,
     digest: str | None = None,
+    outbox_row: str | None = None,
 ) -> Published:
     event = checked_event(session, name, payload)
     if run is None and (step or digest):
@@ -36,7 +37,9 @@ def emit(
     if run is not None and not events.was_published(session.store, name, run, id):
         pinned = _check_takeable(session, run, event, step)
     retention_ms = session.project.retention.events_ms
-    return events.publish(session.store, event, retention_ms=retention_ms, id=id, run=run, step=pinned)
+    return events.publish(
+        session.store, event, retention_ms=retention_ms, id=id, run=run, step=pinned, outbox_row=outbox_row
+    )
 
 
 def checked_event(session: Session, name: str, payload: Value) -> Event:

@@ -9,8 +9,11 @@ from workfile_celery.client.session import Session, operator
 from workfile_celery.engine.inputs import CancelRequested
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import ROOT
+<<<<<<< ours
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.limits import Limits
+=======
+>>>>>>> theirs
 from workfile_celery.plan.values import Value, reveal
 from workfile_celery.project.workflow_files import plan_of
 from workfile_celery.runtime import decider, resolving, starting
@@ -34,16 +37,24 @@ def start_deployed(session: Session, name: str, request: Request) -> str:
 
 
 def _start_active(session: Session, name: str, request: Request) -> str:
+    digest, request, limits = as_deployed(session, name, request)
+    return starting.start(session.runtime, digest, replace(request, by=request.by or operator()), limits)
+
+
+def as_deployed(session: Session, name: str, request: Request) -> tuple[str, Request, Limits]:
+    """Return the active version's digest, the request with the deployment's inputs, and the run's limits.
+
+    A limit whose variable this process lacks is as it was deployed.
+    """
     deployment = deployments.load(session.store, name)
     record = deployment.active.record
     if isinstance(request.inputs, dict):
         request = replace(request, inputs=reveal(record.inputs) | request.inputs)
-    return start_plan(session, record.digest, request, deployment.limits)
+    return record.digest, request, session.project.stated_limits(stored=deployment.limits)
 
 
-def start_plan(session: Session, digest: str, request: Request, deployed: Limits | None = None) -> str:
-    """A limit whose variable this process lacks is as it was `deployed`; without those, that is refused."""
-    limits = session.project.stated_limits(stored=deployed)
+def start_plan(session: Session, digest: str, request: Request) -> str:
+    limits = session.project.stated_limits()
     return starting.start(session.runtime, digest, replace(request, by=request.by or operator()), limits)
 
 
@@ -81,14 +92,7 @@ def resolve(
         if not preview:
             decider.deliver(session.runtime, run, None)
         return
-    if step is None or step.held is None:
-        held = "; ".join(f"{hold.path} ({hold.message})" for hold in view.held)
-        state = f"Held: {held}" if held else f"The run's status is {view.status}."
-        raise WorkfileError("run.not_held", f"Step {path} of run {run} is not held for an operator. {state}")
-    if hold not in (None, step.hold):
-        raise WorkfileError(
-            "run.not_held", f"{path} was resolved meanwhile, and is now held again. Look again."
-        )
+    step = resolving.held_step(view, progress.state, path, hold)
     assert progress.state.created is not None
     engine = Run(session.runtime.programs.of(progress.state.created), progress.state)
     resolved = resolving.resolution(engine, step, how, value, by or operator())

@@ -112,7 +112,7 @@ class Project:
         return self._registry.all()
 
     def celery_app(self) -> Any:
-        """Return the team's own Celery app, which is current while an action runs, or None."""
+        """Return the Celery app that `celery_app` names, or None."""
         return self._registry.celery_app
 
     def load_connectors(self) -> None:

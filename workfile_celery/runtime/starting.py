@@ -41,6 +41,8 @@ class Request:
     definition: Value = field(default=None, repr=False)
     # Of the request as it came, if something has been added to it since.
     fingerprint: str | None = None
+    # The id of the outbox row that asks for it, which Redis notes together with the run.
+    outbox_row: str | None = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ def _create(runtime: Runtime, created: RunCreated, request: Request, concurrency
             first=None if may_wait else make_commit(runtime, loaded, created.run, hand_over=True),
             backlog=(created.limits or Limits()).backlog if may_wait else None,
             idempotency=idempotency,
+            outbox_row=request.outbox_row,
         )
         loaded.forget()
     if started == "conflict":
@@ -179,11 +182,11 @@ def started_with(runtime: Runtime, workflow: str, idempotency_key: str, *digests
         return None
     run, asked = kept
     if digests and set(digests).isdisjoint(asked):
-        raise _conflict(run)
+        raise conflict(run)
     return run
 
 
-def _conflict(run: str) -> WorkfileError:
+def conflict(run: str) -> WorkfileError:
     message = f"The idempotency key already started run {run}, with other inputs."
     return WorkfileError("invocation.conflict", message)
 

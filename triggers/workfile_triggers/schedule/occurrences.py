@@ -7,7 +7,8 @@ from typing import Protocol
 
 from workfile_celery.plan import times
 from workfile_celery.plan.values import Value
-from workfile_triggers.schedule.clock import WallClock, find_zone
+from workfile_celery.plan.wall_clock import WallClock
+from workfile_triggers.schedule.clock import find_zone
 from workfile_triggers.schedule.cron import CronExpression, parse_cron
 
 # Its times depend on its runs, so they cannot be listed; see `resting`.
