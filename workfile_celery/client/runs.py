@@ -9,11 +9,7 @@ from workfile_celery.client.session import Session, operator
 from workfile_celery.engine.inputs import CancelRequested
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import ROOT
-<<<<<<< ours
-from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.limits import Limits
-=======
->>>>>>> theirs
 from workfile_celery.plan.values import Value, reveal
 from workfile_celery.project.workflow_files import plan_of
 from workfile_celery.runtime import decider, resolving, starting
