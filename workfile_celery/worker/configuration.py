@@ -46,7 +46,6 @@ def _configuration(broker: Broker, action_queues: Iterable[str]) -> dict[str, An
         "task_default_queue": messages.DEFAULT_QUEUE,
         "task_acks_late": False,
         "task_ignore_result": True,
-        "worker_disable_prefetch": True,
         "worker_disable_rate_limits": True,
         # It cancels only tasks that are acknowledged late, so here it just silences a warning.
         "worker_cancel_long_running_tasks_on_connection_loss": True,

@@ -1,5 +1,6 @@
 """Kombu's Redis transport, made to follow the primary as the store does, and to connect to a full Redis."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -7,6 +8,7 @@ from kombu.connection import Connection, ConnectionPool
 from redis.exceptions import OutOfMemoryError
 
 from workfile_celery.store.connection import Location
+from workfile_celery.worker.celery_patches.polling import Poller, StampsRequests
 
 
 class _DeclaresWhenFull:
@@ -25,25 +27,58 @@ class _DeclaresWhenFull:
         return 0
 
 
+class _Polled:
+    """For a transport: uses `Poller`."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.cycle = Poller()
+
+    def register_with_event_loop(self, connection: Any, hub: Any) -> None:
+        self.cycle.hub = hub
+        super().register_with_event_loop(connection, hub)  # type: ignore[misc]
+
+
+def _forgotten_on_closing(kind: Any, poller: Poller) -> Any:
+    """Return a subclass of a redis-py connection, in place of the one that kombu makes for consuming."""
+
+    class Forgotten(kind):  # type: ignore[misc]
+        def disconnect(self, *arguments: Any, **options: Any) -> None:
+            # A child process shares its parent's epoll, and must leave it alone.
+            if self.pid == os.getpid():
+                poller.forget(self)
+            super().disconnect(*arguments, **options)
+
+    return Forgotten
+
+
 def connection_to(location: Location) -> type[Connection]:
     """Return the class for an app's `amqp.Connection`. Nothing is asked of Redis until it connects."""
 
     class Following:
+        connection: Any
+        keyprefix_fanout: str
+
         def _get_client(self) -> Any:
             self.global_keyprefix = location.keys()("queue", "")
             return super()._get_client()  # type: ignore[misc]
 
         def _connparams(self, asynchronous: bool = False) -> Any:
-            parameters = super()._connparams(asynchronous)  # type: ignore[misc]
+            parameters = super()._connparams()  # type: ignore[misc]
+            kind = parameters["connection_class"]
             if not location.has_sentinels:
-                parameters["connection_class"] = location.following(parameters["connection_class"])
-            return parameters
+                kind = location.following(kind)
+            if asynchronous:
+                kind = _forgotten_on_closing(kind, self.connection.cycle)
+            # Under Sentinel kombu 5.3 leaves this out, and would not hear the workers of a later version.
+            self.keyprefix_fanout = self.keyprefix_fanout.format(db=parameters["db"])
+            return parameters | {"connection_class": kind}
 
     def transport_of(connection: Any) -> Any:
         # The URL chooses the transport's class, and each move to another sentinel makes a new one.
-        transport = Connection.create_transport(connection)  # type: ignore[no-untyped-call]
-        transport.Channel = type("Channel", (Following, _DeclaresWhenFull, transport.Channel), {})
-        return transport
+        stock = connection.get_transport_cls()
+        channel = type("Channel", (Following, _DeclaresWhenFull, StampsRequests, stock.Channel), {})
+        return type("Transport", (_Polled, stock), {"Channel": channel})(client=connection)
 
     class FollowingPool(ConnectionPool):
         def new(self) -> Any:

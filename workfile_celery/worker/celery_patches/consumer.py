@@ -1,13 +1,15 @@
 """Celery's consumer, made to come back as soon as Redis does, and to stop as soon as its attempts end."""
 
 import logging
+import socket
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from celery.concurrency import thread
 from celery.worker.consumer import Consumer
-from celery.worker.state import maybe_shutdown
+from celery.worker.state import active_requests, maybe_shutdown, reserved_requests
 
 from workfile_celery.errors import WorkfileError
 
@@ -15,16 +17,46 @@ _PAUSE_S = 0.2
 _log = logging.getLogger("workfile.worker")
 
 
-def _wake_when_threads_finish(pool: Any, hub: Any) -> None:
-    """With every slot taken, the event loop would otherwise notice a free one only a second or two later."""
-    submit = pool.on_apply
+class _Waker:
+    """Wakes the event loop when a thread finishes. It would otherwise see the free slot seconds later."""
 
-    def on_apply(*arguments: Any, **options: Any) -> Any:
-        result = submit(*arguments, **options)
-        result.f.add_done_callback(lambda _: hub.call_soon(lambda: None))
+    def __init__(self, pool: Any) -> None:
+        self._heard, self._told = socket.socketpair()
+        self._told.setblocking(False)
+        self._submit, pool.on_apply = pool.on_apply, self._apply
+
+    def register(self, hub: Any) -> None:
+        hub.add_reader(self._heard, self._heard.recv, 4096)
+
+    def _apply(self, *arguments: Any, **options: Any) -> Any:
+        result = self._submit(*arguments, **options)
+        result.f.add_done_callback(self._wake)
         return result
 
-    pool.on_apply = on_apply
+    def _wake(self, _future: object) -> None:
+        # A full socket wakes it as well.
+        with suppress(BlockingIOError):
+            self._told.send(b"!")
+
+
+@contextmanager
+def _keeping_running_jobs(pool: Any) -> Iterator[None]:
+    """Have a prefork pool remember its running jobs through a flush, which before 5.7 forgets them.
+
+    It would never count their slots as free, and would send new jobs to wait behind them.
+    """
+    for job in list(pool._cache.values()):
+        # Celery forgets a job whose process has not yet said that it has it, which then takes 30 s to exit.
+        # The pipe is closed if its process has died.
+        with suppress(OSError):
+            if job._write_to and not job._accepted and job._write_to.outq._reader.poll(1):
+                pool.handle_result_event(job._write_to.outqR_fd)
+    running = {id: job for id, job in pool._cache.items() if job._accepted}
+    busy = set(pool._busy_workers)
+    yield
+    running = {id: job for id, job in running.items() if not job.ready()}
+    pool._cache.update(running)
+    pool._busy_workers.update(busy & {job._write_to.inqW_fd for job in running.values() if job._write_to})
 
 
 class EagerConsumer(Consumer):  # type: ignore[misc]
@@ -36,18 +68,19 @@ class EagerConsumer(Consumer):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         # Nothing uses gossip, whose channel a confined Redis user may not subscribe to.
         super().__init__(*arguments, **options | {"without_gossip": True})
-        if self.hub and isinstance(self.pool, thread.TaskPool):
-            _wake_when_threads_finish(self.pool, self.hub)
+        self._waker = _Waker(self.pool) if self.hub and isinstance(self.pool, thread.TaskPool) else None
+
+    def register_with_event_loop(self, hub: Any) -> None:
+        super().register_with_event_loop(hub)
+        if self._waker:
+            self._waker.register(hub)
 
     def on_close(self) -> None:
-        # Celery forgets a job whose process has not yet said that it has it, which then takes 30 s to exit.
         pool = self.pool._pool if self.hub and self.pool and self.pool.uses_semaphore else None
-        for job in list(pool._cache.values()) if pool else ():
-            # The pipe is closed if its process has died.
-            with suppress(OSError):
-                if pool and job._write_to and not job._accepted and job._write_to.outq._reader.poll(1):
-                    pool.handle_result_event(job._write_to.outqR_fd)
-        super().on_close()
+        with _keeping_running_jobs(pool) if pool else nullcontext():
+            super().on_close()
+        # Their slots are still taken, which older versions of Celery forget.
+        reserved_requests.update(tuple(active_requests))
 
     def ensure_connected(self, conn: Any) -> Any:
         reported: set[type[Exception]] = set()

@@ -1,7 +1,8 @@
 """Fetching the next messages while quick attempts run, so that a freed slot need not wait for Redis.
 
 Celery's own prefetch leaves messages behind whatever runs, however long, while other workers idle. These are
-taken only while slots are turning over quickly, and go back to their queue if none comes free.
+taken only while slots are turning over quickly, and go back to their queue if none comes free. Where
+that cannot be done, a worker takes a message only for a free slot.
 """
 
 import time
@@ -31,6 +32,8 @@ class LookAhead(bootsteps.StartStopStep):  # type: ignore[misc]
         # Only the prefork pool wakes the event loop when a slot comes free.
         if consumer.hub and consumer.pool.uses_semaphore and not consumer.controller.autoscale:
             self._line = _Line(consumer)
+        else:
+            _take_only_for_free_slots(consumer)
 
     def stop(self, consumer: Any) -> None:
         line, self._line = self._line, None
@@ -40,6 +43,17 @@ class LookAhead(bootsteps.StartStopStep):  # type: ignore[misc]
             _end_request(consumer.task_consumer.channel)
 
     shutdown = stop
+
+
+def _take_only_for_free_slots(consumer: Any) -> None:
+    """Celery has a setting for this only from 5.6."""
+    channel = consumer.task_consumer.channel
+
+    def wants_more() -> bool:
+        slots = consumer.controller.max_concurrency or consumer.pool.num_processes
+        return bool(channel._in_poll or len(reserved_requests) < slots)
+
+    channel.qos.can_consume = wants_more
 
 
 def _end_request(channel: Any) -> None:
