@@ -14,6 +14,7 @@ from workfile_celery.formats.serverless.identity import contents_of, first_chang
 from workfile_celery.plan.values import equal, reveal
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.project import Project
+from workfile_celery.runtime import links
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.starting import register
 from workfile_celery.store import deployments, messages
@@ -92,6 +93,8 @@ def _bound(runtime: Runtime, project: Project, plans: Sequence[Plan]) -> list[Ve
     # A default must not be stored in place of a setting whose variable this process lacks.
     project.stated_limits()
     project.need_retention("events_ms", "ended_ms")
+    for plan in plans:
+        links.check_public_url(runtime.store, plan)
     return [bind(project, plan, runtime.store.codec, _sources_of(runtime, plan)) for plan in plans]
 
 

@@ -80,9 +80,9 @@ def _through_redis(paths: list[Path], local: bool, dry_run: bool) -> "Sequence[C
 def _through_server(paths: list[Path], url: str, dry_run: bool) -> "Sequence[Changed]":
     from workfile_celery.client.remote_deploy import Server
     from workfile_celery.project import load_project
-    from workfile_celery.project.settings import named_by_project
+    from workfile_celery.project.settings import api_key
 
-    server, project = Server(url, (named_by_project("WORKFILE_API_KEY") or "").strip()), load_project()
+    server, project = Server(url, api_key()), load_project()
     verb = "Comparing with" if dry_run else "Deploying through"
     say(f"{verb} {server.address}. Its workfile.toml, variables and connectors count, not those here.")
     if server.sends_key_in_clear:

@@ -11,6 +11,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import begin_turn, play_turn
 from workfile_celery.plan.values import Fault, check_size, conceal
+from workfile_celery.runtime import links
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import records
@@ -84,6 +85,8 @@ def _play(runtime: Runtime, loaded: LoadedRun, effects: list[Effect]) -> tuple[S
         begin_turn(state, now_ms, loaded.waiting.popleft())
         turns.append(StoredTurn(now_ms, True))
     run = engine_run(runtime, loaded)
+    if runtime.programs.has_links(run.created.digest) and not run.created.dry_run:
+        run.link_url = links.signer(runtime.store)
     while room > 0 and (loaded.waiting or loaded.more) and not state.ended:
         input = loaded.waiting.popleft() if loaded.waiting else None
         made = []

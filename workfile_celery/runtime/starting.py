@@ -15,7 +15,7 @@ from workfile_celery.plan import times
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Value, identity, is_sensitive, reveal
 from workfile_celery.plan.workflow import Plan
-from workfile_celery.runtime import invocation
+from workfile_celery.runtime import invocation, links
 from workfile_celery.runtime.commits import make_commit
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import runs
@@ -82,6 +82,7 @@ def check_request(program: Program, request: Request, limits: Limits, now_ms: in
 def register(runtime: Runtime, plan: Plan) -> str:
     """Store the plan, and return its digest."""
     runtime.programs.check_secret_key(plan)
+    links.record_public_url(runtime.store, plan)
     return save_plan(runtime.store, plan)
 
 
@@ -90,6 +91,8 @@ def start(runtime: Runtime, digest: str, request: Request, limits: Limits) -> st
     own_limits = None if limits == Limits() else limits
     program = runtime.programs.program(digest, own_limits, None)
     runtime.programs.check_secret_key(digest)
+    if runtime.programs.has_links(digest) and not request.dry_run:
+        links.check_public_url(runtime.store, program.plan)
     given = check_request(program, request, limits, runtime.clock.now_ms())
     created = RunCreated(
         request.run or str(uuid.uuid4()),
