@@ -39,6 +39,8 @@ _MOMENT: Final = {
     "at": about("The time since the start, or a timestamp.", DURATION),
     "event": about("The name of an event to publish.", TEXT),
     "payload": ANY,
+    "link": about("A link to follow, of the wait that `of` names.", TEXT),
+    "of": TEXT,
     "cancel": {"const": True},
     "resolve": about("A held step, to settle with `value`, `retry` or `fail`.", TEXT),
     "value": ANY,

@@ -106,11 +106,19 @@ class Resolve:
 
 
 @dataclass(frozen=True)
+class Follow:
+    """Someone confirms the `link` of a wait."""
+
+    selector: Selector
+    link: str
+
+
+@dataclass(frozen=True)
 class Moment:
     """`at_ms` counts from the start of the run."""
 
     at_ms: int
-    what: Event | Cancel | Resolve | Expectation
+    what: Event | Follow | Cancel | Resolve | Expectation
     node: Node
 
 

@@ -12,10 +12,17 @@ from workfile_celery.plan.values import equal, member_at, reveal
 class EventLog:
     def __init__(self) -> None:
         self._events: list[tuple[int, Event]] = []
+        # By number, the run and the path of the one wait that a link's event is for.
+        self._pins: dict[int, tuple[str, str]] = {}
         self._takers: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
 
-    def publish(self, at_ms: int, event: Event) -> None:
+    def publish(self, at_ms: int, event: Event, pin: tuple[str, str] | None = None) -> None:
         self._events.append((at_ms, event))
+        if pin:
+            self._pins[len(self._events)] = pin
+
+    def has_pinned(self, run: str, path: str) -> bool:
+        return (run, path) in self._pins.values()
 
     def release(self, run: str, number: int, path: str) -> None:
         self._takers[run, number].discard(path)
@@ -27,6 +34,8 @@ class EventLog:
     def take(self, run: str, listen: Listen, floor: int) -> EventReceived | None:
         """The oldest match that the run has not taken."""
         for number in chain(listen.again, range((listen.after or 0) + 1, len(self._events) + 1)):
+            if self._pins.get(number) not in (None, (run, listen.path)):
+                continue
             at_ms, event = self._events[number - 1]
             filters = (wanted for wanted in listen.filters if number > floor or not wanted.fresh)
             is_untaken = all(map(listen.shares_with, self._takers.get((run, number), ())))

@@ -15,7 +15,7 @@ from workfile_celery.runtime.invocation import Suppressed
 from workfile_celery.runtime.starting import Request, check_request
 from workfile_celery.runtime.views import RUN_PATH
 from workfile_celery.testing import judging
-from workfile_celery.testing.cases import TIMELINE, Cancel, Case, Expectation, Moment, Resolve, Stuck
+from workfile_celery.testing.cases import TIMELINE, Cancel, Case, Expectation, Follow, Moment, Resolve, Stuck
 from workfile_celery.testing.judging import Standing
 from workfile_celery.testing.mocks import Mocks
 from workfile_celery.testing.outline import shown
@@ -75,7 +75,7 @@ def _go_through(stage: Stage, case: Case, created: inputs.RunCreated, failures: 
     stage.create(created)
     for moment in sorted(case.timeline, key=lambda moment: moment.at_ms):
         at_ms = case.start_ms + moment.at_ms
-        if not isinstance(moment.what, inputs.Event):
+        if not isinstance(moment.what, inputs.Event | Follow):
             stage.advance(at_ms)
         elif moment.at_ms >= 0:
             # An event that comes at the very moment of a timeout is in time.
@@ -88,6 +88,8 @@ def _happen(stage: Stage, case: Case, moment: Moment, failures: list[Stuck]) -> 
     match moment.what:
         case inputs.Event() as event:
             stage.publish(event, case.start_ms + moment.at_ms)
+        case Follow() as follow:
+            _follow(stage, follow, moment.node)
         case Cancel():
             if ended := stage.runs[case.run_id].run.state.ended:
                 raise Stuck(
@@ -99,6 +101,16 @@ def _happen(stage: Stage, case: Case, moment: Moment, failures: list[Stuck]) -> 
             _resolve(stage, resolve, moment.node)
         case Expectation() as expectation:
             failures += judging.judge(expectation, _standing(stage, case), stage.record)
+
+
+def _follow(stage: Stage, follow: Follow, node: Node) -> None:
+    for name, staged in stage.runs.items():
+        for step in staged.run.state.steps.values():
+            is_picked = step.links and follow.selector.picks(join_path(staged.prefix, step.path), None)
+            if is_picked and stage.follow(name, step, follow.link):
+                return
+    message = f"The link `{follow.link}` of `{follow.selector.key}` does not work by then."
+    raise Stuck(TIMELINE, node, message, "Its wait has not begun, or has ended, or the link has expired.")
 
 
 def _resolve(stage: Stage, resolve: Resolve, node: Node) -> None:

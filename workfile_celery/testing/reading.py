@@ -9,7 +9,7 @@ from workfile_celery.engine.inputs import Event
 from workfile_celery.formats.diagnostics import REFERENCE, TYPE, Reporter, quote
 from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, descend, text_of, to_value
 from workfile_celery.formats.workfile.reader import Reader
-from workfile_celery.plan import times
+from workfile_celery.plan import nodes, times
 from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.spelling import did_you_mean
 from workfile_celery.plan.types import Type
@@ -34,6 +34,7 @@ ANSWERS: Final = {
 }
 MOMENTS: Final = {
     "event": ("at", "payload"),
+    "link": ("at", "of"),
     "cancel": ("at",),
     "resolve": ("at", "value", "retry", "fail"),
     "expect": ("at",),
@@ -204,11 +205,34 @@ class CaseReader(Reader):
             self.fault(members["at"], "Only an event can come before the start of the run.")
         if kind == "expect":
             return Moment(at_ms, self._expectation(members[kind]), node)
+        if kind == "link":
+            follow = self._follow(node, members)
+            return Moment(at_ms, follow, node) if follow else None
         if kind == "cancel":
             self._true(members[kind], "`cancel`")
             return Moment(at_ms, cases.Cancel(), node)
         resolve = self._resolve(node, members)
         return Moment(at_ms, resolve, node) if resolve else None
+
+    def _follow(self, node: Node, members: Mapping[str, Node]) -> cases.Follow | None:
+        if "of" not in members:
+            self.fault(
+                node, "`link` needs `of`, the wait that has it.", "Such as `link: approve, of: approval`."
+            )
+            return None
+        name, key = self.text(members["link"], "`link`"), members["of"]
+        if name is None or self.string(key, "`of`") is None:
+            return None
+        assert isinstance(key, Scalar)
+        if (selector := self._selector(key)) is None:
+            return None
+        waits = (step.node for step in self._outline.picked_by(selector))
+        known = {link for wait in waits if isinstance(wait, nodes.WaitFor) for link in wait.links}
+        if name not in known:
+            message = f"{quote(key.text)} has no link {quote(name)}."
+            self.reporter.add(REFERENCE, members["link"], message, did_you_mean(name, known))
+            return None
+        return cases.Follow(selector, name)
 
     def _resolve(self, node: Node, members: Mapping[str, Node]) -> cases.Resolve | None:
         hows = [how for how in _RESOLUTIONS if how in members]

@@ -80,8 +80,7 @@ class Recording:
                 error = entry.error or inputs.Failure("", "flow.cancelled", "It was cancelled.")
                 self._answer(at_ms, entry.path, entry.run, _failure(error, {}))
             case inputs.EventReceived(event=event) if event:
-                sent = {"event": event.name, "payload": self._payload(entry.path, event.payload)}
-                self._events.setdefault(entry.number, (at_ms, sent))
+                self._events.setdefault(entry.number, (at_ms, self._sent(entry.path, event)))
             case inputs.CancelRequested():
                 self._timeline.append((at_ms, {"cancel": True}))
             case inputs.Resolved(path=path):
@@ -99,8 +98,7 @@ class Recording:
             case decisions.AttemptRevoked():
                 self._revoked.add((decision.path, decision.attempt))
             case decisions.Reused(event=event) if event:
-                sent = {"event": event.name, "payload": self._payload(decision.path, event.payload)}
-                self._timeline.append((at_ms, sent))
+                self._timeline.append((at_ms, self._sent(decision.path, event)))
             case decisions.Reused(pause_ms=None, path=path) if self._type_of(path):
                 value = {"returns": self._result(path, decision.value)}
                 self._calls[path][0] = _Call(at_ms, _failure(decision.error, {}) if decision.error else value)
@@ -130,6 +128,11 @@ class Recording:
 
     def _result(self, path: str, value: Value) -> Value:
         return filled(value, self._type_of(path) or types.JSON)
+
+    def _sent(self, path: str, event: inputs.Event) -> dict[str, Value]:
+        if event.link:
+            return {"link": event.link, "of": shown(path)}
+        return {"event": event.name, "payload": self._payload(path, event.payload)}
 
     def _payload(self, path: str, value: Value) -> Value:
         waits = self._nodes_at(path) or [self._outline.plan.workflow.body]

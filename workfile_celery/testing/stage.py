@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Final, assert_never
 
-from workfile_celery.engine import effects, inputs
+from workfile_celery.engine import effects, inputs, links
 from workfile_celery.engine.decisions import ChildStarted, Decision
 from workfile_celery.engine.inputs import Event, Input, RunCreated
 from workfile_celery.engine.run import Run
-from workfile_celery.engine.state import State, join_path
+from workfile_celery.engine.state import State, Step, join_path
 from workfile_celery.engine.turns import play_turn
 from workfile_celery.plan import times
 from workfile_celery.plan.values import Value
@@ -71,6 +71,20 @@ class Stage:
         self.record.note(at_ms, "", f"event {event.name}")
         self._events.publish(at_ms, event)
         self._serve_waits()
+
+    def follow(self, run: str, step: Step, name: str) -> bool:
+        """Deliver the event of the wait's link, as its page would. Returns whether the link still worked."""
+        staged, link = self.runs[run], (step.links or {}).get(name)
+        if link is None or step.wait is None or self._events.has_pinned(run, step.path):
+            return False
+        has_expired = link.expires_ms is not None and link.expires_ms <= self.now_ms
+        if has_expired or not links.is_waiting(staged.run, step, self.now_ms):
+            return False
+        self.record.note(self.now_ms, join_path(staged.prefix, step.path), f"its link {name} is followed")
+        event = Event(step.wait.filters["event"].event_name, link.payload, name)
+        self._events.publish(self.now_ms, event, (run, step.path))
+        self._serve_waits()
+        return True
 
     def advance(self, until_ms: int | None, *, times_out: bool = True) -> None:
         """Let time pass; without a bound, until nothing more is due.
