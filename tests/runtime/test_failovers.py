@@ -147,9 +147,15 @@ def test_a_busy_connection_leaves_a_former_primary_with_the_rest(monkeypatch):
             info = store.sender.on_one_connection(lambda link: exchange(link, ("INFO", "server")))
             return f"tcp_port:{redis.primary.port}".encode() in info
 
+        def port_of_a_new_connection():
+            connection = store.sender.new_connection()
+            connection.connect()
+            connection.disconnect()
+            return connection.port
+
         assert is_at_primary()
         redis.planned_failover()
-        wait_until(lambda: store.redis.connection_pool.get_master_address()[1] == redis.primary.port)
+        wait_until(lambda: port_of_a_new_connection() == redis.primary.port)
         assert is_at_primary()
 
 

@@ -2,7 +2,6 @@ import itertools
 import re
 import runpy
 
-import fakeredis
 import pytest
 
 from tests.support.paths import CHECKOUT
@@ -10,7 +9,6 @@ from workfile_celery import WorkfileError
 from workfile_celery.project.settings import Settings
 from workfile_celery.store import journal
 from workfile_celery.store.connection import Location
-from workfile_celery.store.keys import Keys
 from workfile_celery.store.scripts import LUA
 from workfile_celery.store.store import Store
 
@@ -25,16 +23,15 @@ def test_every_script_compiles_and_says_how_it_meets_a_full_redis(redis_server, 
 
 def test_many_threads_that_each_hold_a_connection_leave_one_for_scripts(redis_server):
     store = Store(redis_server.url, "any")
-    for _ in range(150):
-        store.redis.connection_pool.get_connection()
+    held = [store.sender.take() for _ in range(150)]
     assert store.now_ms() > 0
+    for connection in held:
+        store.sender.give_back(connection)
     store.close()
 
 
-def test_sealed_values_are_read_from_the_runs_own_hash():
-    store = Store("redis://127.0.0.1:1", "one")
-    store.keys = Keys("one")
-    store.redis = fakeredis.FakeRedis()
+def test_sealed_values_are_read_from_the_runs_own_hash(redis):
+    store = Store(redis.url, "one")
     store.redis.hset("one:run:r:secrets", mapping={"a": b"1", "b": b"2"})
     store.redis.hset("two:run:r:secrets", mapping={"c": b"3"})
     assert journal.read_sealed(store, "r", ["a", "c"]) == {"a": b"1"}

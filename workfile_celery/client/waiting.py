@@ -9,8 +9,8 @@ from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime import views
 from workfile_celery.runtime.views import ENDED, RunSummary
-from workfile_celery.store import runs
 from workfile_celery.store.store import StoreUnavailable
+from workfile_celery.store.subscriptions import subscribed
 
 # The longest that a missed notification can delay a caller.
 _LOOK_AGAIN_S: Final = 1.0
@@ -25,7 +25,7 @@ def wait_for(session: Session, run: str, timeout_s: float | None, *, until_held:
     give_up_at = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
     summary = None
     while True:
-        with suppress(StoreUnavailable), runs.subscribed(session.store, run) as notified:
+        with suppress(StoreUnavailable), subscribed(session.store, run) as notified:
             while (summary := views.summary(session.store, run)).status not in awaited:
                 session.need_fleet()
                 check_fleet(session)

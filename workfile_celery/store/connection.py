@@ -6,6 +6,7 @@ A plain URL may name several nodes of a cluster in the same way.
 """
 
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final
 from urllib.parse import quote, urlsplit
@@ -14,12 +15,12 @@ from redis import Connection, ConnectionPool, Redis, exceptions
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
-from redis.sentinel import Sentinel
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.sdk import ascii_host
 from workfile_celery.store.cluster import Address, Nodes
 from workfile_celery.store.keys import Keys
+from workfile_celery.store.sentinels import Sentinels
 
 # What kombu lets through from its Redis transport.
 BrokerError: Final = exceptions.RedisError
@@ -33,8 +34,6 @@ _CLIENT: Final[dict[str, Any]] = {
     "retry": Retry(NoBackoff(), 0),
     "protocol": 2,
 }
-# Each thread that waits for a run holds one, and the default of 100 would leave the others none.
-_POOL: Final[dict[str, Any]] = {"max_connections": 2**31}
 # For a server that is only asked where the primary is, when another could answer instead.
 _BRIEF: Final = {"socket_connect_timeout": 1, "socket_timeout": 1}
 _CERTIFICATE_DEMANDS: Final = {
@@ -43,14 +42,16 @@ _CERTIFICATE_DEMANDS: Final = {
     "required": ssl.CERT_REQUIRED,
 }
 # The server is up, but is not, or is no longer, the place to write. `MOVED` is a kind of `ASK`.
-_ELSEWHERE: Final[dict[type[Exception], str]] = {
-    exceptions.ReadOnlyError: "It is a read-only replica.",
-    exceptions.MovedError: "The namespace's slot is on another node.",
-    exceptions.AskError: "The namespace's slot is being moved.",
-    exceptions.TryAgainError: "The namespace's slot is being moved.",
-    exceptions.MasterDownError: "It is a replica without a primary.",
-    exceptions.ClusterDownError: "The cluster is down.",
-}
+_ELSEWHERE: Final = (
+    ("READONLY", exceptions.ReadOnlyError, "It is a read-only replica."),
+    ("MOVED", exceptions.MovedError, "The namespace's slot is on another node."),
+    ("ASK", exceptions.AskError, "The namespace's slot is being moved."),
+    ("TRYAGAIN", exceptions.TryAgainError, "The namespace's slot is being moved."),
+    ("MASTERDOWN", exceptions.MasterDownError, "It is a replica without a primary."),
+    ("CLUSTERDOWN", exceptions.ClusterDownError, "The cluster is down."),
+)
+# The options of a URL that a connection does not take.
+_NOT_PASSED_ON: Final = ("connection_class", "max_connections", "sentinel_username", "sentinel_password")
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,12 @@ class Broker:
 
 
 class Location:
-    """Where a namespace is kept. `address` says so without the credentials or options of the URL."""
+    """Where a namespace is kept. `address` says so without the credentials or options of the URL.
 
-    def __init__(self, url: str, namespace: str) -> None:
+    `adapt` is given the class of redis-py connection that the URL calls for, and returns the one to use.
+    """
+
+    def __init__(self, url: str, namespace: str, adapt: Callable[[Any], Any] = lambda kind: kind) -> None:
         parts = urlsplit(url)
         credentials, _, hosts = parts.netloc.rpartition("@")
         is_socket = parts.scheme in ("unix", "redis+socket")
@@ -90,6 +94,12 @@ class Location:
             raise _bad_option() from None
         nodes = Nodes(self._servers, namespace, self._options.get("db", 0), self._ask)
         self._nodes = None if is_socket or self._service else nodes
+        self._finder = Sentinels(self._servers, self._service, self._ask) if self._service else self._nodes
+        self._found: Address | None = None
+        self._kind = adapt(self._options.get("connection_class", Connection))
+        self._following = self.following(self._kind)
+        given = {name: value for name, value in self._options.items() if name not in _NOT_PASSED_ON}
+        self._connection_options = _CLIENT | given
 
     @property
     def has_sentinels(self) -> bool:
@@ -99,44 +109,45 @@ class Location:
         """Return the namespace's key names. The first call asks the server whether it is in a cluster."""
         return Keys(self._namespace, in_one_slot=self._nodes is not None and self._nodes.are_cluster())
 
-    def connect(self, **options: Any) -> Redis:
-        """Return a client whose connections go to the present primary. None is opened yet."""
-        own = ("connection_class", "sentinel_username", "sentinel_password")
-        options |= _CLIENT | _POOL | {name: value for name, value in self._options.items() if name not in own}
+    def connection(self, **options: Any) -> Any:
+        """Return a connection that goes to the present primary whenever it opens. It is not open yet."""
         try:
-            if self._service:
-                asking = self._sentinel_options() | {"retry": _CLIENT["retry"]}
-                options |= {"ssl": True} if self._is_tls else {}
-                sentinel = Sentinel(self._servers, sentinel_kwargs=asking, **options)
-                client: Redis = sentinel.master_for(self._service)
-            else:
-                kind = self.following(self._options.get("connection_class", Connection))
-                client = Redis.from_pool(ConnectionPool(connection_class=kind, **options))
-            # An unknown option shows only once a connection object is made.
-            client.connection_pool.connection_class(**client.connection_pool.connection_kwargs)
+            return self._following(**self._connection_options, **options)
         except (ValueError, TypeError):
             raise _bad_option() from None
-        return client
+
+    def client(self) -> Redis:
+        """Return a redis-py client on such connections."""
+        return Redis.from_pool(ConnectionPool(connection_class=self._following, **self._connection_options))
+
+    def has_left(self, connection: Any) -> bool:
+        """Return whether a later connection has found the primary somewhere else than this one did."""
+        return self._found is not None and self._found != (connection.host, connection.port)
 
     def following(self, kind: Any) -> Any:
         """Return a subclass of a redis-py connection that leaves a server which has ceased to be the primary.
 
-        It looks for the primary each time that it connects: by asking the cluster, or else through DNS.
+        It looks for the primary each time that it connects: by asking the sentinels or the cluster, or else
+        through DNS.
         """
-        nodes = self._nodes
+        location = self
 
         class Following(kind):  # type: ignore[misc]
             def _connect(self) -> Any:
-                if nodes:
-                    self.host, self.port = nodes.primary()
+                if location._finder:
+                    self.host, self.port = location._found = location._finder.primary()
                 return super()._connect()
 
             def read_response(self, *arguments: Any, **options: Any) -> Any:
                 try:
                     return super().read_response(*arguments, **options)
-                except tuple(_ELSEWHERE) as error:
-                    self.disconnect()
-                    raise exceptions.ConnectionError(_ELSEWHERE[type(error)]) from None
+                except exceptions.ResponseError as error:
+                    for code, known_as, reason in _ELSEWHERE:
+                        # redis-py 5 has these classes, but leaves most such replies as they came.
+                        if isinstance(error, known_as) or str(error).startswith(f"{code} "):
+                            self.disconnect()
+                            raise exceptions.ConnectionError(reason) from None
+                    raise
 
         return Following
 
@@ -158,10 +169,12 @@ class Location:
         return Broker(url, self._tls(), prefix | sentinel)
 
     def _ask(self, server: Address, *command: str) -> Any:
-        options = _CLIENT | (_BRIEF if command[0] == "CLUSTER" else {}) | self._options
-        kind: Any = options.pop("connection_class", Connection)
-        options.pop("max_connections", None)
-        connection = kind(**options | {"host": server[0], "port": server[1], "db": 0})
+        if self._service:
+            options = _CLIENT | self._sentinel_options()
+            options.pop("ssl", None)
+        else:
+            options = self._connection_options | (_BRIEF if command[0] == "CLUSTER" else {})
+        connection = self._kind(**options | {"host": server[0], "port": server[1], "db": 0})
         try:
             connection.send_command(*command)
             return connection.read_response()

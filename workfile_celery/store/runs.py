@@ -1,11 +1,8 @@
 """Starting a run, and what can be asked about runs without reading their journals."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
-
-from redis.exceptions import NoPermissionError, RedisError
 
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
@@ -16,7 +13,7 @@ from workfile_celery.store.operations import NewRun
 from workfile_celery.store.outbox import note_of
 from workfile_celery.store.paging import Place
 from workfile_celery.store.records import RawRecord, as_record
-from workfile_celery.store.store import Store, StoreUnavailable, as_fields
+from workfile_celery.store.store import Store, as_fields
 
 
 class Idempotency(Record, frozen=True):
@@ -178,31 +175,3 @@ def count_with_status(store: Store, status: str, workflows: Sequence[str] | None
 
 def count_since(store: Store, workflow: str, since_ms: int) -> int:
     return int(store.command("ZCOUNT", store.keys("runs_of_workflow", workflow), since_ms * 1000, "+inf"))
-
-
-@contextmanager
-def subscribed(store: Store, run: str) -> Iterator[Callable[[float], bool]]:
-    """Yield a function that waits up to so many seconds for word that the run has ended or is held.
-
-    It uses a connection of the pool, which redis-py's own `PubSub` would close after every use.
-    """
-    pool, connection = store.redis.connection_pool, None
-    try:
-        connection = pool.get_connection()
-        connection.send_command("SUBSCRIBE", store.keys("run", run))
-        # A user without channels is refused, and then hears nothing.
-        with suppress(NoPermissionError):
-            connection.read_response()
-        yield lambda timeout_s: connection.can_read(timeout_s) and bool(connection.read_response())
-        connection.send_command("UNSUBSCRIBE")
-        while connection.read_response()[0] != b"unsubscribe":
-            pass
-    except BaseException as error:
-        if connection:
-            connection.disconnect()
-        if isinstance(error, RedisError):
-            raise StoreUnavailable("redis.unreachable", f"Redis at {store.address} broke off.") from None
-        raise
-    finally:
-        if connection:
-            pool.release(connection)

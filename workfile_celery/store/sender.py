@@ -1,18 +1,22 @@
-"""Sending a script's call with as little work as redis-py allows."""
+"""Sending a call with as little work as redis-py allows."""
 
 import os
 import time
-from collections.abc import Callable
-from typing import Any, Final, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, Final, TypeAlias, TypeVar
 
 import hiredis
-from redis import Redis, exceptions
+from redis import exceptions
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.store.connection import Location
 
 T = TypeVar("T")
 
-# A connection that has rested for longer goes through the pool again, which finds out if it was closed.
+# Connections that are not in use, each with the time until which it is warm.
+Idle: TypeAlias = list[tuple[Any, float]]
+
+# A connection that has rested for longer is first looked at, to find out if it was closed.
 _WARM_S: Final = 0.1
 
 
@@ -22,7 +26,7 @@ def shake_hands(connection: Any) -> None:
     connection.on_connect()
 
 
-def exchange(connection: Any, *commands: tuple[str | bytes | int, ...]) -> Any:
+def exchange(connection: Any, *commands: tuple[str | bytes | float, ...]) -> Any:
     """Send the commands together, and return the last one's reply."""
     connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])  # type: ignore[arg-type]
     try:
@@ -36,52 +40,86 @@ def exchange(connection: Any, *commands: tuple[str | bytes | int, ...]) -> Any:
 
 
 class Sender:
-    """Keeps busy connections out of the pool, whose checks cost more than a step's decisions."""
+    """Lends connections. redis-py's pools would do, but their checks cost more than a step's decisions."""
 
     exchange = staticmethod(exchange)
 
-    def __init__(self, redis: Redis) -> None:
-        self._pool: Any = redis.connection_pool
-        self._pid: int | None = None
-        self._warm: list[tuple[Any, float]] = []
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._pid = os.getpid()
+        self._resting: Idle = []
+        # An unknown option of the URL shows only once a connection object is made.
+        self.new_connection()
+
+    def new_connection(self) -> Any:
+        return self._location.connection(redis_connect_func=shake_hands)
 
     def on_one_connection(self, calls: Callable[[Any], T]) -> T:
         """Lend `calls` a connection, so that all that it sends reaches the same server."""
-        connection = self._connection()
+        connection = self.take()
         try:
             reply = calls(connection)
         except BaseException as error:
             if not isinstance(error, exceptions.ResponseError | WorkfileError):
-                # A signal may have come between the request and its reply.
+                # A signal or a cancellation may have come between the request and its reply.
                 connection.disconnect()
-            self._pool.release(connection)
+            # It is the next to be taken, and then finds out for all the others if the primary has moved.
+            self.give_back(connection)
             raise
-        self._warm.append((connection, time.monotonic() + _WARM_S))
+        self.give_back(connection, _WARM_S)
         return reply
+
+    def take(self) -> Any:
+        """Return an open connection, which the caller must give back or disconnect."""
+        for connection, warm_until in _drain(self._idle()):
+            if self._location.has_left(connection):
+                connection.disconnect()
+            elif time.monotonic() < warm_until:
+                return connection
+            else:
+                return self._opened(connection)
+        return self._opened(self.new_connection())
+
+    def give_back(self, connection: Any, warm_s: float = 0) -> None:
+        self._idle().append((connection, time.monotonic() + warm_s))
 
     def hang_up(self) -> None:
         """Close the connections that are not in use, so that the next call looks for the primary anew."""
-        self._forget_parents()
-        while (warm := self._take_warm()) is not None:
-            self._pool.release(warm[0])
-        self._pool.disconnect(inuse_connections=False)
+        for connection, _ in _drain(self._idle()):
+            connection.disconnect()
 
-    def _connection(self) -> Any:
-        self._forget_parents()
-        while (warm := self._take_warm()) is not None:
-            connection, warm_until = warm
-            # The pool disowns connections to a former primary, once it has learnt of a failover.
-            if time.monotonic() < warm_until and self._pool.owns_connection(connection):
-                return connection
-            self._pool.release(connection)
-        return self._pool.get_connection()
-
-    def _take_warm(self) -> tuple[Any, float] | None:
+    def _opened(self, connection: Any) -> Any:
         try:
-            return self._warm.pop()
-        except IndexError:
-            return None
+            connection.connect()
+            if not _is_quiet(connection):
+                connection.disconnect()
+                connection.connect()
+        except BaseException:
+            connection.disconnect()
+            self.give_back(connection)
+            raise
+        return connection
 
-    def _forget_parents(self) -> None:
+    def _idle(self) -> Idle:
         if self._pid != os.getpid():
-            self._pid, self._warm = os.getpid(), []
+            self._resting = []
+            self._pid = os.getpid()
+        return self._resting
+
+
+def _drain(idle: Idle) -> Iterator[tuple[Any, float]]:
+    """Take the latest out, again and again, while other threads may do the same."""
+    while True:
+        try:
+            latest = idle.pop()
+        except IndexError:
+            return
+        yield latest
+
+
+def _is_quiet(connection: Any) -> bool:
+    """Return whether the connection is still open, with nothing to read."""
+    try:
+        return not connection.can_read()
+    except exceptions.ConnectionError:
+        return False

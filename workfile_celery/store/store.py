@@ -1,12 +1,11 @@
 """The connection to Redis, and what is done when it fails."""
 
-import functools
 import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Final, Literal, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, Final, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 from redis import exceptions
 
@@ -18,7 +17,7 @@ from workfile_celery.store.connection import Location
 from workfile_celery.store.durability import Info, Policy, Replicas, Standing
 from workfile_celery.store.keys import Keys
 from workfile_celery.store.scripts import Scripts
-from workfile_celery.store.sender import Sender, shake_hands
+from workfile_celery.store.sender import Sender
 
 T = TypeVar("T")
 # What a call does: it takes on `new` work, `carries_on` with accepted work, or is made on `any` server.
@@ -54,6 +53,17 @@ def as_word(reply: bytes) -> Any:
     return reply.decode()
 
 
+class _Remembered(Generic[T]):
+    """A `cached_property` with no lock. In Python 3.11, all stores would wait while one asked Redis."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, store: object, _: object = None) -> T:
+        value: T = vars(store).setdefault(self._compute.__name__, self._compute(store))
+        return value
+
+
 class Store:
     """What the typed functions of this package send their calls through. No other package calls Redis.
 
@@ -72,10 +82,8 @@ class Store:
         policy: Policy | None = None,
         overrides: Mapping[str, str] | None = None,
     ) -> None:
-        self._location = Location(url, namespace)
+        self._location, self.sender = self._reach(url, namespace)
         self.address = self._location.address
-        self.redis: Any = self._location.connect(redis_connect_func=shake_hands)
-        self.sender = Sender(self.redis)
         self.codec = Codec(secret_key)
         self.policy = policy or Policy()
         self._overrides = overrides
@@ -89,11 +97,16 @@ class Store:
             settings.redis_url, settings.namespace, settings.secret_key, patience_s=patience_s, policy=policy
         )
 
-    @functools.cached_property
+    @_Remembered
+    def redis(self) -> Any:
+        """A redis-py client of the same server, for the few replies that need its parsing."""
+        return self._location.client()
+
+    @_Remembered
     def keys(self) -> Keys:
         return self.send(self._location.keys)
 
-    @functools.cached_property
+    @_Remembered
     def scripts(self) -> Scripts:
         return Scripts(self.sender, self.keys, self._overrides)
 
@@ -158,8 +171,9 @@ class Store:
         packed = [Packed(each.encode() if isinstance(each, str) else each) for each in arguments]
         self.replicated("any", "write", command=command, key=key, arguments=packed)
 
-    def command(self, *words: object) -> Any:
-        return self.send(lambda: self.redis.execute_command(*words))
+    def command(self, *words: str | bytes | float) -> Any:
+        """Send one command, and return the reply as Redis gave it."""
+        return self._on_one_connection(lambda connection: self.sender.exchange(connection, words))
 
     def send(self, call: Callable[[], T]) -> T:
         began, pause_s = time.monotonic(), 0.02
@@ -172,8 +186,11 @@ class Store:
                 raise refusal
             if self._patience_s == FOREVER and pause_s == 0.02:
                 _log.warning("%s Trying again until it answers.", refusal)
-            time.sleep(pause_s)
+            self.pause(pause_s)
             pause_s = min(pause_s * 2, 0.25)
+
+    def pause(self, seconds: float) -> None:
+        time.sleep(seconds)
 
     def server_facts(self) -> ServerFacts:
         def appendfsync() -> str | None:
@@ -196,9 +213,15 @@ class Store:
         return int(self.script("now"))
 
     def close(self) -> None:
-        self.redis.close()
+        self.sender.hang_up()
+        if "redis" in vars(self):
+            self.redis.close()
 
-    @functools.cached_property
+    def _reach(self, url: str, namespace: str) -> tuple[Location, Sender]:
+        location = Location(url, namespace)
+        return location, Sender(location)
+
+    @_Remembered
     def _probe(self) -> tuple[str | int, ...]:
         return "EVAL", _PROBE, 2, self.keys("anchor"), self.keys("replication_probe")
 
