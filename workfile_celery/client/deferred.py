@@ -53,12 +53,12 @@ Call: TypeAlias = Start | Trigger | Emit
 
 
 def start(workflow: str, inputs: Any, idempotency_key: str | None, dry_run: bool) -> Start:
-    _check_texts(workflow=workflow, idempotency_key=idempotency_key or "")
+    _check_texts(workflow=workflow, idempotency_key=idempotency_key)
     return Start(workflow, arguments.plain_inputs(inputs), idempotency_key, bool(dry_run))
 
 
 def trigger(workflow: str, payload: Any, id: str | None, entry: str | None) -> Trigger:
-    _check_texts(workflow=workflow, entry=entry or "")
+    _check_texts(workflow=workflow, entry=entry)
     return Trigger(
         workflow, arguments.plain(payload, "payload", "invocation.trigger"), arguments.event_id(id), entry
     )
@@ -67,7 +67,7 @@ def trigger(workflow: str, payload: Any, id: str | None, entry: str | None) -> T
 def emit(event: str, payload: Any, id: str | None, run: str | UUID | None) -> Emit:
     # A model may keep the run's id in a UUID column.
     run = None if run is None else str(run)
-    _check_texts(event=event, id=id or "")
+    _check_texts(event=event, id=id)
     if not event.strip():
         raise WorkfileError("event.invalid", "An event needs a name.")
     return Emit(event, arguments.plain(payload, "payload", "event.invalid"), id, run)
@@ -75,7 +75,7 @@ def emit(event: str, payload: Any, id: str | None, run: str | UUID | None) -> Em
 
 def _check_texts(**given: object) -> None:
     for name, text in given.items():
-        if not isinstance(text, str):
+        if not (isinstance(text, str) or (text is None and name not in ("workflow", "event"))):
             raise WorkfileError("usage", f"{name} must be a string, and is a {type(text).__name__}.")
 
 

@@ -67,7 +67,8 @@ class DjangoTable(Table):
             connection.close()
 
     def is_settled(self) -> bool:
-        return not is_in_transaction(connections[self.name])
+        connection = connections[self.name]
+        return not (connection.needs_rollback or is_in_transaction(connection))
 
     def _all(self) -> QuerySet[OutboxRow]:
         return OutboxRow.objects.using(self.name)

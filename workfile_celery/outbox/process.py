@@ -28,7 +28,7 @@ def sender() -> Relay | Redirect:
 
 def sweep() -> int:
     """Send what has been left in every outbox that this process knows, and return how many rows that was."""
-    return relay.sweep()
+    return sender().sweep()
 
 
 def keep_sweeping() -> None:
@@ -38,14 +38,14 @@ def keep_sweeping() -> None:
 
 
 @contextmanager
-def redirected(destination: Destination) -> Iterator[Callable[[], None]]:
+def redirected(destination: Destination) -> Iterator[Callable[[], object]]:
     """Give the calls to `destination` in place of Redis. Yields a function that sends those written so far.
 
     That function is for a test inside a transaction, which never commits.
     """
     _redirects.append(redirect := Redirect(destination))
     try:
-        yield redirect.flush
+        yield redirect.sweep
     finally:
         _redirects.remove(redirect)
 
