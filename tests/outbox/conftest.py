@@ -1,4 +1,4 @@
-"""`app` is each kind of application on each database. Django's turn comes in the process of test_django.py."""
+"""`app` is each kind of application on each database. For Django, see test_django.py."""
 
 import os
 from dataclasses import replace

@@ -1,20 +1,20 @@
 """The calls of `Client` that an outbox makes later, and how a fleet checks them and carries them out."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 from uuid import UUID
 
-from workfile_celery.client import arguments, events
+from workfile_celery.client import arguments, events, runs
 from workfile_celery.client.fleet_operations import FleetOperations
 from workfile_celery.client.naming import listed_name
 from workfile_celery.client.session import Session
 from workfile_celery.engine.inputs import Event
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.limits import Limits
-from workfile_celery.plan.values import Value, reveal
+from workfile_celery.plan.values import Value
 from workfile_celery.runtime import starting
 from workfile_celery.runtime.starting import Request
-from workfile_celery.store import deployments, outbox
+from workfile_celery.store import outbox
 from workfile_celery.store.events import as_indexed
 from workfile_triggers.admission import Admission, Incoming
 
@@ -91,15 +91,10 @@ class Fleet:
         runtime = session.runtime
         match call:
             case Start():
-                record = deployments.load(runtime.store, listed_name(session, call.workflow)).active.record
-                request = call.request()
-                if isinstance(call.inputs, dict):
-                    request = replace(request, inputs=reveal(record.inputs) | call.inputs)
-                runtime.programs.check_secret_key(record.digest)
-                limits = session.project.limits
-                program = runtime.programs.program(
-                    record.digest, None if limits == Limits() else limits, None
-                )
+                name = listed_name(session, call.workflow)
+                digest, request, limits = runs.as_deployed(session, name, call.request())
+                runtime.programs.check_secret_key(digest)
+                program = runtime.programs.program(digest, None if limits == Limits() else limits, None)
                 starting.check_request(program, request, limits, runtime.clock.now_ms())
             case Trigger():
                 admission = Admission(runtime.store, runtime.programs)
