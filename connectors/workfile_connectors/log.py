@@ -7,9 +7,9 @@ undo, and they are most wanted in a dry run and in `reconcile`, where writes do 
 import json
 import logging
 import re
-from typing import Any
+from typing import Annotated, Any
 
-from workfile_celery.sdk import Connector, Context
+from workfile_celery.sdk import AS_JSON, Connector, Context
 
 log = Connector("log", version="1.0.0", description=__doc__)
 
@@ -17,19 +17,19 @@ _CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 @log.action(effect="read")
-def info(ctx: Context, message: str, data: Any = None) -> None:
+def info(ctx: Context, message: str, data: Annotated[Any, AS_JSON] = None) -> None:
     """Log `message`, and `data` as JSON, at the level INFO."""
     _write(ctx, logging.INFO, message, data)
 
 
 @log.action(effect="read")
-def warning(ctx: Context, message: str, data: Any = None) -> None:
+def warning(ctx: Context, message: str, data: Annotated[Any, AS_JSON] = None) -> None:
     """Log `message`, and `data` as JSON, at the level WARNING."""
     _write(ctx, logging.WARNING, message, data)
 
 
 @log.action(effect="read")
-def error(ctx: Context, message: str, data: Any = None) -> None:
+def error(ctx: Context, message: str, data: Annotated[Any, AS_JSON] = None) -> None:
     """Log `message`, and `data` as JSON, at the level ERROR. The step still succeeds."""
     _write(ctx, logging.ERROR, message, data)
 

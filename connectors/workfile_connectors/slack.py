@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict
 
-from workfile_celery.sdk import SENSITIVE, ActionError, Connector, Context, UnknownOutcome
+from workfile_celery.sdk import AS_JSON, SENSITIVE, ActionError, Connector, Context, UnknownOutcome
 from workfile_connectors.outcomes import failure_of, judged_as
 from workfile_connectors.service import RETRY, ServiceConnection, characters, failures
 
@@ -67,7 +67,7 @@ def send(
     thread_ts: str | None = None,
     mentions: list[str] | None = None,
     markdown: bool = False,
-    blocks: list[Any] | None = None,
+    blocks: Annotated[list[Any] | None, AS_JSON] = None,
 ) -> Posted:
     """Post a message. A webhook gives null for `channel` and `ts`.
 

@@ -57,7 +57,7 @@ def test_an_edited_plan_is_refused():
     refused(STRUCTURE, text.replace('"node": "action"', '"node": "shell"'), "not a valid plan")
     refused(STRUCTURE, printed(valid(NOW), plan=5), "not a valid plan")
     refused(STRUCTURE, printed(valid(NOW), note="x"), "`note`")
-    refused("unsupported.format", text.replace('"plan_format": 1', '"plan_format": 2'))
+    refused("unsupported.format", text.replace('"plan_format": 2', '"plan_format": 3'))
 
 
 def test_a_plan_s_actions_and_triggers_must_exist_here():

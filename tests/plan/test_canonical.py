@@ -94,9 +94,9 @@ def test_the_json_schema_accepts_real_plans_and_refuses_an_unknown_node(real_pla
         ('"action":"shop.add"', '"action":"shop.other"', "not pinned"),
         ('"callee":"', '"callee":"x', "not pinned"),
         ('"goto":"t"', '"goto":"s"', "digest"),
-        ('"plan_format":1', '"plan_format":0', "positive"),
-        ('"plan_format":1', '"plan_format":true', "plan_format"),
-        ('"plan_format":1,', "", "plan_format"),
+        ('"plan_format":2', '"plan_format":0', "positive"),
+        ('"plan_format":2', '"plan_format":true', "plan_format"),
+        ('"plan_format":2,', "", "plan_format"),
     ],
 )
 def test_anything_unknown_missing_or_dangling_is_refused(real_plans, old, new, mentions):
@@ -121,7 +121,7 @@ def test_what_is_no_plan_at_all_is_refused(data):
 
 def test_a_later_format_is_unsupported_rather_than_invalid():
     with pytest.raises(WorkfileError) as refusal:
-        read_plan({"plan_format": 2, "something": "new"})
+        read_plan({"plan_format": 3, "something": "new"})
     assert refusal.value.code == "unsupported.format"
 
 

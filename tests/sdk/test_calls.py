@@ -7,6 +7,7 @@ import signal
 import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
 from typing import Annotated, Any
 
 import pydantic
@@ -114,10 +115,11 @@ def endless():
     ("result", "cause"),
     [
         ({1}, "Python set"),
-        (b"x", "Python bytes"),
+        (bytearray(b"x"), "Python bytearray"),
         ({1: 2}, "keys must be strings"),
         (float("nan"), "NaN"),
-        (datetime(2026, 1, 1), "without a time zone"),  # noqa: DTZ001
+        (Decimal("NaN"), "cannot be NaN"),
+        (Decimal("1e999999999"), "at most 1,000 digits"),
         (endless(), "holds itself"),
         (pydantic.SecretStr("x"), "Python SecretStr"),
     ],

@@ -6,7 +6,7 @@ import sys
 import uuid
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta  # noqa: F401 (Some annotations below are text.)
-from decimal import Decimal
+from fractions import Fraction
 from typing import Annotated, Any, Literal, NewType, NotRequired, Required, TypedDict  # noqa: F401
 
 import pytest
@@ -50,7 +50,7 @@ class Tree(TypedDict):
 
 
 class Priced(TypedDict):
-    price: Decimal
+    price: Fraction
 
 
 class Named(TypedDict):
@@ -185,7 +185,7 @@ def test_triggers_have_manifests():
     [
         ("set[int]", r"value: set\[int\] cannot be mapped"),
         ("tuple[int, str]", "cannot be mapped"),
-        ("list[Priced]", "value: in Priced, price: Decimal cannot be mapped"),
+        ("list[Priced]", "value: in Priced, price: Fraction cannot be mapped"),
         ("dict[int, str]", "keys of a map are str"),
         ("Tree", "Tree refers to itself"),
         ("Literal['a', 1]", "all strings or all integers"),

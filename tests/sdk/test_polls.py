@@ -1,5 +1,6 @@
 import json
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import pytest
@@ -137,7 +138,7 @@ def _holding_itself():
     ("odd", "shown", "cause"),
     [
         (float("nan"), "nan", "NaN"),
-        (datetime.fromisoformat("2026-01-01"), "2026-01-01 00:00:00", "without a time zone"),
+        (Decimal("Infinity"), "Infinity", "cannot be NaN or infinite"),
         ({1: b"x"}, {"1": "b'x'"}, "keys must be strings"),
         ("cut \ud83d", "cut \\ud83d", "not valid Unicode"),
         (_holding_itself(), ["...", "..."], "holds itself"),

@@ -3,8 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from workfile_celery.expressions.checked import STRUCTURE, TYPE, Checked, Problem, literal_text
-from workfile_celery.expressions.coercion import NULL_HELP, coerce, conversion_help
+from workfile_celery.expressions.checked import (
+    STRUCTURE,
+    TYPE,
+    Checked,
+    Problem,
+    literal_digits,
+    literal_text,
+)
+from workfile_celery.expressions.coercion import MIXTURE_HELP, NULL_HELP, coerce, conversion_help
+from workfile_celery.expressions.operations.exact import ROUNDING_RULES
 from workfile_celery.expressions.relations import (
     UNKNOWN,
     Misfit,
@@ -12,6 +20,7 @@ from workfile_celery.expressions.relations import (
     fit,
     may_be_null,
     non_null,
+    options_of,
     widen,
 )
 from workfile_celery.expressions.signatures import FUNCTIONS, LIST, MAP, OPERATORS, Signature, item_type
@@ -22,6 +31,8 @@ from workfile_celery.plan.expressions import Apply, Cast, Const, Expr, MakeList
 from workfile_celery.plan.patterns import compile_pattern
 from workfile_celery.plan.spelling import did_you_mean
 from workfile_celery.plan.types import Type, describe
+
+_READ_FROM_TEXT = ("timestamp", "duration", "decimal", "uuid", "date")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +55,8 @@ def resolve(name: Word, arguments: Sequence[Checked], problems: list[Problem]) -
     problems += _literal_problems(name.text, arguments)
     if any(argument.type is UNKNOWN for argument in arguments):
         return Const(None), UNKNOWN
+    if any(match.parameters[:2] == (types.DATE, types.DATE) for match in candidates):
+        arguments = _with_dates(arguments, problems)
     if matches := _matches(candidates, arguments):
         return _operation(name.text, matches[0], arguments, problems), _result(matches, arguments)
     if found := _for_every_alternative(name.text, candidates, arguments):
@@ -52,9 +65,30 @@ def resolve(name: Word, arguments: Sequence[Checked], problems: list[Problem]) -
     return Const(None), UNKNOWN
 
 
+def _with_dates(arguments: Sequence[Checked], problems: list[Problem]) -> Sequence[Checked]:
+    """Read the literals beside a date as dates. As text, a mistyped one would be ordered without a word."""
+    if not any(isinstance(argument.type, types.Date) for argument in arguments):
+        return arguments
+    read = [each if literal_text(each) is None else coerce(each, types.DATE) for each in arguments]
+    problems += (problem for each in read for problem in each.problems)
+    return [replace(each, problems=()) for each in read]
+
+
 def _matches(candidates: list[_Match], arguments: Sequence[Checked]) -> list[_Match]:
     taking = [m for m in candidates if all(map(_takes, arguments, m.parameters))]
-    return [m for m in taking if all(map(assignable, (a.type for a in arguments), m.parameters))] or taking
+    if fitting := [m for m in taking if all(map(assignable, (a.type for a in arguments), m.parameters))]:
+        return fitting
+    # A literal is a decimal only beside one, or `'1' + 1` would pass.
+    return taking if _has(arguments, types.Decimal) else [m for m in taking if not _is_exact(m)]
+
+
+def _has(arguments: Sequence[Checked], kind: type) -> bool:
+    """Whether an argument, or an item of one, may be of this kind."""
+    return any(isinstance(option, kind) for each in arguments for option in options_of(item_type(each.type)))
+
+
+def _is_exact(match: _Match) -> bool:
+    return isinstance(item_type(match.parameters[0]), types.Decimal)
 
 
 def _for_every_alternative(
@@ -111,7 +145,8 @@ def _lists_unknown(t: Type) -> bool:
 
 
 def _operation(name: str, match: _Match, arguments: Sequence[Checked], problems: list[Problem]) -> Expr:
-    if name in ("timestamp", "duration") and literal_text(arguments[0]) is not None:
+    is_text = len(arguments) == 1 and literal_text(arguments[0]) is not None
+    if (name in _READ_FROM_TEXT and is_text) or (name == "decimal" and literal_digits(arguments[0])):
         folded = coerce(arguments[0], match.result(arguments))
         problems += folded.problems
         return folded.expr
@@ -120,9 +155,24 @@ def _operation(name: str, match: _Match, arguments: Sequence[Checked], problems:
     operation = match.signature.operation or name
     # Operations check their own operands, but these return them, so they must be in normal form.
     is_extreme = name in ("min", "max") and len(arguments) > 1
-    cast = operation in ("min_time", "max_time", "sort_time")
-    operands = tuple(coerce(a, p, cast=cast).expr for a, p in zip(arguments, match.parameters, strict=True))
-    return Apply(operation, (MakeList(operands),) if is_extreme else operands)
+    cast = operation in ("min_time", "max_time", "sort_time") or (
+        match.parameters[0] is types.DATE and operation in ("min", "max")
+    )
+    pairs = zip(arguments, match.parameters, strict=True)
+    if _is_exact(match) and name not in ("string", "int", "number", "decimal"):
+        operands = tuple(_exactly(argument, parameter) for argument, parameter in pairs)
+    else:
+        operands = tuple(coerce(argument, parameter, cast=cast).expr for argument, parameter in pairs)
+    applied = Apply(operation, (MakeList(operands),) if is_extreme else operands)
+    # The sum of no decimals would be an int.
+    return Apply("decimal", (applied,)) if name == "sum" and _is_exact(match) else applied
+
+
+def _exactly(argument: Checked, parameter: Type) -> Expr:
+    """Where an int has joined a decimal, the value may still be an int, and `1 / 3` must not give a float."""
+    expr = coerce(argument, parameter, cast=False).expr
+    is_exact = isinstance(expr, Apply) and expr.operation == "decimal"
+    return expr if is_exact or not isinstance(item_type(parameter), types.Decimal) else Cast(expr, parameter)
 
 
 def _literal_problems(name: str, arguments: Sequence[Checked]) -> list[Problem]:
@@ -137,6 +187,10 @@ def _literal_problems(name: str, arguments: Sequence[Checked]) -> list[Problem]:
                 write_time(times.EPOCH, text)
             elif (name, position) == ("format_time", 2):
                 find_zone(text)
+            elif (name, position) == ("round", 2) and text not in ROUNDING_RULES:
+                message = f"The rule of `round` must be one of {', '.join(ROUNDING_RULES)}."
+                help = did_you_mean(text, ROUNDING_RULES)
+                problems.append(Problem(STRUCTURE, message, argument.start, argument.end, help))
         except ValueError as error:
             subject = "The pattern is not valid RE2" if name == "matches" else f"`{name}` cannot use this"
             help = did_you_mean(text, sorted(zone_names())) if position == 2 else None
@@ -153,6 +207,10 @@ def _wrong_count(name: str, signatures: list[Signature], arguments: Sequence[Che
 
 def _mismatches(name: Word, arguments: Sequence[Checked], candidates: list[_Match]) -> list[Problem]:
     """Blame the arguments that can be blamed, and otherwise their combination."""
+    if not _has(arguments, types.Decimal):
+        candidates = [match for match in candidates if not _is_exact(match)]
+    if not _has(arguments, types.Date) and any(match.parameters[0] is types.STRING for match in candidates):
+        candidates = [match for match in candidates if match.parameters[0] is not types.DATE]
     for match in candidates:
         pairs = [(a, p) for a, p in zip(arguments, match.parameters, strict=True) if not _takes(a, p)]
         if all(_is_only_null(argument.type, parameter) for argument, parameter in pairs):
@@ -175,6 +233,8 @@ def _mismatches(name: Word, arguments: Sequence[Checked], candidates: list[_Matc
     given = " and ".join(describe(argument.type) for argument in arguments[:4])
     forms = "; ".join(dict.fromkeys(", ".join(map(_parameter, m.parameters[:3])) for m in candidates))
     help = f"Nothing converts implicitly. It takes: {forms}."
+    if _has(arguments, types.Decimal) and _has(arguments, types.Number):
+        help = MIXTURE_HELP
     for argument in arguments:
         if isinstance(present := non_null(argument.type), types.Either | types.Anything):
             help = conversion_help(present, types.JSON) or help

@@ -8,6 +8,7 @@ from workfile_celery.expressions.environment import NO_FACTS, Facts
 from workfile_celery.expressions.relations import UNKNOWN, widen
 from workfile_celery.plan import types
 from workfile_celery.plan.expressions import Const, Expr, MakeList, MakeMap
+from workfile_celery.plan.typed import Numeral
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.values import Value
 
@@ -40,7 +41,8 @@ class Checked:
 
     `when_true` and `when_false` go to `Environment.narrow`, as does `unless_false`, which holds if the
     expression is true and also if it faults. `start`, `end` and `parts` (the items of a list or map
-    literal, the operands of `? :` and `??`) let `coerce` look inside and point at a part.
+    literal, the operands of `? :` and `??`) let `coerce` look inside and point at a part. `digits` are
+    those of a literal number with a fraction, which a decimal keeps.
     """
 
     expr: Expr
@@ -52,6 +54,7 @@ class Checked:
     start: int = 0
     end: int = 0
     parts: tuple["Checked", ...] = field(default=(), repr=False)
+    digits: str | None = None
 
 
 def failed(start: int, end: int, *problems: Problem) -> Checked:
@@ -64,6 +67,8 @@ def literal(value: Value, start: int = 0, end: int = 0) -> Checked:
         return list_of([literal(item, start, end) for item in value], start, end)
     if isinstance(value, dict):
         return map_of({name: literal(member, start, end) for name, member in value.items()}, start, end)
+    if type(value) is Numeral:
+        return Checked(Const(float(value)), types.NUMBER, start=start, end=end, digits=value.digits)
     return Checked(Const(value), _SCALARS.get(type(value), types.NULL), start=start, end=end)
 
 
@@ -79,6 +84,13 @@ def map_of(members: Mapping[str, Checked], start: int = 0, end: int = 0) -> Chec
     fields = {name: types.Field(member.type, required=True) for name, member in members.items()}
     expr = MakeMap({name: member.expr for name, member in members.items()})
     return Checked(expr, types.Object(fields, True), start=start, end=end, parts=tuple(members.values()))
+
+
+def literal_digits(checked: Checked) -> str | None:
+    """The digits of a number literal, and None for anything else."""
+    if isinstance(checked.expr, Const) and type(checked.expr.value) in (int, float):
+        return checked.digits or repr(checked.expr.value)
+    return None
 
 
 def literal_text(checked: Checked) -> str | None:

@@ -1,8 +1,17 @@
 """Fitting a checked expression to the type that its place needs."""
 
 from dataclasses import replace
+from typing import Final
 
-from workfile_celery.expressions.checked import DOLLAR_SIGN, TYPE, Checked, Problem, literal, literal_text
+from workfile_celery.expressions.checked import (
+    DOLLAR_SIGN,
+    TYPE,
+    Checked,
+    Problem,
+    literal,
+    literal_digits,
+    literal_text,
+)
 from workfile_celery.expressions.relations import (
     UNKNOWN,
     Misfit,
@@ -11,14 +20,26 @@ from workfile_celery.expressions.relations import (
     join,
     needs_trim,
     non_null,
+    options_of,
     static,
 )
 from workfile_celery.plan import times, types
 from workfile_celery.plan.expressions import Apply, Cast, Const, Expr, If, MakeList, MakeMap, Trim
 from workfile_celery.plan.spelling import did_you_mean, nearest
+from workfile_celery.plan.typed import DateText, DecimalText, UuidText
 from workfile_celery.plan.types import Type
 
 NULL_HELP = "Give a default with `??`, or test it with `!= null` first."
+
+MIXTURE_HELP = "A number is not exact. Convert one side with `decimal(...)` or `number(...)`."
+
+# The types that a string literal can become.
+WRITTEN_AS_TEXT: Final = (types.Enum, types.Timestamp, types.Duration, types.Decimal, types.Uuid, types.Date)
+_TYPED: Final[dict[type, type[DecimalText | UuidText | DateText]]] = {
+    types.Decimal: DecimalText,
+    types.Uuid: UuidText,
+    types.Date: DateText,
+}
 
 _UNDECLARED_HELP = (
     "An undeclared member can be anything. Give the schema `additionalProperties`, "
@@ -29,8 +50,9 @@ _UNDECLARED_HELP = (
 def coerce(checked: Checked, target: Type, *, cast: bool = True) -> Checked:
     """`checked` as a value of `target`, with its own problems and any `document.type` ones added.
 
-    A string literal becomes an enum member, timestamp or duration, also inside list and map literals,
-    `? :` and `??`. A `Cast` is added where a run must check or convert, unless `cast` is false.
+    A string literal becomes one of `WRITTEN_AS_TEXT`, and a number literal a decimal, also inside list and
+    map literals, `? :` and `??`.
+    A `Cast` is added where a run must check or convert, unless `cast` is false.
     `target` may be a declared type, whose defaulted fields can then be left out.
     """
     if checked.type is UNKNOWN or target is UNKNOWN:
@@ -49,8 +71,8 @@ def coerce(checked: Checked, target: Type, *, cast: bool = True) -> Checked:
 def unify(left: Checked, right: Checked) -> tuple[Checked, Checked, Type] | None:
     """Two operands and their join, reading literals in one as the other's enums and times."""
     joined = join(left.type, right.type)
-    is_enum = any(isinstance(non_null(operand.type), types.Enum) for operand in (left, right))
-    if joined is None or is_enum:
+    reads_literals = any(isinstance(non_null(each.type), (types.Enum, *_TYPED)) for each in (left, right))
+    if joined is None or reads_literals:
         if adapted := _adapt(right, left.type):
             return left, adapted, left.type
         if adapted := _adapt(left, right.type):
@@ -72,12 +94,26 @@ def conversion_help(source: Type, target: Type) -> str | None:
             return _UNDECLARED_HELP
         case (types.Either(), _) | (types.ListOf(item=types.Either()), _):
             return "Convert it to one type, or have the run check it with `json(...)`."
-        case types.String(), types.Int() | types.Number() | types.Timestamp() | types.Duration():
+        case (types.String(), types.Int() | types.Number() | types.Timestamp() | types.Duration()) | (
+            types.String(),
+            types.Decimal() | types.Uuid() | types.Date(),
+        ):
             return f"Convert it with `{types.describe(target)}(...)`."
-        case types.Number(), types.Int():
+        case (types.Number(), types.Decimal()) | (types.Decimal(), types.Number()):
+            return f"A number is not exact, so write `{types.describe(target)}(...)` to convert it."
+        case types.Timestamp(), types.Date():
+            return "Take its date in a zone with `date(timestamp, zone)`."
+        case types.Date(), types.Timestamp():
+            return "Choose a moment of the day with `start_of_day` or `local_time`."
+        case types.Number() | types.Decimal(), types.Int():
             return "Convert it with `round`, `floor`, `ceil` or `int`."
         case (
-            types.Int() | types.Number() | types.Bool() | types.Timestamp() | types.Duration(),
+            types.Int()
+            | types.Number()
+            | types.Decimal()
+            | types.Bool()
+            | types.Timestamp()
+            | types.Duration(),
             types.String(),
         ):
             return "Convert it with `string(...)`."
@@ -95,7 +131,13 @@ def _is_written_as(expr: Expr, option: Type) -> bool:
         return isinstance(option, types.ListOf)
     if isinstance(expr, MakeMap):
         return isinstance(option, types.MapOf | types.Object)
-    return isinstance(option, types.Enum | types.Timestamp | types.Duration)
+    return isinstance(option, WRITTEN_AS_TEXT)
+
+
+def _takes_digits(wanted: Type, number: Checked) -> bool:
+    """Whether a number literal is a decimal here. Among alternatives it stays a number if it can."""
+    kinds = set(map(type, options_of(wanted)))
+    return types.Decimal in kinds and kinds.isdisjoint({types.Number, type(number.type)})
 
 
 class _Coercion:
@@ -110,8 +152,10 @@ class _Coercion:
             checked = literal(checked.expr.value, checked.start, checked.end)
         wanted = non_null(static(target))
         text = literal_text(checked)
-        if text is not None and isinstance(wanted, types.Enum | types.Timestamp | types.Duration):
+        if text is not None and isinstance(wanted, WRITTEN_AS_TEXT):
             return self._text(checked, text, wanted, where)
+        if (digits := literal_digits(checked)) and _takes_digits(wanted, checked):
+            return self._text(checked, digits, types.DECIMAL, where)
         match checked.expr, wanted:
             case MakeList(items=items), types.ListOf(item=item) if len(items) == len(checked.parts):
                 parts = enumerate(checked.parts)
@@ -179,6 +223,9 @@ class _Coercion:
                 return Const(times.format_timestamp(times.parse_timestamp(text)))
             if isinstance(wanted, types.Duration):
                 return Const(times.format_duration(times.parse_duration(text)))
+            if kind := _TYPED.get(type(wanted)):
+                # A plan is JSON, so it holds the text and the conversion.
+                return Apply(kind.tag, (Const(str(kind.parse(text))),))
         except ValueError as error:
             self._report(checked, where, f"is not a {types.describe(wanted)}: {error}")
         if isinstance(wanted, types.Enum) and text not in wanted.values:

@@ -6,6 +6,7 @@ seconds and a hundred megabytes, and let any value that a step can hold be walke
 
 from typing import Final
 
+from workfile_celery.plan.typed import TYPED
 from workfile_celery.plan.values import Fault, Secret, Value
 
 NODE: Final = 2
@@ -37,7 +38,7 @@ class Meter:
         while pending:
             part = pending.pop()
             kind = type(part)
-            if kind is str:
+            if kind is str or kind in TYPED:
                 self.spent += len(part)
             elif kind is list:
                 self.charge(VISIT * len(part))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from workfile_celery.expressions.checked import TYPE, Checked, Problem, literal_text
-from workfile_celery.expressions.coercion import NULL_HELP, coerce, unify
+from workfile_celery.expressions.coercion import MIXTURE_HELP, NULL_HELP, WRITTEN_AS_TEXT, coerce, unify
 from workfile_celery.expressions.environment import NO_FACTS, Facts, Path
 from workfile_celery.expressions.relations import UNKNOWN, assignable, may_be_null, non_null, outline
 from workfile_celery.expressions.signatures import item_type
@@ -53,6 +53,8 @@ def comparable(left: Checked, right: Checked, problems: list[Problem]) -> tuple[
     if not (assignable(non_null(left.type), right.type) or assignable(non_null(right.type), left.type)):
         message = f"{describe(left.type)} and {describe(right.type)} can never be equal."
         help = "Nothing converts implicitly: convert one side, as with `string(...)` or `int(...)`."
+        if {type(non_null(side.type)) for side in (left, right)} == {types.Decimal, types.Number}:
+            message, help = "decimal and number cannot be compared.", MIXTURE_HELP
         problems.append(Problem(TYPE, f"Values of {message}", min(left.start, right.start), right.end, help))
     return left.expr, right.expr
 
@@ -97,7 +99,7 @@ def _is_time(t: Type) -> bool:
 
 
 def _has_literal_form(t: Type) -> bool:
-    return _is_time(t) or isinstance(non_null(t), types.Enum)
+    return isinstance(non_null(t), WRITTEN_AS_TEXT)
 
 
 def _reads_text_as(t: Type, other: Checked) -> bool:

@@ -43,7 +43,7 @@ from workfile_celery.plan.types import Type, describe, nullable
 
 _METHODS: Final = get_args(Method)
 _MAX_TYPE_NODES: Final = 1_000_000
-_SORT_KEYS: Final = (types.NUMBER, types.STRING, types.TIMESTAMP, types.DURATION)
+_SORT_KEYS: Final = (types.NUMBER, types.DECIMAL, types.STRING, types.TIMESTAMP, types.DURATION)
 _GROUP_KEYS: Final = (types.either([*_SORT_KEYS, types.BOOL]),)
 # These cannot fault, unless they are given `json` data.
 _TOTAL: Final = frozenset(
@@ -64,7 +64,9 @@ class Inference:
     def infer(self, node: Node, env: Environment) -> Checked:
         match node:
             case syntax.Literal():
-                return _at(node, Const(node.value), node.type)
+                return Checked(
+                    Const(node.value), node.type, start=node.start, end=node.end, digits=node.digits
+                )
             case syntax.Reference():
                 return self._reference(node, env)
             case syntax.Access():

@@ -8,7 +8,8 @@ from workfile_celery.expressions.operations.comparison import order_keys, sort_b
 from workfile_celery.expressions.operations.conversion import as_text
 from workfile_celery.expressions.operations.operands import as_list, wrong_kind
 from workfile_celery.expressions.secrecy import derived, secret_part
-from workfile_celery.plan.values import WITHHELD, Secret, Value, ValueWithheld
+from workfile_celery.plan.typed import DecimalText
+from workfile_celery.plan.values import WITHHELD, Secret, Value, ValueWithheld, identity
 
 Body: TypeAlias = Callable[[Value], Value]
 
@@ -58,10 +59,14 @@ class _Pass:
     def group_by(self, items: list[Value]) -> Value:
         self.meter.charge(2 * ITEM * len(items))
         groups: dict[str, list[Value]] = {}
+        # Equal decimals are one group, which is named as the first of them is written.
+        names: dict[str, str] = {}
         for item in items:
             key = self.plain(self.body(item))
             if key is None or type(key) in (list, dict):
                 raise wrong_kind("group_by", "a scalar key", key)
+            if type(key) is DecimalText:
+                key = names.setdefault(identity(key), key)
             groups.setdefault(as_text(self.meter, key), []).append(item)
         return {key: groups[key] for key in sorted(order_keys(self.meter, "group_by", list(groups)))}
 

@@ -141,7 +141,7 @@ class _Builder(Transformer[Token, Node]):
                 return syntax.Literal(start, end, depth, int(token), types.INT)
             if math.isinf(float(token)):
                 raise Malformed("The number is too large.", start, end)
-            return syntax.Literal(start, end, depth, float(token), types.NUMBER)
+            return syntax.Literal(start, end, depth, float(token), types.NUMBER, str(token))
         try:
             span = times.parse_duration(token)
         except ValueError:
@@ -181,7 +181,8 @@ class _Builder(Transformer[Token, Node]):
     def prefix(self, symbol: Token, operand: Node) -> Node:
         extent = _extent([symbol, operand])
         if symbol == "-" and isinstance(operand, syntax.Literal) and type(operand.value) in (int, float):
-            return syntax.Literal(*extent, -operand.value, operand.type)
+            digits = operand.digits and f"-{operand.digits}".removeprefix("--")
+            return syntax.Literal(*extent, -operand.value, operand.type, digits)
         return syntax.Operator(*extent, _word(symbol), (operand,))
 
     def operator(self, *parts: Any) -> Node:

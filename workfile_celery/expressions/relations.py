@@ -269,6 +269,11 @@ class _Fitting:
                 return self._any(source, target)
             case (types.Int(), types.Number()) | (types.Enum(), types.String()):
                 return False
+            case (types.Int(), types.Decimal()) | (types.Uuid() | types.Date(), types.String()):
+                # The check is what converts it.
+                return True
+            case types.Decimal(), types.String() if self._in_alternative:
+                return True
             case types.Timestamp() | types.Duration(), types.String() if self._in_alternative:
                 # What takes several kinds of value, as a URL's query does, takes a time as its text.
                 return False
@@ -399,7 +404,12 @@ class _Joining:
                 return self.unite([a, b])
             case (types.Int(), types.Number()) | (types.Number(), types.Int()):
                 return types.NUMBER
-            case (types.Enum(), types.String()) | (types.String(), types.Enum()):
+            case (types.Int(), types.Decimal()) | (types.Decimal(), types.Int()):
+                return types.DECIMAL
+            case (types.Enum() | types.Uuid() | types.Date(), types.String()) | (
+                types.String(),
+                types.Enum() | types.Uuid() | types.Date(),
+            ):
                 return types.STRING
             case types.Enum(values=first), types.Enum(values=second):
                 return types.Enum(tuple(dict.fromkeys(first + second)))

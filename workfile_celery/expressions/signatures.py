@@ -14,7 +14,20 @@ from workfile_celery.expressions.relations import (
     with_extra,
 )
 from workfile_celery.plan import types
-from workfile_celery.plan.types import BOOL, DURATION, INT, JSON, NUMBER, STRING, TIMESTAMP, ListOf, Type
+from workfile_celery.plan.types import (
+    BOOL,
+    DATE,
+    DECIMAL,
+    DURATION,
+    INT,
+    JSON,
+    NUMBER,
+    STRING,
+    TIMESTAMP,
+    UUID,
+    ListOf,
+    Type,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,12 +106,12 @@ def _overlaid(earlier: types.Object, later: types.Object) -> types.Object:
 
 
 def _arithmetic(operation: str) -> list[Signature]:
-    return [Signature((INT, INT), INT, operation), Signature((NUMBER, NUMBER), NUMBER, operation)]
+    return [Signature((t, t), t, operation) for t in (INT, NUMBER, DECIMAL)]
 
 
 def _by_order(operation: str) -> list[tuple[Type, str]]:
     """Each ordered type, and the form of `operation` that knows its order."""
-    return [(t, operation) for t in (INT, NUMBER, STRING)] + [
+    return [(t, operation) for t in (INT, NUMBER, DECIMAL, DATE, STRING)] + [
         (t, f"{operation}_time") for t in (TIMESTAMP, DURATION)
     ]
 
@@ -125,14 +138,14 @@ OPERATORS: Final[dict[str, list[Signature]]] = {
         Signature((DURATION, DURATION), DURATION, "add_time"),
     ],
     "-": [
-        *(Signature((t,), t, "negate") for t in (INT, NUMBER, DURATION)),
+        *(Signature((t,), t, "negate") for t in (INT, NUMBER, DECIMAL, DURATION)),
         *_arithmetic("subtract"),
         Signature((TIMESTAMP, TIMESTAMP), DURATION, "subtract"),
         Signature((TIMESTAMP, DURATION), TIMESTAMP, "subtract"),
         Signature((DURATION, DURATION), DURATION, "subtract"),
     ],
     "*": _arithmetic("multiply"),
-    "/": [Signature((NUMBER, NUMBER), NUMBER, "divide")],
+    "/": [Signature((t, t), t, "divide") for t in (NUMBER, DECIMAL)],
     "%": _arithmetic("remainder"),
     "<": _comparison("less"),
     "<=": _comparison("less_or_equal"),
@@ -141,9 +154,12 @@ OPERATORS: Final[dict[str, list[Signature]]] = {
 }
 
 FUNCTIONS: Final[dict[str, list[Signature]]] = {
-    "string": [Signature((t,), STRING, "text") for t in (STRING, NUMBER, BOOL, TIMESTAMP, DURATION)],
-    "int": [Signature((t,), INT) for t in (NUMBER, STRING)],
-    "number": [Signature((t,), NUMBER) for t in (NUMBER, STRING)],
+    "string": [Signature((t,), STRING, "text") for t in (STRING, NUMBER, DECIMAL, BOOL, TIMESTAMP, DURATION)],
+    "int": [Signature((t,), INT) for t in (NUMBER, DECIMAL, STRING)],
+    "number": [Signature((t,), NUMBER) for t in (NUMBER, DECIMAL, STRING)],
+    "decimal": [Signature((t,), DECIMAL) for t in (NUMBER, DECIMAL, STRING)],
+    "uuid": [Signature((STRING,), UUID)],
+    "date": [Signature((STRING,), DATE)],
     "timestamp": [Signature((t,), TIMESTAMP) for t in (STRING, TIMESTAMP)],
     "duration": [Signature((t,), DURATION) for t in (STRING, DURATION)],
     "to_json": [Signature((JSON,), STRING)],
@@ -158,15 +174,18 @@ FUNCTIONS: Final[dict[str, list[Signature]]] = {
     "replace": [Signature((STRING, STRING, STRING), STRING)],
     "format_time": [Signature((TIMESTAMP, STRING), STRING), Signature((TIMESTAMP, STRING, STRING), STRING)],
     "len": [Signature((t,), INT) for t in (STRING, LIST, MAP)],
-    "abs": [Signature((t,), t) for t in (INT, NUMBER, DURATION)],
-    "round": [Signature((NUMBER,), INT), Signature((NUMBER, INT), NUMBER)],
-    "floor": [Signature((NUMBER,), INT)],
-    "ceil": [Signature((NUMBER,), INT)],
+    "abs": [Signature((t,), t) for t in (INT, NUMBER, DECIMAL, DURATION)],
+    "round": [
+        *(Signature((t,), INT) for t in (NUMBER, DECIMAL)),
+        *(Signature((t, *how), t) for how in ((INT,), (INT, STRING)) for t in (NUMBER, DECIMAL)),
+    ],
+    **{name: [Signature((t,), INT) for t in (NUMBER, DECIMAL)] for name in ("floor", "ceil")},
     "min": _extreme("min"),
     "max": _extreme("max"),
     "sum": [
         Signature((ListOf(INT),), INT),
         Signature((ListOf(NUMBER),), NUMBER),
+        Signature((ListOf(DECIMAL),), DECIMAL),
         Signature((ListOf(DURATION),), DURATION, "sum_time"),
     ],
     "sort": [

@@ -42,6 +42,8 @@ class _Node:
 class Literal(_Node):
     value: Value
     type: Type
+    # Of a number with a fraction, as it was written.
+    digits: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from workfile_celery.formats.workfile.document import compile_workfile
 from workfile_celery.formats.yaml import strict_json
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.manifest import Catalog
+from workfile_celery.plan.typed import untyped
 from workfile_celery.plan.values import Fault, Value
 from workfile_celery.plan.workflow import Plan
 
@@ -106,7 +107,7 @@ def _printed_plan(source: str) -> dict[str, Value] | None:
     if '"plan_format"' not in source:
         return None
     try:
-        data = strict_json(source)
+        data = untyped(strict_json(source))
     except (ValueError, RecursionError, Fault):
         return None
     return data if isinstance(data, dict) and plans.is_plan(set(data)) else None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from workfile_celery.plan.typed import Numeral, Typed
 from workfile_celery.plan.values import Value, kind_of
 
 
@@ -39,6 +40,7 @@ class MapNode:
 # An alias is the very node that its anchor marks.
 Node: TypeAlias = Scalar | ListNode | MapNode
 
+_DIGITS = re.compile(r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?")
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+(?:#.*\s+)*)*")
 _ESCAPE = re.compile(
     r"\\(?:u[dD][89abAB]..\\u....|x(..)|u(....)|U(........)|([tnvfrNLP_ \t\n])|.)|\S", re.ASCII | re.DOTALL
@@ -56,6 +58,15 @@ def to_value(node: Node) -> Value:
     return node.value
 
 
+def to_written(node: Node) -> Value:
+    """As `to_value`, for a conformer: a number with a fraction is a `Numeral`, which keeps its digits."""
+    if isinstance(node, MapNode):
+        return {key: to_written(member) for key, member in node.members.items()}
+    if isinstance(node, ListNode):
+        return [to_written(item) for item in node.items]
+    return Numeral(node.text) if type(node.value) is float and _DIGITS.fullmatch(node.text) else node.value
+
+
 def from_value(value: Value) -> Node:
     """A tree for data that has no source text."""
     if isinstance(value, dict):
@@ -63,7 +74,7 @@ def from_value(value: Value) -> Node:
         return MapNode(0, 0, members, {key: Scalar(0, 0, key, key) for key in members})
     if isinstance(value, list):
         return ListNode(0, 0, [from_value(item) for item in value])
-    return Scalar(0, 0, value if isinstance(value, int | float | None) else str(value), str(value))
+    return Scalar(0, 0, value if isinstance(value, int | float | Typed | None) else str(value), str(value))
 
 
 def is_null(node: Node) -> bool:

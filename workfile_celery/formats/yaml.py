@@ -11,8 +11,9 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.formats import syntax_hints
 from workfile_celery.formats.diagnostics import SYNTAX, Abandoned, Reporter, quote
 from workfile_celery.formats.text import UndecodableText, decode_text, normalise_text
-from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, scalars, to_value
+from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, scalars, to_written
 from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.typed import Numeral
 from workfile_celery.plan.values import MAX_DEPTH, Fault, Value, check_size
 
 _CORE = "tag:yaml.org,2002:"
@@ -250,7 +251,10 @@ DataForm: TypeAlias = Literal["json", "yaml", "either"]
 
 
 def load_data(data: bytes | str, origin: str, limits: Limits, form: DataForm = "yaml") -> Value:
-    """A data file or argument, which messages call `origin`. `either` is JSON if it opens with a bracket."""
+    """A data file or argument, which messages call `origin`. `either` is JSON if it opens with a bracket.
+
+    As with `strict_json`, the value is meant for a conformer.
+    """
     try:
         text = decode_text(data) if isinstance(data, bytes) else normalise_text(data)
     except UndecodableText as error:
@@ -282,7 +286,7 @@ def _json_or_yaml(text: str, origin: str, limits: Limits, *, is_json: bool) -> V
     try:
         root = load_tree(reporter, bounds, "limits.value_bytes")
         check_data(root, reporter)
-        value = to_value(root)
+        value = to_written(root)
     except Abandoned:
         value = None
     # Data has no way to carry a warning, so what is suspect is refused.
@@ -293,7 +297,10 @@ def _json_or_yaml(text: str, origin: str, limits: Limits, *, is_json: bool) -> V
 
 
 def strict_json(text: str) -> Value:
-    """Raises `ValueError` for what is not JSON, has a duplicate key or is not Unicode; `Fault` for NaN."""
+    """Raises `ValueError` for what is not JSON, has a duplicate key or is not Unicode; `Fault` for NaN.
+
+    A number with a fraction is a `Numeral`, so that a decimal can be made of its digits.
+    """
     value = json.loads(text, object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite)
     if _SURROGATE_OR_ITS_ESCAPE.search(text):
         json.dumps(value, ensure_ascii=False).encode()
@@ -308,6 +315,6 @@ def _unique(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
 
 
 def _finite(text: str) -> float:
-    if not math.isfinite(value := float(text)):
+    if not math.isfinite(value := Numeral(text)):
         raise Fault("The data has a number that is NaN or infinite, which JSON cannot hold.")
     return value

@@ -1,7 +1,8 @@
 """Checking values against declared types, at every edge where data enters a run.
 
-A conformer returns the value in normal form: defaults filled in, times canonical, sensitive parts
-wrapped. Its messages say where and what kind of value was found, and never quote one.
+A conformer returns the value in normal form: defaults filled in, times canonical, decimals, uuids and
+dates typed, sensitive parts wrapped.
+Its messages say where and what kind of value was found, and never quote one.
 """
 
 import math
@@ -12,6 +13,16 @@ from msgspec import UNSET
 
 from workfile_celery.plan import times, types
 from workfile_celery.plan.spelling import nearest
+from workfile_celery.plan.typed import (
+    TYPED,
+    BytesText,
+    DateText,
+    DecimalText,
+    DurationText,
+    Numeral,
+    TimestampText,
+    UuidText,
+)
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.values import MAX_DEPTH, WITHHELD, Secret, Value, is_sensitive, kind_of, reveal
 
@@ -85,15 +96,21 @@ def _compile(declared: Type, omit_nulls: bool) -> Conformer:
         case types.Enum():
             return _enum(declared)
         case types.Timestamp():
-            return _time("a timestamp", lambda text: times.format_timestamp(times.parse_timestamp(text)))
+            return _time(TimestampText, lambda text: times.format_timestamp(times.parse_timestamp(text)))
         case types.Duration():
-            return _time("a duration", lambda text: times.format_duration(times.parse_duration(text)))
+            return _time(DurationText, lambda text: times.format_duration(times.parse_duration(text)))
+        case types.Decimal():
+            return _decimal
+        case types.Uuid():
+            return lambda value: _parsed(UuidText, value)
+        case types.Date():
+            return lambda value: _parsed(DateText, value)
         case types.Int():
             return _int
         case types.Number():
-            return _scalar("a number", int, float)
+            return _scalar("a number", int, float, Numeral)
         case types.String():
-            return _scalar("a string", str)
+            return _string
         case types.Bool():
             return _scalar("a bool", bool)
         case types.Null():
@@ -126,9 +143,39 @@ def _present(value: Value) -> Value:
     return _json(value)
 
 
+def _string(value: Value) -> Value:
+    if type(value) is str:
+        return _json(value)
+    if type(value) not in TYPED or type(value) is BytesText:
+        raise _wrong_kind("a string", value)
+    return str(value)
+
+
+def _decimal(value: Value) -> Value:
+    if type(value) is float:
+        raise Mismatch(
+            "must be a decimal, not a float, which is not exact: give a Decimal or text, "
+            "or convert it with `decimal(...)`"
+        )
+    if type(value) is int:
+        value = str(_json(value))
+    return _parsed(DecimalText, value.digits if type(value) is Numeral else value)
+
+
+def _parsed(kind: type[DecimalText | UuidText | DateText], value: Value) -> Value:
+    if type(value) is kind:
+        return value
+    if type(value) is not str:
+        raise _wrong_kind(kind.noun, value)
+    try:
+        return kind.parse(value)
+    except ValueError as error:
+        raise Mismatch(f"is not {kind.noun}: {error}") from None
+
+
 def _int(value: Value) -> Value:
     # JSON Schema counts 2.0 as an integer, and many encoders write it so.
-    if type(value) is float and value.is_integer() and abs(value) <= 2**53:
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return int(value)
     if type(value) is not int:
         raise _wrong_kind("an int", value)
@@ -139,15 +186,19 @@ def _enum(declared: types.Enum) -> Conformer:
     allowed = frozenset(declared.values)
 
     def check(value: Value) -> Value:
-        if type(value) is not str or value not in allowed:
+        if not isinstance(value, str) or value not in allowed:
             raise Mismatch(f"must be one of {', '.join(declared.values)}")
-        return value
+        return str(value)
 
     return check
 
 
-def _time(expected: str, canonical: Callable[[str], str]) -> Conformer:
+def _time(kind: type[TimestampText | DurationText], canonical: Callable[[str], str]) -> Conformer:
+    expected = kind.noun
+
     def check(value: Value) -> Value:
+        if type(value) is kind:
+            return value
         if type(value) is not str:
             raise _wrong_kind(expected, value)
         try:
@@ -158,7 +209,22 @@ def _time(expected: str, canonical: Callable[[str], str]) -> Conformer:
     return check
 
 
-def _json(value: Value, depth: int = 0) -> Value:
+def _json(value: Value) -> Value:
+    return _with_floats(value) if _check_json(value, 0) else value
+
+
+def _with_floats(value: Value) -> Value:
+    if type(value) is dict:
+        return {key: _with_floats(member) for key, member in value.items()}
+    if type(value) is list:
+        return [_with_floats(item) for item in value]
+    if type(value) is Secret:
+        return Secret(_with_floats(value.value))
+    return float(value) if type(value) is Numeral else value
+
+
+def _check_json(value: Value, depth: int) -> bool:
+    """Return whether it may hold a `Numeral`."""
     kind = type(value)
     if kind is str:
         if not value.isascii():
@@ -169,20 +235,25 @@ def _json(value: Value, depth: int = 0) -> Value:
     elif kind is int:
         if value.bit_length() > _MAX_INT_BITS:
             raise Mismatch("holds an integer of more than 4,200 digits")
-    elif kind is float:
+    elif kind is float or kind is Numeral:
         if not math.isfinite(value):
             raise Mismatch("holds NaN or infinity, which JSON cannot")
+        return kind is Numeral
     elif kind is dict or kind is list:
         if depth >= MAX_DEPTH:
             raise Mismatch(f"is nested more than {MAX_DEPTH} levels deep")
-        for part in value:
-            _json(_key(part) if kind is dict else part, depth + 1)
         if kind is dict:
-            for part in value.values():
-                _json(part, depth + 1)
-    elif not (value is None or kind is bool or kind is Secret or value is WITHHELD):
-        raise Mismatch(f"holds {kind_of(value)}, which is not JSON")
-    return value
+            for key in value:
+                _check_json(_key(key), depth + 1)
+        found = False
+        for part in value.values() if kind is dict else value:
+            found |= _check_json(part, depth + 1)
+        return found
+    elif not (value is None or kind is bool or kind in TYPED or value is WITHHELD):
+        if kind is not Secret:
+            raise Mismatch(f"holds {kind_of(value)}, which is not JSON")
+        return True
+    return False
 
 
 def _key(key: object) -> str:
@@ -275,7 +346,8 @@ def _either(options: list[Conformer]) -> Conformer:
     def check(value: Value) -> Value:
         accepted = _accepted(options, value, "alternatives")
         # A string that happens to read as a time is not rewritten as one.
-        return next((each for each in accepted if each == value), accepted[0])
+        unchanged = [each for each in accepted if each == value] or accepted
+        return _least_retyped(unchanged, value)
 
     return check
 
@@ -284,7 +356,25 @@ def _choose(options: list[Conformer], value: Value, *, exactly_one: bool) -> Val
     accepted = _accepted(options, value, f"{'oneOf' if exactly_one else 'anyOf'} alternatives")
     if exactly_one and len(accepted) > 1:
         raise Mismatch("satisfies more than one of its oneOf alternatives")
-    return accepted[0]
+    return _least_retyped(accepted, value)
+
+
+def _least_retyped(accepted: list[Value], value: Value) -> Value:
+    """So that a uuid stays one in a `string or uuid`, and a string stays one in a `decimal or string`."""
+    return min(accepted, key=lambda each: retyped(each, value)) if len(accepted) > 1 else accepted[0]
+
+
+def retyped(after: Value, before: Value) -> int:
+    """Return how many parts gained, lost or changed a type that JSON lacks."""
+    if type(after) is Secret:
+        return retyped(after.value, before.value if type(before) is Secret else before)
+    if type(after) is dict and type(before) is dict:
+        return sum(retyped(after[key], before[key]) for key in after.keys() & before.keys())
+    if type(after) is list and type(before) is list:
+        return sum(map(retyped, after, before))
+    if type(before) is Numeral:
+        return 0
+    return type(after) is not type(before) and (type(after) in TYPED or type(before) in TYPED)
 
 
 def _accepted(options: list[Conformer], value: Value, noun: str) -> list[Value]:

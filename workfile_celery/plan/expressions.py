@@ -11,9 +11,11 @@ from workfile_celery.plan.values import Value
 _OPERATIONS_BY_ARITY: Final = {
     (0, None): "text",
     (1, 1): "not negate int number timestamp duration to_json from_json lower upper trim url_encode base64"
+    " decimal uuid date"
     " sha256 escape_html len abs floor ceil min max sum sort unique flatten keys values"
     " min_time max_time sum_time sort_time order_time canonical_time truthy",
-    (1, 2): "round range",
+    (1, 2): "range",
+    (1, 3): "round",
     (2, 2): "index equal not_equal in less less_or_equal greater greater_or_equal"
     " add subtract multiply divide remainder split join contains starts_with ends_with matches"
     " add_time less_time less_or_equal_time greater_time greater_or_equal_time compare",

@@ -1,15 +1,19 @@
 """JSON Schema's constraint keywords, checked without ever quoting the value."""
 
 import json
+import operator
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
 from workfile_celery.plan.patterns import compile_pattern
-from workfile_celery.plan.values import Value, identity
+from workfile_celery.plan.typed import DecimalText
+from workfile_celery.plan.values import Value, equal, identity
+
+_Keyword: TypeAlias = Callable[[Any, Any, Value, Any], Iterator[ValidationError]]
 
 
 def _pattern(_validator: Any, pattern: str, value: Value, _schema: Any) -> Iterator[ValidationError]:
@@ -20,7 +24,7 @@ def _pattern(_validator: Any, pattern: str, value: Value, _schema: Any) -> Itera
 
 def _multiple_of(_validator: Any, step: float, value: Value, _schema: Any) -> Iterator[ValidationError]:
     # The stock keyword divides floats, and finds 19.99 no multiple of 0.01.
-    if type(value) in (int, float) and Fraction(repr(value)) % Fraction(repr(step)):
+    if type(value) in (int, float, DecimalText) and Fraction(str(value)) % Fraction(repr(step)):
         yield ValidationError("multipleOf")
 
 
@@ -30,8 +34,35 @@ def _unique_items(_validator: Any, unique: bool, value: Value, _schema: Any) -> 
         yield ValidationError("uniqueItems")
 
 
+def _bound(keyword: str, holds: Callable[[Fraction, Fraction], bool]) -> _Keyword:
+    # The stock keywords take a decimal for a string, and let it pass.
+    def check(validator: Any, bound: float, value: Value, schema: Any) -> Iterator[ValidationError]:
+        if type(value) is not DecimalText:
+            yield from Draft202012Validator.VALIDATORS[keyword](validator, bound, value, schema)
+        elif not holds(Fraction(value), Fraction(repr(bound))):
+            yield ValidationError(keyword)
+
+    return check
+
+
+def _enum(_validator: Any, allowed: list[Value], value: Value, _schema: Any) -> Iterator[ValidationError]:
+    if not any(equal(value, each) for each in allowed):
+        yield ValidationError("enum")
+
+
+def _const(validator: Any, only: Value, value: Value, schema: Any) -> Iterator[ValidationError]:
+    return _enum(validator, [only], value, schema)
+
+
+_BOUNDS = {
+    "minimum": operator.ge,
+    "maximum": operator.le,
+    "exclusiveMinimum": operator.gt,
+    "exclusiveMaximum": operator.lt,
+}
 SAFE_KEYWORDS = {"pattern": _pattern, "multipleOf": _multiple_of, "uniqueItems": _unique_items}
-_Validator = validators.extend(Draft202012Validator, SAFE_KEYWORDS)  # type: ignore[no-untyped-call]
+_KEYWORDS = {**SAFE_KEYWORDS, "enum": _enum, "const": _const, **{k: _bound(k, v) for k, v in _BOUNDS.items()}}
+_Validator = validators.extend(Draft202012Validator, _KEYWORDS)  # type: ignore[no-untyped-call]
 
 
 def compile_rules(rules: dict[str, Value]) -> Callable[[Value], str | None]:

@@ -10,6 +10,7 @@ from typing import Final, TypeAlias
 from msgspec import UNSET
 
 from workfile_celery.plan.record import Record
+from workfile_celery.plan.typed import DateText, DecimalText, UuidText
 from workfile_celery.plan.values import Value
 
 
@@ -46,6 +47,18 @@ class Timestamp(_Type, frozen=True, tag="timestamp"):
 
 
 class Duration(_Type, frozen=True, tag="duration"):
+    pass
+
+
+class Decimal(_Type, frozen=True, tag="decimal"):
+    pass
+
+
+class Uuid(_Type, frozen=True, tag="uuid"):
+    pass
+
+
+class Date(_Type, frozen=True, tag="date"):
     pass
 
 
@@ -126,6 +139,9 @@ Type: TypeAlias = (
     | String
     | Timestamp
     | Duration
+    | Decimal
+    | Uuid
+    | Date
     | Json
     | Anything
     | Enum
@@ -146,6 +162,9 @@ NUMBER: Final = Number()
 STRING: Final = String()
 TIMESTAMP: Final = Timestamp()
 DURATION: Final = Duration()
+DECIMAL: Final = Decimal()
+UUID: Final = Uuid()
+DATE: Final = Date()
 JSON: Final = Json()
 ANYTHING: Final = Anything()
 SCHEMA_REGION: Final = "schema"
@@ -175,7 +194,10 @@ def either(parts: Iterable[Type]) -> Type:
 
 
 _FAMILIES: Final[dict[type, object]] = {
-    **{kind: kind for kind in (Bool, Number, String, Timestamp, Duration, Json, Anything)},
+    **{
+        kind: kind
+        for kind in (Bool, Number, String, Timestamp, Duration, Decimal, Uuid, Date, Json, Anything)
+    },
     Int: Number,
     Enum: String,
 }
@@ -297,4 +319,7 @@ _SCALAR_PLACEHOLDERS: Final[dict[type, Value]] = {
     Anything: "",
     Timestamp: "1970-01-01T00:00:00Z",
     Duration: "PT0S",
+    Decimal: DecimalText("0"),
+    Uuid: UuidText("00000000-0000-0000-0000-000000000000"),
+    Date: DateText("1970-01-01"),
 }

@@ -1,12 +1,16 @@
 """Run-time values: JSON, in which any part may be wrapped as a secret.
 
 Timestamps and durations are strings in their canonical form (see `times`); only static types tell
-them from other text. Values are shared between scopes and never mutated.
+them from other text. A decimal, uuid or date is a string too, of a class that says so (see `typed`).
+Values are shared between scopes and never mutated.
 """
 
 import json
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any, Final, TypeAlias
+
+from workfile_celery.plan.typed import TYPED, DecimalText, Numeral, UuidText
 
 Value: TypeAlias = Any
 
@@ -101,16 +105,37 @@ def member_at(value: Value, dotted_path: str) -> Value:
 
 
 def equal(left: Value, right: Value) -> bool:
-    """JSON equality: `1 == 1.0`, but unlike in Python `1 != true`."""
+    """JSON equality: `1 == 1.0`, but unlike in Python `1 != true`.
+
+    A decimal or a uuid equals whatever JSON spells it, since that is how it comes from outside.
+    """
     if type(left) is dict and type(right) is dict:
         return left.keys() == right.keys() and all(equal(member, right[key]) for key, member in left.items())
     if type(left) is list and type(right) is list:
         return len(left) == len(right) and all(map(equal, left, right))
+    if type(left) in _SPELT_MANY_WAYS:
+        return _spells(right, left)
+    if type(right) in _SPELT_MANY_WAYS:
+        return _spells(left, right)
     return (type(left) is bool) == (type(right) is bool) and bool(left == right)
 
 
+_SPELT_MANY_WAYS: Final = frozenset({DecimalText, UuidText})
+
+
+def _spells(other: Value, known: DecimalText | UuidText) -> bool:
+    if type(other) is int:
+        return type(known) is DecimalText and known.python() == other
+    if isinstance(other, float) and type(known) is DecimalText:
+        other = other.digits if type(other) is Numeral else repr(other)
+    try:
+        return isinstance(other, str) and known.parse(other).python() == known.python()
+    except ValueError:
+        return False
+
+
 def identity(value: Value) -> str:
-    """Text that two plain values share exactly when they are `equal`."""
+    """Text that two plain values share exactly when they are `equal`, short of text that spells a decimal."""
     return json.dumps(_with_whole_numbers(value), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 
@@ -119,7 +144,18 @@ def _with_whole_numbers(value: Value) -> Value:
         return {key: _with_whole_numbers(member) for key, member in value.items()}
     if type(value) is list:
         return [_with_whole_numbers(item) for item in value]
-    return int(value) if type(value) is float and value.is_integer() else value
+    if type(value) is DecimalText:
+        return _as_number(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _as_number(text: DecimalText) -> Value:
+    """The int or float that equals it, or else its shortest text."""
+    whole, _, fraction = text.partition(".")
+    if not (fraction := fraction.rstrip("0")):
+        return int(whole)
+    nearest = float(text)
+    return nearest if Decimal(repr(nearest)) == text.python() else f"{whole}.{fraction}"
 
 
 def check_size(value: Value, limit_bytes: int) -> None:
@@ -143,6 +179,8 @@ def check_size(value: Value, limit_bytes: int) -> None:
             elif kind is dict:
                 size += 1 + 4 * len(part) + sum(map(len, part))
                 below += part.values()
+            elif kind in TYPED:
+                size += 2 + len(part)
             else:
                 size += 1 + part.bit_length() * 3 // 10 if kind is int else 4
             if size > limit_bytes:
@@ -157,5 +195,15 @@ def check_size(value: Value, limit_bytes: int) -> None:
 
 def kind_of(value: Value) -> str:
     """What to call a value in a message, without showing it."""
-    names = {str: "a string", bool: "a bool", int: "an int", float: "a number", list: "a list", dict: "a map"}
-    return "null" if value is None else names.get(type(value), f"a Python {type(value).__name__}")
+    return "null" if value is None else _NOUNS.get(type(value), f"a Python {type(value).__name__}")
+
+
+_NOUNS: Final[dict[type, str]] = {
+    str: "a string",
+    bool: "a bool",
+    int: "an int",
+    list: "a list",
+    dict: "a map",
+    **dict.fromkeys((float, Numeral), "a number"),
+    **{kind: kind.noun for kind in TYPED},
+}

@@ -9,7 +9,7 @@ from workfile_celery.plan.record import Record
 from workfile_celery.plan.types import Object, Type
 from workfile_celery.plan.values import Value, reveal
 
-PLAN_FORMAT: Final = 1
+PLAN_FORMAT: Final = 2
 
 
 def qualified_name(namespace: str, name: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Final
 
 from workfile_celery.engine.program import Program
 from workfile_celery.errors import WorkfileError
@@ -12,6 +13,8 @@ from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.values import Fault, Value, check_size, reveal
 from workfile_celery.plan.workflow import TriggerEntry, Workflow
+
+_TEXTUAL: Final = (types.String, types.Enum, types.Timestamp, types.Duration, types.Uuid, types.Date)
 
 
 class Suppressed(WorkfileError):
@@ -48,7 +51,7 @@ def inputs_from_text(workflow: Workflow, texts: Mapping[str, str]) -> dict[str, 
         field = workflow.inputs.fields.get(name)
         declared = types.erase(field.type) if field else undeclared
         declared = declared.inner if isinstance(declared, types.Nullable) else declared
-        if not isinstance(declared, types.String | types.Enum | types.Timestamp | types.Duration):
+        if not isinstance(declared, _TEXTUAL):
             # What is not JSON is left as text, which its type then takes or refuses by name.
             with suppress(ValueError, RecursionError, Fault):
                 inputs[name] = strict_json(text)

@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Final
 from urllib.parse import quote, quote_plus
+from uuid import UUID
 
+from workfile_celery.plan.typed import TYPED, DecimalText, Numeral, Typed
 from workfile_celery.plan.values import WITHHELD_TEXT, Secret, Value, hidden_parts
 
 # Any stretch this long that a text shares with a secret is withheld, so that a part of one is too.
@@ -54,6 +56,8 @@ class Scrubber:
             return [self.details(item) for item in value]
         if type(value) is str:
             return self.text(value)
+        if type(value) in TYPED and self._holds_a_credential(value):
+            return WITHHELD_TEXT
         return WITHHELD_TEXT if self._repeats_a_secret(value) else value
 
     def data(self, value: Value) -> Value:
@@ -68,10 +72,19 @@ class Scrubber:
         if type(value) is str:
             for credential in self._credentials:
                 value = value.replace(credential, WITHHELD_TEXT)
+        elif type(value) in TYPED and self._holds_a_credential(value):
+            return WITHHELD_TEXT
         return Secret(value) if self._repeats_a_secret(value) else value
 
+    def _holds_a_credential(self, value: Typed) -> bool:
+        return any(credential in text for text in _texts(value) for credential in self._credentials)
+
     def _repeats_a_secret(self, value: Value) -> bool:
-        if type(value) in (int, float):
+        if type(value) is DecimalText:
+            return len(value) >= _SHORTEST_IN_DATA and value in self._scalars
+        if type(value) in TYPED:
+            return any(map(self._repeats_a_secret, _texts(value)))
+        if type(value) in (int, float, Numeral):
             return len(str(value)) >= _SHORTEST_IN_DATA and str(value) in self._scalars
         if type(value) is not str:
             return False
@@ -101,7 +114,14 @@ def _texts(value: Value) -> Iterator[str]:
     if type(value) is dict or type(value) is list:
         for part in value.values() if type(value) is dict else value:
             yield from _texts(part)
-    elif type(value) in (str, int, float):
+    elif type(value) in TYPED:
+        yield str(value)
+        native = value.python()
+        # As the action's own messages would show it.
+        yield native.decode(errors="replace") if type(native) is bytes else str(native)
+        if type(native) is UUID:
+            yield native.hex
+    elif isinstance(value, str | float) or type(value) is int:
         yield str(value)
 
 

@@ -1,17 +1,19 @@
 """All that a connector may import. The modules inside this package are not public."""
 
 from workfile_celery.plan.spelling import did_you_mean
+from workfile_celery.plan.typed import Numeral
 from workfile_celery.sdk.connector import Connector
 from workfile_celery.sdk.context import Context
 from workfile_celery.sdk.errors import ActionError, UnknownOutcome
 from workfile_celery.sdk.folder import project_folder
 from workfile_celery.sdk.hosts import ascii_host
-from workfile_celery.sdk.markers import LITERAL, SCHEMA_REGION, SENSITIVE, Region
+from workfile_celery.sdk.markers import AS_JSON, LITERAL, SCHEMA_REGION, SENSITIVE, Region
 from workfile_celery.sdk.polls import Item
 from workfile_celery.sdk.retry import Retry
 from workfile_celery.sdk.text import decode_text
 
 __all__ = [
+    "AS_JSON",
     "LITERAL",
     "SCHEMA_REGION",
     "SENSITIVE",
@@ -19,6 +21,7 @@ __all__ = [
     "Connector",
     "Context",
     "Item",
+    "Numeral",
     "Region",
     "Retry",
     "UnknownOutcome",

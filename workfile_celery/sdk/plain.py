@@ -1,13 +1,12 @@
-"""Python values as plain JSON."""
+"""Python values as a workflow's: JSON, with typed text for a `Decimal`, a `UUID`, a `date` and the like."""
 
 import dataclasses
 import enum
 import math
 import sys
 from collections.abc import Mapping
-from datetime import datetime, timedelta
 
-from workfile_celery.plan import times
+from workfile_celery.plan.typed import TYPED, Numeral, typed
 from workfile_celery.plan.values import MAX_DEPTH, Value
 
 # Python refuses to print a very long integer in decimal.
@@ -60,7 +59,7 @@ def likeness(value: object, inside: tuple[int, ...] = ()) -> Value:
     if isinstance(value, int) and value.bit_length() > _MOST_BITS_SHOWN:
         return hex(value)
     try:
-        plain = to_plain(value)
+        plain = to_plain(value) if not isinstance(value, bytes) else str(value)
     except NotJson:
         plain = str(value)
     return plain.encode(errors="backslashreplace").decode() if isinstance(plain, str) else plain
@@ -70,17 +69,16 @@ def _scalar(value: object) -> Value:
     if isinstance(value, float):
         if not math.isfinite(value):
             raise NotJson("holds NaN or infinity, which JSON cannot")
-        return float(value)
+        return value if type(value) is Numeral else float(value)
     if isinstance(value, str):
-        return str.__str__(value)
+        return value if type(value) in TYPED else str.__str__(value)
     if isinstance(value, int):
         return int(value)
-    if isinstance(value, datetime):
-        if value.utcoffset() is None:
-            raise NotJson("holds a datetime without a time zone")
-        return times.format_timestamp(value)
-    if isinstance(value, timedelta):
-        return times.format_duration(value)
+    try:
+        if (text := typed(value)) is not None:
+            return text
+    except ValueError as error:
+        raise NotJson(f"holds a {type(value).__name__} that a workflow cannot: {error}") from None
     raise NotJson(f"holds a Python {type(value).__name__}, which is not JSON")
 
 

@@ -7,18 +7,21 @@ import sys
 import typing
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from types import NoneType, UnionType
 from typing import Any, Final, Literal, TypeAlias
+from uuid import UUID
 
 from msgspec import UNSET
 
 from workfile_celery.plan import times, types
-from workfile_celery.plan.conform import Mismatch, conformer
+from workfile_celery.plan.conform import Mismatch, conformer, retyped
+from workfile_celery.plan.typed import TIMES, BytesText, to_python, untyped
 from workfile_celery.plan.types import Type
-from workfile_celery.plan.values import Value
+from workfile_celery.plan.values import Value, reveal
 from workfile_celery.sdk.errors import DeclarationError
-from workfile_celery.sdk.markers import LITERAL, SENSITIVE, Region
+from workfile_celery.sdk.markers import AS_JSON, LITERAL, SENSITIVE, Region
 from workfile_celery.sdk.members import Member, is_record, record_of, unwrap
 from workfile_celery.sdk.plain import NotJson, to_plain
 
@@ -46,7 +49,14 @@ def _same(value: Value) -> Value:
     return value
 
 
-JSON_SHAPE: Final = Shape(types.JSON, to_plain)
+def _as_bytes(value: Value) -> bytes:
+    if type(value) is not BytesText:
+        raise ValueError("it must be bytes that an action or a task returned")
+    return value.python()
+
+
+_as_decimal: Final = conformer(types.DECIMAL)
+JSON_SHAPE: Final = Shape(types.JSON, to_python)
 _SCALARS: Final[dict[object, Shape]] = {
     Any: JSON_SHAPE,
     None: Shape(types.NULL, _same),
@@ -57,10 +67,15 @@ _SCALARS: Final[dict[object, Shape]] = {
     str: Shape(types.STRING, _same),
     datetime: Shape(types.TIMESTAMP, times.parse_timestamp),
     timedelta: Shape(types.DURATION, times.parse_duration),
+    Decimal: Shape(types.DECIMAL, lambda value: to_python(_as_decimal(value))),
+    UUID: Shape(types.UUID, UUID),
+    date: Shape(types.DATE, date.fromisoformat),
+    time: Shape(types.JSON, time.fromisoformat),
+    bytes: Shape(types.JSON, _as_bytes),
 }
 _SUPPORTED: Final = (
-    "str, int, float, bool, None, datetime, timedelta, Literal, an Enum, list[T], dict[str, T], "
-    "a TypedDict, a dataclass, a pydantic model, a union of these, or Any"
+    "str, int, float, bool, None, Decimal, UUID, date, datetime, timedelta, Literal, an Enum, list[T], "
+    "dict[str, T], a TypedDict, a dataclass, a pydantic model, a union of these, or Any"
 )
 
 
@@ -76,6 +91,9 @@ def shape_of(annotation: object, use: Use, inside: tuple[object, ...] = ()) -> S
         if shape.type != types.JSON:
             raise DeclarationError(f"a Region marks Any, not {_name(bare)}")
         shape = Shape(types.Region(region.name), shape.load)
+    if any(marker is AS_JSON for marker in metadata):
+        load = shape.load
+        shape = replace(shape, load=lambda value: load(untyped(value)))
     if any(marker is SENSITIVE for marker in metadata):
         shape = Shape(types.Refined(shape.type, sensitive=True), shape.load)
     return shape
@@ -148,13 +166,16 @@ def _first_fitting(options: list[Shape]) -> Callable[[Value], Any]:
     checks = functools.cache(lambda: [conformer(option.type) for option in options])
 
     def load(value: Value) -> Any:
+        fitting = []
         for option, check in zip(options, checks(), strict=True):
             try:
-                check(value)
+                fitting.append((option, check(value)))
             except Mismatch:
                 continue
-            return option.load(value)
-        raise ValueError("it fits none of the types of its union")
+        if not fitting:
+            raise ValueError("it fits none of the types of its union")
+        option, conformed = min(fitting, key=lambda each: retyped(each[1], value))
+        return option.load(reveal(conformed) if retyped(conformed, value) else value)
 
     return load
 
@@ -212,12 +233,15 @@ def _field(member: Member, declared: Type) -> types.Field:
         return types.Field(declared)
     try:
         default = to_plain(member.default)
-        conformer(declared)(default)
+        check = conformer(declared)
+        if retyped(check(untyped(default)), check(to_plain(to_python(default, TIMES)))):
+            # A manifest is JSON, so the function applies a default whose type only Python knows.
+            return types.Field(declared)
     except NotJson as problem:
         raise DeclarationError(f"its default {problem}") from None
     except Mismatch as mismatch:
         raise DeclarationError(mismatch.describe("its default")) from None
-    return types.Field(declared, default=default)
+    return types.Field(declared, default=untyped(default))
 
 
 def uses_schema(declared: Type) -> bool:

@@ -3,6 +3,9 @@
 A record without secrets is plain JSON. One with secrets is `~`, a random seal of 16 characters, then JSON in
 which each secret is `{"$withheld": "<seal>:<n>"}`. Data cannot forge that marker, for it cannot know the
 seal. The values themselves are encrypted with AES-GCM and stored under the seal, outside the journal.
+
+A typed value, such as a decimal, is the string `"<byte 1><tag> <text>"`. Data cannot forge that either, for
+JSON escapes every control character.
 """
 
 import functools
@@ -14,9 +17,11 @@ from typing import Any, Final
 import msgspec
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.typed import BY_TAG, Numeral, Typed
 from workfile_celery.plan.values import WITHHELD, Secret, Value
 
 _MARK: Final = b"~"
+_TYPE_MARK: Final = b"\x01"
 _SEAL_LENGTH: Final = 16
 _NONCE_BYTES: Final = 12
 
@@ -35,11 +40,14 @@ class _HasSecrets(Exception):
     pass
 
 
-def _refuse_secrets(value: object) -> Value:
-    raise _HasSecrets
+def _mark_type(value: object) -> msgspec.Raw:
+    if not isinstance(value, Typed | Numeral):
+        raise _HasSecrets
+    text = msgspec.json.encode(f"{value.tag} {value.stored()}")
+    return msgspec.Raw(b'"' + _TYPE_MARK + text[1:])
 
 
-_plain_encoder: Final = msgspec.json.Encoder(enc_hook=_refuse_secrets)
+_plain_encoder: Final = msgspec.json.Encoder(enc_hook=_mark_type)
 
 
 @functools.cache
@@ -81,10 +89,12 @@ class Codec:
         seal = seal_of(data)
         try:
             if seal is None:
-                return _decoder(kind).decode(data)
+                if _TYPE_MARK not in data:
+                    return _decoder(kind).decode(data)
+                return msgspec.convert(_decode(data), kind, str_keys=True)
             values = None if sealed is None else self._decrypt(seal, sealed)
-            plain = msgspec.json.decode(data[1 + _SEAL_LENGTH :])
-            return msgspec.convert(_restore(plain, f"{seal}:", values), kind)
+            plain = _decode(data[1 + _SEAL_LENGTH :])
+            return msgspec.convert(_restore(plain, f"{seal}:", values), kind, str_keys=True)
         except msgspec.MsgspecError as error:
             message = f"This release cannot read a stored record, which a later one may have written: {error}"
             raise WorkfileError("unsupported.format", message) from None
@@ -102,6 +112,8 @@ class Codec:
         values: list[Value] = []
 
         def set_aside(value: object) -> Value:
+            if isinstance(value, Typed | Numeral):
+                return _mark_type(value)
             if not isinstance(value, Secret):
                 raise TypeError(f"{type(value).__name__} cannot be stored")
             values.append(value.value)
@@ -109,7 +121,7 @@ class Codec:
 
         data = _MARK + seal.encode() + msgspec.json.encode(record, enc_hook=set_aside)
         nonce = os.urandom(_NONCE_BYTES)
-        return Packed(data, nonce + self._cipher.encrypt(nonce, msgspec.json.encode(values), seal.encode()))
+        return Packed(data, nonce + self._cipher.encrypt(nonce, _plain_encoder.encode(values), seal.encode()))
 
     def _decrypt(self, seal: str, sealed: bytes) -> list[Value]:
         from cryptography.exceptions import InvalidTag
@@ -119,7 +131,8 @@ class Codec:
         except InvalidTag:
             message = "WORKFILE_SECRET_KEY is not the key that these sensitive values were stored with."
             raise WorkfileError("deployment.secret_key", message) from None
-        return msgspec.json.decode(plain, type=list[Value])
+        values: list[Value] = _decode(plain)
+        return values
 
     @functools.cached_property
     def _cipher(self) -> Any:
@@ -129,6 +142,28 @@ class Codec:
             raise missing_key()
         # The key may be a passphrase, so guessing it is made slow.
         return AESGCM(hashlib.pbkdf2_hmac("sha256", os.fsencode(self._secret_key), b"workfile", 100_000))
+
+
+def _decode(data: bytes) -> Value:
+    if _TYPE_MARK not in data:
+        return msgspec.json.decode(data)
+    # The decoder takes no control character, so the mark gives way to text that no data can foresee.
+    mark = os.urandom(8).hex()
+    return _with_types(msgspec.json.decode(data.replace(_TYPE_MARK, mark.encode())), mark)
+
+
+def _with_types(value: Value, mark: str) -> Value:
+    kind = type(value)
+    if kind is dict:
+        return {key: _with_types(member, mark) for key, member in value.items()}
+    if kind is list:
+        return [_with_types(item, mark) for item in value]
+    if kind is not str or not value.startswith(mark):
+        return value
+    tag, _, text = value[len(mark) :].partition(" ")
+    if tag not in BY_TAG:
+        raise msgspec.DecodeError(f"there is no type {tag}")
+    return BY_TAG[tag].restore(text)
 
 
 def _restore(value: Value, marker: str, values: list[Value] | None) -> Value:

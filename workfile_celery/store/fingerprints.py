@@ -70,7 +70,7 @@ def _part_at(payload: Value, path: str) -> Value:
 
 def _one_spelling(value: Value) -> Value:
     """Payloads are indexed before any schema types them, so whatever could be a time is treated as one."""
-    if type(value) is str and len(value) < 64:
+    if isinstance(value, str) and len(value) < 64:
         with contextlib.suppress(ValueError):
             return times.format_timestamp(times.parse_timestamp(value))
         with contextlib.suppress(ValueError):

@@ -6,7 +6,7 @@ The modules that use httpx are imported at the first request, so that validation
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
-from workfile_celery.sdk import SCHEMA_REGION, ActionError, Connector, Context, Item, Retry
+from workfile_celery.sdk import AS_JSON, SCHEMA_REGION, ActionError, Connector, Context, Item, Retry
 from workfile_connectors.http.call import Binary, Call, Fields, Form, Reply, objections
 from workfile_connectors.http.connection import HttpConnection
 from workfile_connectors.http.listing import Listing, Position
@@ -82,7 +82,7 @@ def _declare_write(method: str, idempotency: Literal["none", "natural"]) -> None
         url: str,
         query: Fields | None = None,
         headers: dict[str, str] | None = None,
-        json: Any = None,
+        json: Annotated[Any, AS_JSON] = None,
         form: Form | None = None,
         body: str | Binary | None = None,
     ) -> Reply:
@@ -107,7 +107,7 @@ def post_keyed(
     idempotency_key: str,
     query: Fields | None = None,
     headers: dict[str, str] | None = None,
-    json: Any = None,
+    json: Annotated[Any, AS_JSON] = None,
     form: Form | None = None,
     body: str | Binary | None = None,
 ) -> Reply:

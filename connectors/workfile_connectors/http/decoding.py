@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import webencodings
 
-from workfile_celery.sdk import decode_text
+from workfile_celery.sdk import Numeral, decode_text
 
 _JSON: Final = re.compile(r".*[/+]json|.*/x-json|application/x-amz-json-[0-9.]+")
 _TEXT: Final = re.compile(r"text/.*|.*[/+](xml|yaml|x-yaml|csv|x-ndjson|javascript|x-www-form-urlencoded)")
@@ -86,7 +86,7 @@ def parse_json(content: bytes, content_type: str) -> Any:
     if codec and (codec.startswith("utf") or (codec == _WESTERN and _is_utf8(content))):
         codec = None
     try:
-        return json.loads(decode_text(content, codec, "surrogateescape"))
+        return json.loads(decode_text(content, codec, "surrogateescape"), parse_float=Numeral)
     except json.JSONDecodeError as error:
         raise NotJson(f"is not JSON at line {error.lineno}, column {error.colno} ({error.msg})") from None
     except UnicodeError:

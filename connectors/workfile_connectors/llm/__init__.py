@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-from workfile_celery.sdk import SENSITIVE, ActionError, Connector, Context
+from workfile_celery.sdk import AS_JSON, SENSITIVE, ActionError, Connector, Context
 from workfile_connectors.llm import chat
 from workfile_connectors.llm.turn import Message, Tool, Turn
 from workfile_connectors.service import RETRY, ServiceConnection
@@ -73,9 +73,9 @@ def _objections(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 @llm.action(effect="read", retry=RETRY, check=_objections)
 def complete(
     ctx: Context,
-    messages: list[Message],
-    tools: list[Tool] | None = None,
-    answer_schema: dict[str, Any] | None = None,
+    messages: Annotated[list[Message], AS_JSON],
+    tools: Annotated[list[Tool] | None, AS_JSON] = None,
+    answer_schema: Annotated[dict[str, Any] | None, AS_JSON] = None,
     temperature: float | None = None,
     max_tokens: int | None = None,
 ) -> Turn:

@@ -3,9 +3,9 @@
 The modules that do the work are imported at the first call, so that validation does not pay for them.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from workfile_celery.sdk import ActionError, Connector, Context
+from workfile_celery.sdk import AS_JSON, ActionError, Connector, Context
 from workfile_connectors import extras, mcp
 from workfile_connectors.http import RETRY
 from workfile_connectors.remote import methods
@@ -45,8 +45,8 @@ def _declare_http(
 ) -> None:
     def call(
         ctx: Context,
-        request: Request,
-        authentication: Any = None,
+        request: Annotated[Request, AS_JSON],
+        authentication: Annotated[Any, AS_JSON] = None,
         output: Output = "content",
         redirect: bool = False,
     ) -> Any:
@@ -67,7 +67,7 @@ _declare_http("http_write", "write", "none", None)
 
 
 @remote.action(effect="read", retry=RETRY)
-def fetch(ctx: Context, resource: Resource) -> str:
+def fetch(ctx: Context, resource: Annotated[Resource, AS_JSON]) -> str:
     """The text at a URL, or of a file in the connection's `folder` that is named as `file://name`."""
     from workfile_connectors.remote import resources
 
@@ -75,7 +75,7 @@ def fetch(ctx: Context, resource: Resource) -> str:
 
 
 @remote.action(effect="read", retry=RETRY)
-def authorize(ctx: Context, authentication: Any) -> Authorization:
+def authorize(ctx: Context, authentication: Annotated[Any, AS_JSON]) -> Authorization:
     """The two parts of the `Authorization` header that a policy gives. Digest has no `parameter`."""
     from workfile_connectors.remote.caller import Caller
 
@@ -85,7 +85,10 @@ def authorize(ctx: Context, authentication: Any) -> Authorization:
 
 @remote.action(name="openapi", effect="read", retry=RETRY)
 def openapi_request(
-    ctx: Context, document: Resource, operation: str, parameters: dict[str, Any] | None = None
+    ctx: Context,
+    document: Annotated[Resource, AS_JSON],
+    operation: str,
+    parameters: Annotated[dict[str, Any] | None, AS_JSON] = None,
 ) -> Request:
     """The request that performs an operation of an OpenAPI 3 or Swagger 2 document. It is not sent."""
     from workfile_connectors.remote.openapi.operation import request_for
@@ -95,7 +98,11 @@ def openapi_request(
 
 @remote.action(name="grpc")
 def call_grpc(
-    ctx: Context, proto: Resource, service: Service, method: str, arguments: dict[str, Any] | None = None
+    ctx: Context,
+    proto: Annotated[Resource, AS_JSON],
+    service: Annotated[Service, AS_JSON],
+    method: str,
+    arguments: Annotated[dict[str, Any] | None, AS_JSON] = None,
 ) -> Any:
     """Call a gRPC method with one message. It needs the extra `grpc`."""
     extras.require("grpc", "grpc_tools", "grpc")
@@ -114,10 +121,10 @@ def _ask_mcp(ctx: Context, endpoint: Endpoint, headers: dict[str, Any] | None, r
 @remote.action(effect="read", retry=RETRY)
 def mcp_read(
     ctx: Context,
-    endpoint: Endpoint,
+    endpoint: Annotated[Endpoint, AS_JSON],
     method: mcp.ReadMethod,
-    parameters: dict[str, Any] | None = None,
-    headers: dict[str, Any] | None = None,
+    parameters: Annotated[dict[str, Any] | None, AS_JSON] = None,
+    headers: Annotated[dict[str, Any] | None, AS_JSON] = None,
     protocol_version: str = mcp.PROTOCOL_VERSION,
     client: mcp.ClientInfo | None = None,
 ) -> Any:
@@ -128,9 +135,9 @@ def mcp_read(
 @remote.action(retry=RETRY)
 def mcp_tool(
     ctx: Context,
-    endpoint: Endpoint,
-    parameters: dict[str, Any] | None = None,
-    headers: dict[str, Any] | None = None,
+    endpoint: Annotated[Endpoint, AS_JSON],
+    parameters: Annotated[dict[str, Any] | None, AS_JSON] = None,
+    headers: Annotated[dict[str, Any] | None, AS_JSON] = None,
     protocol_version: str = mcp.PROTOCOL_VERSION,
     client: mcp.ClientInfo | None = None,
 ) -> Any:

@@ -9,9 +9,9 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
-from workfile_celery.sdk import ActionError, Connector, Context, UnknownOutcome, project_folder
+from workfile_celery.sdk import AS_JSON, ActionError, Connector, Context, UnknownOutcome, project_folder
 from workfile_connectors import mcp
 from workfile_connectors.shell import mcp_stdio, process
 
@@ -136,7 +136,7 @@ def script(
     env: dict[str, str] | None = None,
     returns: Literal["stdout", "stderr", "code", "all", "none"] = "stdout",
     timeout: timedelta = timedelta(days=1),
-    named: dict[str, Any] | None = None,
+    named: Annotated[dict[str, Any] | None, AS_JSON] = None,
 ) -> Any:
     """Run code from a temporary file, as `run` would. `allow` must list `sh`, `python3` or `node`.
 
@@ -170,7 +170,7 @@ def mcp_read(
     ctx: Context,
     args: list[str],
     method: mcp.ReadMethod,
-    parameters: dict[str, Any] | None = None,
+    parameters: Annotated[dict[str, Any] | None, AS_JSON] = None,
     env: dict[str, str] | None = None,
     protocol_version: str = mcp.PROTOCOL_VERSION,
     client: mcp.ClientInfo | None = None,
@@ -184,7 +184,7 @@ def mcp_read(
 def mcp_tool(
     ctx: Context,
     args: list[str],
-    parameters: dict[str, Any] | None = None,
+    parameters: Annotated[dict[str, Any] | None, AS_JSON] = None,
     env: dict[str, str] | None = None,
     protocol_version: str = mcp.PROTOCOL_VERSION,
     client: mcp.ClientInfo | None = None,

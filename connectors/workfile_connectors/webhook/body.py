@@ -9,7 +9,7 @@ from email.message import Message
 from email.utils import collapse_rfc2231_value
 from typing import Any, Final
 
-from workfile_celery.sdk import ActionError, decode_text
+from workfile_celery.sdk import ActionError, Numeral, decode_text
 from workfile_connectors.http.decoding import BINARY, declared_codec, exact_text
 from workfile_connectors.webhook import forms
 
@@ -61,7 +61,7 @@ def _json(content: bytes, codec: str | None) -> Any:
         text = decode_text(content, None if codec in _DOUBTFUL_FOR_JSON else codec)
     except UnicodeDecodeError:
         text = decode_text(content, codec)
-    value = json.loads(text)
+    value = json.loads(text, parse_float=Numeral)
     # NaN and half a surrogate pair can be parsed, but not stored.
     json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     return value

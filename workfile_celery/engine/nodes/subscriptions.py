@@ -23,7 +23,7 @@ def subscribe(
 
 def _filter(run: Run, scope: str | None, subscription: nodes.Subscription) -> Filter:
     event_name = run.evaluate(subscription.event_name, scope)
-    if is_sensitive(event_name) or type(event_name) is not str:
+    if is_sensitive(event_name) or not isinstance(event_name, str):
         raise Fault("An event's name must be a string that is not sensitive.")
     since_ms, beyond = run.state.waits_since_ms, run.state.since or 0
     if subscription.lookback is not None:
@@ -33,7 +33,7 @@ def _filter(run: Run, scope: str | None, subscription: nodes.Subscription) -> Fi
     after = run.evaluate(subscription.after, scope) if subscription.after else 0
     if type(after) is not int:
         raise Fault("The number of an event must be an int.")
-    return Filter(event_name, since_ms, match, subscription.fresh, subscription.any_name, after, beyond)
+    return Filter(str(event_name), since_ms, match, subscription.fresh, subscription.any_name, after, beyond)
 
 
 def payload_for(run: Run, subscription: nodes.Subscription, wanted: Filter, event: Event | None) -> Value:

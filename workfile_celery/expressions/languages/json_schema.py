@@ -7,6 +7,7 @@ import json
 
 from workfile_celery.expressions.languages import Function
 from workfile_celery.plan.input_schema import faults_in, mismatch
+from workfile_celery.plan.typed import untyped
 from workfile_celery.plan.values import WITHHELD, Fault, Value, ValueWithheld, is_sensitive, reveal
 
 
@@ -17,7 +18,7 @@ def prepare(source: str, cost_limit: int) -> Function:
         value, subject = arguments["value"], arguments["subject"]
         try:
             problem = mismatch(
-                written if source else _read(reveal(arguments["schema"])), reveal(value), subject
+                written if source else _read(reveal(arguments["schema"])), untyped(reveal(value)), subject
             )
         except ValueWithheld:
             return WITHHELD

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Final
 
-from workfile_celery.expressions.cost import CHARACTERS_SCANNED_PER_UNIT, ITEM, VISIT, Meter
+from workfile_celery.expressions.cost import CHARACTERS_SCANNED_PER_UNIT, CONVERSION, ITEM, VISIT, Meter
+from workfile_celery.expressions.operations.exact import as_decimal, mixture
 from workfile_celery.expressions.operations.operands import (
     as_list,
     as_string,
@@ -15,7 +16,8 @@ from workfile_celery.expressions.operations.operands import (
     wrong_kind,
 )
 from workfile_celery.plan.times import EPOCH
-from workfile_celery.plan.values import Fault, Value
+from workfile_celery.plan.typed import STRINGS, TIMES, TYPED, DecimalText
+from workfile_celery.plan.values import Fault, Value, equal
 
 _NUMBERS: Final = frozenset({int, float})
 
@@ -24,6 +26,11 @@ def _equal(meter: Meter, left: Value, right: Value) -> bool:
     kind = type(left)
     if left is right:
         return True
+    if kind in TYPED or type(right) in TYPED:
+        if {kind, type(right)} == {DecimalText, float}:
+            raise mixture("==")
+        meter.charge(CONVERSION + len(left if kind in TYPED else right))
+        return equal(left, right)
     if kind is not type(right):
         return kind in _NUMBERS and type(right) in _NUMBERS and left == right
     if kind is not list and kind is not dict:
@@ -45,9 +52,10 @@ def _in(meter: Meter, item: Value, within: Value) -> bool:
     if type(within) is not list:
         raise wrong_kind("in", "a list or a map", within)
     if type(item) is str or (type(item) is int and item not in (0, 1)):
-        # Python's own test is right for these, and many times faster.
+        # Python's own test is right for these among plain JSON, and many times faster.
         meter.charge(len(within) * (1 + (len(item) // 64 if type(item) is str else 0)) // 4)
-        return item in within
+        if (found := item in within) or TYPED.isdisjoint(map(type, within)):
+            return found
     meter.charge(len(within))
     return any(_equal(meter, item, other) for other in within)
 
@@ -61,7 +69,11 @@ def _not(meter: Meter, value: Value) -> bool:
 def _ordering(symbol: str, compare: Callable[[Value, Value], bool]) -> Callable[..., bool]:
     def run(meter: Meter, left: Value, right: Value) -> bool:
         if type(left) not in _NUMBERS or type(right) not in _NUMBERS:
-            if type(left) is not str or type(right) is not str:
+            if type(left) is DecimalText or type(right) is DecimalText:
+                return compare(as_decimal(meter, symbol, left), as_decimal(meter, symbol, right))
+            if (kinds := {type(left), type(right)}) <= TYPED and not kinds.isdisjoint(TIMES):
+                return compare(*_time_keys(meter, symbol, [left, right]))
+            if type(left) not in STRINGS or type(right) not in STRINGS:
                 raise wrong_kind(symbol, "two numbers or two strings", left, right)
             meter.scan(left)
         return compare(left, right)
@@ -74,10 +86,14 @@ def _time_ordering(symbol: str, compare: Callable[[Value, Value], bool]) -> Call
 
 
 def order_keys(meter: Meter, user: str, keys: list[Value]) -> list[Value]:
-    """`keys`, once they are known to be all numbers or all strings."""
+    """Return keys that sort as `keys` should, once those are known to be all of one ordered kind."""
     meter.charge(ITEM * len(keys))
     kinds = set(map(type, keys))
-    if kinds == {str}:
+    if DecimalText in kinds:
+        return [as_decimal(meter, user, key) for key in keys]
+    if str not in kinds and not kinds.isdisjoint(TIMES):
+        return _time_keys(meter, user, keys)
+    if kinds <= STRINGS:
         meter.charge(sum(map(len, keys)) // CHARACTERS_SCANNED_PER_UNIT)
     elif not kinds <= _NUMBERS:
         raise Fault(f"`{user}` can order numbers or strings, but not a mixture or anything else.")
@@ -93,6 +109,11 @@ def _time_keys(meter: Meter, user: str, texts: list[Value]) -> list[Value]:
 
 def sort_by_keys(items: list[Value], keys: list[Value]) -> list[Value]:
     return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__)]
+
+
+def _sort(meter: Meter, items: Value) -> list[Value]:
+    keys = order_keys(meter, "sort", as_list("sort", items))
+    return sorted(keys) if keys is items else sort_by_keys(items, keys)
 
 
 def _extreme(user: str, keys_of: Callable[[Meter, str, list[Value]], list[Value]]) -> Callable[..., Value]:
@@ -144,7 +165,7 @@ OPERATIONS: Final[dict[str, Callable[..., Value]]] = {
     **{f"{name}_time": _time_ordering(*ordering) for name, ordering in _ORDERINGS.items()},
     **{name: _extreme(name, order_keys) for name in ("min", "max")},
     **{f"{name}_time": _extreme(name, _time_keys) for name in ("min", "max")},
-    "sort": lambda meter, items: sorted(order_keys(meter, "sort", as_list("sort", items))),
+    "sort": _sort,
     "sort_time": lambda meter, items: sort_by_keys(items, _time_keys(meter, "sort", as_list("sort", items))),
     "order_time": _order_time,
     "canonical_time": _canonical_time,

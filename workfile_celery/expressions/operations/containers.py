@@ -5,32 +5,36 @@ from typing import Final
 
 from workfile_celery.expressions.cost import CONVERSION, ITEM, Meter
 from workfile_celery.expressions.operations.comparison import order_keys
+from workfile_celery.expressions.operations.exact import mixture
 from workfile_celery.expressions.operations.operands import as_int, as_list, as_map, in_range, wrong_kind
+from workfile_celery.plan.typed import STRINGS, DecimalText
 from workfile_celery.plan.values import Value, identity
 
 
 def _index(meter: Meter, of: Value, key: Value) -> Value:
     if type(of) is dict:
-        return of.get(key) if type(key) is str else None
+        return of.get(key) if isinstance(key, str) else None
     if type(key) is float and key.is_integer():
         key = int(key)
     return of[key] if type(of) is list and type(key) is int and -len(of) <= key < len(of) else None
 
 
 def _len(meter: Meter, value: Value) -> int:
-    if type(value) not in (str, list, dict):
+    if not isinstance(value, str | list | dict):
         raise wrong_kind("len", "a string, a list or a map", value)
     return len(value)
 
 
 def _unique(meter: Meter, value: Value) -> Value:
     meter.walk(as_list("unique", value))
+    if {DecimalText, float} <= set(map(type, value)):
+        raise mixture("unique")
     first: dict[object, Value] = {}
     for item in value:
-        if type(item) is not str:
+        if type(item) not in STRINGS:
             meter.charge(CONVERSION)
         # Numbers are keyed by their text too: Python's hash of an int is easy to make collide.
-        first.setdefault(item if type(item) is str else (identity(item),), item)
+        first.setdefault(item if type(item) in STRINGS else (identity(item),), item)
     return list(first.values())
 
 
@@ -53,7 +57,7 @@ def _range(meter: Meter, *bounds: Value) -> Value:
 
 
 def _slice(meter: Meter, value: Value, start: Value, *end: Value) -> Value:
-    if type(value) not in (str, list):
+    if not isinstance(value, str | list):
         raise wrong_kind("slice", "a list or a string", value)
     part = slice(as_int("slice", start), as_int("slice", end[0]) if end else None)
     meter.charge(len(range(len(value))[part]) * (ITEM if type(value) is list else 1))

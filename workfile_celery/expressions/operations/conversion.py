@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Final
 
 from workfile_celery.expressions.cost import CONVERSION, Meter
+from workfile_celery.expressions.operations.exact import as_decimal, decimal_text
 from workfile_celery.expressions.operations.operands import as_string, in_range, time_text, wrong_kind
 from workfile_celery.plan import times, types
 from workfile_celery.plan.conform import Mismatch, conformer
+from workfile_celery.plan.typed import TYPED, DateText, DecimalText, TimestampText, UuidText
 from workfile_celery.plan.values import Fault, Value
 
 _INT: Final = re.compile(r"[+-]?[0-9]{1,4000}")
@@ -52,6 +54,8 @@ def _from_json(meter: Meter, value: Value) -> Value:
 def as_text(meter: Meter, value: Value) -> str:
     if type(value) is str:
         return value
+    if type(value) in TYPED:
+        return str(value)
     if type(value) is int:
         meter.charge(value.bit_length() // 4)
         return str(value)
@@ -73,13 +77,15 @@ def _int(meter: Meter, value: Value) -> Value:
             raise Fault("The string given to `int` is not a whole number.")
         meter.charge(len(value))
         return int(value)
+    if type(value) is DecimalText:
+        return in_range(int(as_decimal(meter, "int", value)))
     if type(value) not in (int, float):
         raise wrong_kind("int", "a number or a string", value)
     return value if type(value) is int else in_range(int(value))
 
 
 def _number(meter: Meter, value: Value) -> Value:
-    if type(value) is str:
+    if type(value) is str or type(value) is DecimalText:
         meter.charge(len(value))
         if not _NUMBER.fullmatch(value):
             raise Fault("The string given to `number` is not a number.")
@@ -89,11 +95,36 @@ def _number(meter: Meter, value: Value) -> Value:
     return value
 
 
+def _decimal(meter: Meter, value: Value) -> Value:
+    """A float gives the fewest digits that stand for it, so `19.99` gives 19.99."""
+    if type(value) is int:
+        return decimal_text(as_decimal(meter, "decimal", value))
+    return _typed(meter, DecimalText, repr(value).removesuffix(".0") if type(value) is float else value)
+
+
+def _date(meter: Meter, value: Value) -> Value:
+    if type(value) is TimestampText:
+        raise Fault("The date of a timestamp depends on the zone: write `date(timestamp, zone)`.")
+    return _typed(meter, DateText, value)
+
+
+def _typed(meter: Meter, kind: type[DecimalText | UuidText | DateText], value: Value) -> Value:
+    if type(value) is kind:
+        return value
+    if type(value) is not str:
+        raise wrong_kind(kind.tag, "a number or a string" if kind is DecimalText else "a string", value)
+    meter.charge(CONVERSION + len(value))
+    try:
+        return kind.parse(value)
+    except ValueError as error:
+        raise Fault(f"The string is not {kind.noun}: {error}.") from None
+
+
 def _time(user: str, parse: Callable[[str], Value]) -> Callable[[Meter, Value], str]:
     def run(meter: Meter, value: Value) -> str:
         meter.charge(CONVERSION + len(as_string(user, value)))
         try:
-            return time_text(parse(value))
+            return time_text(parse(value), value)
         except ValueError as error:
             raise Fault(f"The string is not a {user}: {error}.") from None
 
@@ -104,6 +135,9 @@ OPERATIONS: Final[dict[str, Callable[..., Value]]] = {
     "text": _text,
     "int": _int,
     "number": _number,
+    "decimal": _decimal,
+    "uuid": lambda meter, value: _typed(meter, UuidText, value),
+    "date": _date,
     "timestamp": _time("timestamp", times.parse_timestamp),
     "duration": _time("duration", times.parse_duration),
     "to_json": _to_json,

@@ -1,11 +1,12 @@
 """Taking operands apart. Only `json` data, or a plan that no checker wrote, can fail these checks."""
 
 import math
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Final
 
 from workfile_celery.expressions.cost import CONVERSION, Meter
 from workfile_celery.plan import times
+from workfile_celery.plan.typed import TIMES, DateText, typed
 from workfile_celery.plan.values import Fault, Value, kind_of
 
 _INT_BOUND: Final = 2**63
@@ -16,7 +17,7 @@ def wrong_kind(user: str, wanted: str, *given: Value) -> Fault:
 
 
 def as_string(user: str, value: Value) -> str:
-    if type(value) is not str:
+    if not isinstance(value, str):
         raise wrong_kind(user, "a string", value)
     return value
 
@@ -47,9 +48,19 @@ def as_number(user: str, value: Value) -> int | float:
     raise wrong_kind(user, "a number", value)
 
 
+def as_date(meter: Meter, user: str, value: Value) -> date:
+    if type(value) is not DateText and type(value) is not str:
+        raise wrong_kind(user, "a date", value)
+    meter.charge(CONVERSION)
+    try:
+        return (value if type(value) is DateText else DateText.parse(value)).python()
+    except ValueError as error:
+        raise Fault(f"`{user}` needs a date: {error}.") from None
+
+
 def as_time(meter: Meter, user: str, value: Value) -> datetime | timedelta:
     """No text is both a timestamp and a duration, so a value says which it is."""
-    if type(value) is not str:
+    if type(value) is not str and type(value) not in TIMES:
         raise wrong_kind(user, "a timestamp or a duration", value)
     meter.charge(CONVERSION + len(value))
     try:
@@ -58,7 +69,10 @@ def as_time(meter: Meter, user: str, value: Value) -> datetime | timedelta:
         raise Fault(f"`{user}` needs a timestamp or a duration, and the string is neither.") from None
 
 
-def time_text(time: datetime | timedelta) -> str:
+def time_text(time: datetime | timedelta, *made_from: Value) -> str:
+    """A time that is made from a Python one is typed too, and reaches Python as one."""
+    if any(type(operand) in TIMES for operand in made_from):
+        return typed(time) or ""
     return times.format_timestamp(time) if isinstance(time, datetime) else times.format_duration(time)
 
 

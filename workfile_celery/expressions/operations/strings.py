@@ -18,7 +18,7 @@ from workfile_celery.plan.values import Fault, Value
 def _mapping(user: str, change: Callable[[str], str]) -> Callable[[Meter, Value], str]:
     def run(meter: Meter, value: Value) -> str:
         meter.charge(len(as_string(user, value)))
-        return change(value)
+        return change(str(value))
 
     return run
 
@@ -51,7 +51,7 @@ def _escape_html(meter: Meter, value: Value) -> str:
 def _split(meter: Meter, text: Value, separator: Value) -> list[str]:
     pieces = 1 + as_string("split", text).count(as_string("split", separator))
     meter.charge(len(text) + ITEM * pieces)
-    return list(text.split(separator) if separator else text)
+    return list(str(text).split(separator) if separator else text)
 
 
 def _join(meter: Meter, items: Value, separator: Value) -> str:

@@ -10,7 +10,18 @@ from workfile_celery.plan import types
 from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.workflow import Batch, Debounce, Throttle
 
-_SCALARS = (types.String, types.Enum, types.Int, types.Number, types.Bool, types.Timestamp, types.Duration)
+_SCALARS = (
+    types.String,
+    types.Enum,
+    types.Int,
+    types.Number,
+    types.Bool,
+    types.Timestamp,
+    types.Duration,
+    types.Decimal,
+    types.Uuid,
+    types.Date,
+)
 
 
 def queue_by(scope: Scope, node: Node | None) -> Expr | None:

@@ -51,6 +51,8 @@ def lower_route(step: Step) -> Lowered:
 def _route_subject(step: Step, keys: list[Scalar]) -> tuple[Expr, Type]:
     checked = step.scope.expression(step.subject)
     wanted = non_null(checked.type)
+    if isinstance(wanted, types.Uuid | types.Date):
+        wanted = types.STRING
     if isinstance(wanted, types.Json):
         # The cases say what the value should be, and the run checks it.
         kinds = {type(key.value) for key in keys}

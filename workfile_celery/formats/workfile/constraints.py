@@ -1,6 +1,7 @@
 """The keywords that schemas and field declarations share: constraints, `default`, `examples`, `sensitive`."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Final
 
 from msgspec import UNSET
@@ -8,16 +9,18 @@ from msgspec import UNSET
 from workfile_celery.expressions.relations import UNKNOWN, non_null, outline, static
 from workfile_celery.formats.budget import Budget
 from workfile_celery.formats.diagnostics import TYPE
-from workfile_celery.formats.tree import ListNode, Node, Scalar, descend, is_null, to_value
+from workfile_celery.formats.tree import ListNode, Node, Scalar, descend, is_null, to_value, to_written
 from workfile_celery.formats.workfile.reader import Reader
+from workfile_celery.formats.workfile.type_syntax import UNRESERVED_SCALARS
 from workfile_celery.plan import types
 from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.patterns import compile_pattern
+from workfile_celery.plan.typed import Numeral, untyped
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.values import WITHHELD, Value, conceal, reveal
 
-_STRINGS: Final = ("strings", (types.String, types.Enum))
-_NUMBERS: Final = ("numbers", (types.Int, types.Number))
+_STRINGS: Final = ("strings", (types.String, types.Enum, types.Uuid, types.Date))
+_NUMBERS: Final = ("numbers", (types.Int, types.Number, types.Decimal))
 _LISTS: Final = ("lists", (types.ListOf,))
 _MAPS: Final = ("objects and maps", (types.Object, types.MapOf))
 _SIZES: Final = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
@@ -27,7 +30,11 @@ _APPLIES_TO: Final[dict[str, tuple[str, tuple[type, ...]]]] = {
     **dict.fromkeys(("minItems", "maxItems", "uniqueItems"), _LISTS),
     **dict.fromkeys(("minProperties", "maxProperties"), _MAPS),
 }
-_FORMATS: Final[dict[str, Type]] = {"date-time": types.TIMESTAMP, "duration": types.DURATION}
+_FORMATS: Final[dict[str, Type]] = {
+    "date-time": types.TIMESTAMP,
+    "duration": types.DURATION,
+    **UNRESERVED_SCALARS,
+}
 # Building a conformer takes about as long as this many walks through its type.
 _CONFORMER_COST: Final = 8
 
@@ -47,11 +54,12 @@ class Constraints:
         faults = reader.reporter.faults
         reader.string(keys.get("description"), "`description`")
         base = self._formatted(base, keys.get("format"))
+        is_exact = isinstance(non_null(static(base)), types.Decimal)
         rules = {
             name: parameter
             for name in _APPLIES_TO
             if name in keys
-            and (parameter := self._parameter(name, keys[name])) is not None
+            and (parameter := self._parameter(name, keys[name], is_exact=is_exact)) is not None
             and self._applies(name, keys[name], base, any_kind)
         }
         for name in ("enum", "const"):
@@ -81,7 +89,7 @@ class Constraints:
         # Each map in the value can take on all the defaults of the type.
         self._budget.spend(declared, node, times=_CONFORMER_COST + _count_maps(value))
         try:
-            return reveal(conformer(declared)(value))
+            return untyped(reveal(conformer(declared)(to_written(node))))
         except Mismatch as mismatch:
             self._reader.reporter.add(TYPE, descend(node, mismatch.path), mismatch.describe(subject) + ".")
             return value
@@ -92,7 +100,9 @@ class Constraints:
         inner = non_null(static(base))
         if node is None or formatted is None or inner is UNKNOWN or type(inner) is type(formatted):
             return base
-        if not isinstance(inner, types.String | types.Json | types.Either):
+        # JSON has a decimal as a string or as a number.
+        is_numeric = formatted is types.DECIMAL and isinstance(inner, types.Number)
+        if not (is_numeric or isinstance(inner, types.String | types.Json | types.Either)):
             self._reader.fault(node, f"This `format` applies only to strings, not {types.describe(base)}.")
             return base
         return types.nullable(formatted) if isinstance(static(base), types.Nullable) else formatted
@@ -106,7 +116,7 @@ class Constraints:
         self._reader.fault(node, f"`{name}` applies only to {noun}, not {types.describe(base)}.")
         return False
 
-    def _parameter(self, name: str, node: Node) -> Value:
+    def _parameter(self, name: str, node: Node, *, is_exact: bool) -> Value:
         reader = self._reader
         if name in _SIZES:
             return reader.integer(node, f"`{name}`", minimum=0)
@@ -124,6 +134,10 @@ class Constraints:
         number: Value = node.value if isinstance(node, Scalar) else None
         if type(number) not in (int, float) or (name == "multipleOf" and number <= 0):
             reader.fault(node, f"`{name}` must be a {'positive ' if name == 'multipleOf' else ''}number.")
+            return None
+        written = to_written(node)
+        if is_exact and type(written) is Numeral and Decimal(written.digits) != Decimal(repr(number)):
+            reader.fault(node, f"`{name}` has more digits than a constraint can hold.", "Use at most 15.")
             return None
         return number
 

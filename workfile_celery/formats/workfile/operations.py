@@ -11,7 +11,7 @@ from workfile_celery.expressions.relations import UNKNOWN
 from workfile_celery.formats.budget import Budget
 from workfile_celery.formats.connections import NoConnection, check_hosts, select_connection
 from workfile_celery.formats.diagnostics import CONNECTION, RESOLUTION, Abandoned, Reporter, quote
-from workfile_celery.formats.tree import MapNode, Node, Scalar, from_value, to_value
+from workfile_celery.formats.tree import MapNode, Node, Scalar, from_value, to_written
 from workfile_celery.formats.workfile.reader import Reader, has_expression, is_extension
 from workfile_celery.formats.workfile.schemas import Schemas
 from workfile_celery.formats.workfile.unit import Unit
@@ -134,7 +134,7 @@ def use_operation(
     closed = structs.replace(declared, closed=declared.extra is None)
     arguments = values.members(given, closed, key, noun, f"`{manifest.name}`", supplied=skipped)
     literals = {
-        name: to_value(members[name]) for name in arguments.members if not has_expression(members[name])
+        name: to_written(members[name]) for name in arguments.members if not has_expression(members[name])
     }
     for name, objection in unit.catalog.check_literals(manifest.name, literals):
         unit.reader.fault(members.get(name, key), objection)

@@ -14,6 +14,7 @@ from workfile_celery.formats.workfile.reader import Reader
 from workfile_celery.formats.workfile.type_syntax import (
     JSON_SCHEMA_SCALARS,
     SCALARS,
+    UNRESERVED_SCALARS,
     MalformedType,
     parse_type,
 )
@@ -39,6 +40,7 @@ _AS_SCHEMA: Final = {
     "map": "type: object",
     "timestamp": "type: string, format: date-time",
     "duration": "type: string, format: duration",
+    **{name: f"type: string, format: {name}" for name in UNRESERVED_SCALARS},
 }
 _AS_TYPE: Final = {
     "integer": "int",
@@ -90,7 +92,9 @@ class Schemas:
         def named(name: str, offset: int) -> Type:
             help = None
             if name not in self._sources:
-                help = did_you_mean(name, (*SCALARS, *self._sources))
+                if name in UNRESERVED_SCALARS:
+                    return UNRESERVED_SCALARS[name]
+                help = did_you_mean(name, (*SCALARS, *UNRESERVED_SCALARS, *self._sources))
                 help = f"Write `{_AS_TYPE[name]}`." if name in _AS_TYPE else help
             return self._named(node, name, offset, "type or schema", help)
 

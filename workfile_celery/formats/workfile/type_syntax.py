@@ -16,6 +16,12 @@ SCALARS: Final[dict[str, Type]] = {
     "duration": types.DURATION,
     "json": types.JSON,
 }
+# A schema of the file may have one of these names, and then it is meant.
+UNRESERVED_SCALARS: Final[dict[str, Type]] = {
+    "decimal": types.DECIMAL,
+    "uuid": types.UUID,
+    "date": types.DATE,
+}
 JSON_SCHEMA_SCALARS: Final[dict[str, Type]] = {
     "string": types.STRING,
     "integer": types.INT,

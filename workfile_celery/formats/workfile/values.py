@@ -4,11 +4,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from workfile_celery.expressions import checker
+from workfile_celery.expressions.checked import literal_digits
 from workfile_celery.expressions.checker import Checked, Problem
+from workfile_celery.expressions.coercion import WRITTEN_AS_TEXT
 from workfile_celery.expressions.environment import Environment
 from workfile_celery.expressions.relations import UNKNOWN, is_omissible, non_null, outline, static
 from workfile_celery.formats.diagnostics import REFERENCE, STRUCTURE, TYPE, quote
-from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, text_of
+from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, text_of, to_written
 from workfile_celery.formats.workfile.reader import has_expression
 from workfile_celery.formats.workfile.unit import Unit
 from workfile_celery.plan import times, types
@@ -30,7 +32,7 @@ class Values:
     hides_a_name: bool = field(default=False, kw_only=True)
 
     def value(self, node: Node, hint: Type = types.JSON) -> Checked:
-        """A string literal takes the `hint`'s enum or time type if it can."""
+        """A literal takes the `hint`'s type if it can, as text does that of an enum or a time."""
         shape = outline(hint)
         if isinstance(node, ListNode):
             item_hint = shape.item if isinstance(shape, types.ListOf) else types.JSON
@@ -41,10 +43,11 @@ class Values:
                 {n: self.value(members[n], _member(shape, n).type) for n in sorted(members)}
             )
         if not isinstance(node.value, str) or "{{" not in node.text:
-            checked = checker.literal(node.value, 0, len(node.text))
+            checked = checker.literal(to_written(node), 0, len(node.text))
         else:
             checked = self._reported(node, checker.check_string(node.text, self.env))
-        if isinstance(checked.type, types.String) and isinstance(shape, _WRITTEN_AS_TEXT):
+        is_text = isinstance(checked.type, types.String) and isinstance(shape, WRITTEN_AS_TEXT)
+        if is_text or (literal_digits(checked) and isinstance(shape, types.Decimal)):
             taken = checker.coerce(checked, shape)
             return checked if taken.problems else replace(taken, type=shape)
         return checked
@@ -175,9 +178,6 @@ class Values:
         self._report(node, checked.problems)
         # Warnings stay, since `coerce` explains a type fault by them.
         return replace(checked, problems=tuple(p for p in checked.problems if p.code.startswith("warning.")))
-
-
-_WRITTEN_AS_TEXT = (types.Enum, types.Timestamp, types.Duration)
 
 
 def _member(shape: Type, name: str) -> Field:

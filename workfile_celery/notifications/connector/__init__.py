@@ -5,7 +5,7 @@ What does the work is imported at first use, so that validation does not pay for
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Any
 
 from workfile_celery.notifications.connector.shapes import (
     Attachment,
@@ -16,7 +16,7 @@ from workfile_celery.notifications.connector.shapes import (
     Sent,
     Stored,
 )
-from workfile_celery.sdk import Connector, Context, Retry
+from workfile_celery.sdk import AS_JSON, Connector, Context, Retry
 
 notify = Connector(
     "notify",
@@ -45,9 +45,9 @@ _RETRY = Retry(attempts=5, backoff="exponential", initial="5s", max="5m", honor_
 def send(
     ctx: Context,
     channel: Channel,
-    recipient: dict[str, Any],
+    recipient: Annotated[dict[str, Any], AS_JSON],
     template_key: str | None = None,
-    data: dict[str, Any] | None = None,
+    data: Annotated[dict[str, Any] | None, AS_JSON] = None,
     category: str | None = None,
     respect_preferences: bool = True,
     subject: str | None = None,
@@ -93,10 +93,10 @@ def _check_digest(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 def digest(
     ctx: Context,
     channel: Channel,
-    recipient: dict[str, Any],
+    recipient: Annotated[dict[str, Any], AS_JSON],
     template_key: str,
-    group: Any,
-    data: dict[str, Any] | None = None,
+    group: Annotated[Any, AS_JSON],
+    data: Annotated[dict[str, Any] | None, AS_JSON] = None,
     category: str | None = None,
     respect_preferences: bool = True,
     window: timedelta | None = None,

@@ -15,6 +15,7 @@ from workfile_celery.expressions.languages.serverless import (
     texts,
 )
 from workfile_celery.plan import times
+from workfile_celery.plan.typed import untyped
 from workfile_celery.plan.values import WITHHELD, Fault, Secret, Value, ValueWithheld
 
 
@@ -92,4 +93,4 @@ def prepare(source: str, cost_limit: int) -> Function:
         except ValueWithheld:
             return WITHHELD
 
-    return run if source in _SHALLOW else over_secrets(run)
+    return run if source in _SHALLOW else over_secrets(lambda arguments: run(untyped(arguments)))
