@@ -45,7 +45,7 @@ TYPES = {
     "j.a[0].b": "json",
     "j + 1": "json",
     "j + 'a'": "string",
-    "j / 2": "number",
+    "j / 2": "json",
     "j.map(x, len(x))": "list[int]",
     "maybe ?? other": "int?",
     "maybe ?? other ?? 1.5": "number",

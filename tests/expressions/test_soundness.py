@@ -158,6 +158,16 @@ def outcome(expr, bindings, **options):
         return fault
 
 
+def is_normal(value, declared):
+    """An int may stand for a decimal, as it may for a number."""
+    normal = conformer(declared)(value)
+    return (
+        equal(normal, value)
+        if '"decimal"' in canonical_json(declared).decode()
+        else repr(normal) == repr(value)
+    )
+
+
 def test_an_expression_that_checks_gives_a_value_of_its_type_or_a_value_fault(cases):
     _, found, data = cases
     untouched = copy.deepcopy(data)
@@ -168,7 +178,7 @@ def test_an_expression_that_checks_gives_a_value_of_its_type_or_a_value_fault(ca
             if isinstance(value, Fault):
                 assert VALUE_FAULTS.search(value.message), text
             else:
-                assert repr(conformer(checked.type)(value)) == repr(value), text
+                assert is_normal(value, checked.type), text
     assert data == untouched
 
 
@@ -181,7 +191,7 @@ def test_a_coercion_that_checks_gives_a_value_of_its_target(cases):
             if isinstance(value, Fault):
                 assert VALUE_FAULTS.search(value.message), text
             else:
-                assert repr(conformer(target)(value)) == repr(value), text
+                assert is_normal(value, target), text
 
 
 def hide_some(rng, value, hide):

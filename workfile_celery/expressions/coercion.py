@@ -77,7 +77,16 @@ def unify(left: Checked, right: Checked) -> tuple[Checked, Checked, Type] | None
             return left, adapted, left.type
         if adapted := _adapt(left, right.type):
             return adapted, right, right.type
+    if joined is not None and isinstance(non_null(joined), types.Decimal):
+        return _as_decimal(left), _as_decimal(right), joined
     return None if joined is None else (left, right, joined)
+
+
+def _as_decimal(operand: Checked) -> Checked:
+    if not isinstance(non_null(operand.type), types.Int):
+        return operand
+    wanted = types.nullable(types.DECIMAL) if isinstance(operand.type, types.Nullable) else types.DECIMAL
+    return replace(operand, expr=Cast(operand.expr, wanted), type=wanted, parts=())
 
 
 def _adapt(operand: Checked, target: Type) -> Checked | None:
