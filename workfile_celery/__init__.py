@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from workfile_celery.client.async_client import AsyncClient, AsyncRun
     from workfile_celery.client.client import Client
     from workfile_celery.client.handle import Run, RunFailed
     from workfile_celery.client.reports import Delivery, ErrorInfo, Retry, RunInfo, RunPage, StepInfo
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from workfile_celery.runtime.views import Hold
 
 __all__ = [
+    "AsyncClient",
+    "AsyncRun",
     "Client",
     "Delivery",
     "ErrorInfo",
@@ -27,6 +30,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    **dict.fromkeys(("AsyncClient", "AsyncRun"), "client.async_client"),
     "Client": "client.client",
     **dict.fromkeys(("Run", "RunFailed"), "client.handle"),
     **dict.fromkeys(("Delivery", "ErrorInfo", "Retry", "RunInfo", "RunPage", "StepInfo"), "client.reports"),

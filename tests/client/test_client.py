@@ -1,13 +1,26 @@
-"""The Python API."""
+"""The Python API: each test runs on `Client`, and on `AsyncClient` in one event loop and in many."""
 
+import dataclasses
+import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from workfile_celery import Client, RunFailed, WorkfileError
+from tests.client.support import KINDS, client_of
+from tests.support.waiting import wait_until
+from workfile_celery import AsyncClient, AsyncRun, Client, NeedsForce, Run, RunFailed, WorkfileError
+from workfile_celery.client.operations import substituted
+from workfile_celery.runtime.views import RunSummary
 
+HELD = "{steps: [{pay: {bank.mishap: {kind: doubt}}}], outputs: {id: '{{ pay.id }}'}}"
+DECLINED = """
+    steps:
+      - first: {bank.pay: {what: first}}
+      - second: {bank.mishap: {kind: declined}}
+    outputs: {ids: "{{ [first.id, second.id] }}"}
+"""
 DOUBLE = """
     inputs: {n: {type: int, required: true}, at: timestamp}
     steps: [{e: {bank.echo: {value: "{{ inputs.n * 2 }}"}}}]
@@ -15,18 +28,33 @@ DOUBLE = """
 """
 
 
-@pytest.fixture
-def client(shared, monkeypatch):
-    monkeypatch.chdir(shared.root)
-    for name in ("WORKFILE_NAMESPACE", "WORKFILE_SECRET_KEY", "WORKFILE_LEASE"):
-        monkeypatch.setenv(name, shared.env[name])
-    with Client(shared.env["WORKFILE_REDIS_URL"]) as client:
+@pytest.fixture(params=KINDS)
+def client(request, shared):
+    with client_of(shared, request.param) as client:
         yield client
 
 
+def refusal_of(call, *arguments, **options):
+    with pytest.raises(WorkfileError) as refusal:
+        call(*arguments, **options)
+    return refusal.value
+
+
+def held(run):
+    wait_until(lambda: run.status() == "held")
+    return run
+
+
+def failed(run):
+    with pytest.raises(RunFailed):
+        run.result(30)
+    return run
+
+
 def test_a_deployed_workflow_starts_by_name(shared, client):
-    assert shared.cli("deploy", shared.write(DOUBLE, "double")).returncode == 0
-    run = client.start("double", inputs={"n": 21, "at": datetime(2026, 1, 1, tzinfo=UTC)})
+    path = shared.write(DOUBLE)
+    assert client.deploy(path) == {path.stem: 1}
+    run = client.start(path.stem, inputs={"n": 21, "at": datetime(2026, 1, 1, tzinfo=UTC)})
     assert run.result(timeout=30) == {"n": 42, "at": "2026-01-01T00:00:00Z"}
     assert client.run(run.id).status() == "succeeded"
 
@@ -83,3 +111,138 @@ def test_a_run_that_succeeds_tells_of_its_writes_in_doubt(shared, client):
         shared.write("steps: [{pay: {bank.mishap: {kind: doubt}, on_unknown: fail, on_fail: continue}}]")
     )
     assert (run.result(30), [error["step"] for error in run.in_doubt()]) == ({}, ["pay"])
+
+
+@pytest.mark.parametrize(("blocking", "awaited"), [(Client, AsyncClient), (Run, AsyncRun)])
+def test_both_clients_have_the_same_methods(blocking, awaited):
+    def methods(kind):
+        found = {name: method for name, method in vars(kind).items() if not name.startswith("_")}
+        return {name: inspect.signature(method).parameters for name, method in found.items()}
+
+    assert methods(awaited) == methods(blocking)
+    assert all(inspect.iscoroutinefunction(getattr(awaited, name)) for name in methods(awaited))
+
+
+def test_an_event_triggers_one_run(shared, client):
+    path = shared.write("{on: {event.received: {name: client_test}}, steps: []}")
+    client.deploy(path)
+    first, again = (client.trigger(path.stem, {"n": 1}, id="one") for _ in range(2))
+    assert (first.run.result(30), again.disposition) == ({}, "duplicate")
+    assert [run.id for run in client.runs(workflow=path.stem)] == [first.run.id]
+
+
+def test_runs_are_listed_newest_first_a_page_at_a_time(shared, client):
+    path = shared.write("steps: []")
+    started = [client.start(path).id for _ in range(5)]
+    first = client.runs(workflow=path.stem, limit=3)
+    client.start(path)
+    rest = client.runs(workflow=path.stem, limit=3, cursor=first.next_cursor)
+    assert [run.id for run in [*first, *rest]] == started[::-1]
+    assert (len(first), rest.next_cursor) == (3, None)
+    assert rest.items[-1] == client.run(started[0]).info()
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        first.items[0].status = "failed"
+
+
+def test_runs_are_chosen_by_status_error_step_and_time(shared, client, monkeypatch):
+    path = shared.write(DECLINED)
+    bad, good = failed(client.start(path)), client.start(path)
+    good.result(30)
+
+    def chosen(**selectors):
+        return [run.id for run in client.runs(workflow=path.stem, **selectors)]
+
+    assert chosen(status="succeeded") == [good.id]
+    assert chosen(step="sec*") == [bad.id]
+    assert chosen(since=timedelta(hours=1)) == chosen(since="1h") == [good.id, bad.id]
+    assert chosen(until=good.info().created_at) == [bad.id]
+    # A match is found however many runs come before it.
+    monkeypatch.setattr("workfile_celery.client.paging._MOST_EXAMINED", 1)
+    assert chosen(code="bank.*", limit=1) == [bad.id]
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"status": "done"}, "succeeded"),
+        ({"limit": 0}, "limit"),
+        ({"workflow": ""}, "empty"),
+        ({"since": "yesterday"}, "timestamp"),
+        ({"since": datetime(2026, 1, 1)}, "time zone"),  # noqa: DTZ001
+        ({"cursor": "?"}, "cursor"),
+    ],
+)
+def test_a_list_that_is_badly_asked_for_is_refused(client, given, cause):
+    assert cause in refusal_of(client.runs, **given).message
+
+
+def test_steps_tell_what_ran_and_what_failed(shared, client):
+    run = failed(client.start(shared.write(DECLINED)))
+    first, second = run.steps()
+    assert (first.path, first.action, first.outcome, first.attempts) == ("first", "bank.pay", "succeeded", 1)
+    assert (second.outcome, second.error["code"]) == ("failed", "bank.declined")
+    assert first.started_at <= first.ended_at <= second.ended_at <= run.info().ended_at
+
+
+@pytest.mark.parametrize(("answer", "id"), [({"value": {"id": "ch_1"}}, "ch_1"), ({"retry": True}, "doubt")])
+def test_a_held_step_is_given_a_value_or_run_again(shared, client, answer, id):
+    run = held(client.start(shared.write(HELD)))
+    [hold] = run.holds()
+    assert (hold.path, hold.reason) == ("pay", "unknown")
+    run.resolve(hold.path, hold=hold.hold, **answer)
+    assert (run.result(30), run.holds()) == ({"id": id}, ())
+
+
+def test_a_held_step_stays_held_through_bad_answers_and_can_then_fail(shared, client):
+    run = held(client.start(shared.write(HELD)))
+    answers = [
+        {},
+        {"value": None, "fail": True},
+        {"value": 1},
+        {"value": object()},
+        {"fail": True, "hold": 9},
+    ]
+    codes = [refusal_of(run.resolve, "pay", **answer).code for answer in answers]
+    assert codes == ["usage", "usage", "action.output", "action.output", "run.not_held"]
+    run.resolve("pay", fail=True)
+    assert failed(run).info().error["step"] == "pay"
+
+
+def test_a_retry_reuses_results_and_is_started_once(shared, client):
+    run = failed(client.start(shared.write(DECLINED)))
+    retry, again = run.retry(), run.retry()
+    assert retry.run.result(30) == {"ids": ["first", "declined"]}
+    assert (retry.reused, retry.existed, again.existed, again.run.id) == (1, False, True, retry.run.id)
+    assert [step.reused for step in retry.run.steps()] == [True, False]
+
+
+def test_a_retry_repeats_only_the_writes_that_were_accepted(shared, client):
+    run = failed(client.start(shared.write(DECLINED)))
+    # Taken letter by letter, this pattern would accept every write.
+    refusal = pickle.loads(pickle.dumps(refusal_of(run.retry, from_steps="first", accept="other*")))
+    assert (type(refusal), [write.path for write in refusal.repeats]) == (NeedsForce, ["first"])
+    retry = run.retry(from_steps="first", accept=[write.pin for write in refusal.repeats])
+    assert (retry.run.result(30), retry.reused) == ({"ids": ["first", "declined"]}, 0)
+
+
+def test_a_retry_takes_another_file_and_other_inputs(shared, client):
+    run = failed(
+        client.start(shared.write("{inputs: {n: int}, steps: [{a: {wf.fail: no.way}}]}", "mend"), {"n": 1})
+    )
+    retry = run.retry(against=shared.write(DOUBLE, "mend"), inputs={"n": 4})
+    assert retry.run.result(30)["n"] == 8
+
+
+def test_a_substitute_takes_the_calls_of_a_client_that_was_made_earlier(shared, client):
+    class Pretence:
+        def start(self, workflow, request):
+            self.inputs = request.inputs
+            return "pretended"
+
+        def wait(self, run, timeout_s):
+            return RunSummary(run, "w", "", "succeeded", None, "", None, None, outputs=self.inputs)
+
+    path = shared.write(DOUBLE)
+    with substituted(Pretence()):
+        assert client.start(path, {"n": 3}).result() == {"n": 3}
+    assert len(client.runs(workflow=path.stem)) == 0

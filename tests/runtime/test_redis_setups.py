@@ -6,10 +6,12 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.client.support import client_of
 from tests.support.deployment import Deployment
 from tests.support.fleet import Process
 from tests.support.redis_server import RedisServer, free_port
 from tests.support.waiting import wait_until
+from workfile_celery import WorkfileError
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +28,8 @@ def assert_a_run_works(own):
     processes = [own.start_worker(concurrency=1), own.start_beat()]
     done = own.cli("run", own.write(EVERYTHING))
     assert done.returncode == 0, done.stderr
+    with client_of(own, "one loop") as client:
+        assert client.start(own.write(EVERYTHING)).result(60) == {}
     assert all(process.alive() for process in processes)
     shown = done.stderr + "".join(process.log() for process in processes)
     assert PASSWORD not in shown
@@ -95,6 +99,11 @@ def test_tls_checks_the_certificate_and_the_host(tmp_path, certificate):
         for untrusted in (url.partition("?")[0], url.replace("localhost", "127.0.0.1")):
             done = own.cli("runs", env={"WORKFILE_REDIS_URL": untrusted})
             assert (done.returncode, "certificate verify failed" in done.stderr) == (2, True)
+            with (
+                client_of(own, "one loop", untrusted) as client,
+                pytest.raises(WorkfileError, match="(?i)ssl|certif"),
+            ):
+                client.runs()
     celerys = f"rediss://127.0.0.1:{port}/0?ssl_cert_reqs=CERT_NONE"
     with RedisServer(*tls), Deployment(tmp_path, celerys) as own:
         assert_a_run_works(own)

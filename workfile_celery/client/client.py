@@ -11,6 +11,7 @@ from workfile_celery.client.handle import Run
 from workfile_celery.client.operations import Operations, substitute
 from workfile_celery.client.reports import Delivery, RunInfo, RunPage
 from workfile_celery.client.session import Session, settings_for
+from workfile_celery.client.transactions import refuse_in_transaction
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.starting import Request
@@ -22,10 +23,13 @@ class Client:
 
     Without `redis_url` it uses `WORKFILE_REDIS_URL`, and without that the project's embedded stack, which it
     keeps up until it is closed or the process ends. It connects at its first call.
+
+    Inside a transaction of Django's it refuses to start, trigger or emit, without `ignore_transactions`.
     """
 
-    def __init__(self, redis_url: str | None = None) -> None:
+    def __init__(self, redis_url: str | None = None, *, ignore_transactions: bool = False) -> None:
         self._session = Session(settings_for(redis_url))
+        self._ignores_transactions = ignore_transactions
 
     def __enter__(self) -> Self:
         return self
@@ -50,6 +54,7 @@ class Client:
         `inputs` is a map by name; a Serverless Workflow takes any JSON value.
         Starting again with the same `idempotency_key` gives the same run, and refuses other inputs.
         """
+        self._check_transaction("start")
         request = Request(arguments.plain_inputs(inputs), dry_run=dry_run, idempotency_key=idempotency_key)
         operations = self._operations
         run = operations.start(workflow if isinstance(workflow, str) else Path(workflow), request)
@@ -89,6 +94,7 @@ class Client:
 
     def emit(self, event: str, payload: Any = None, *, id: str | None = None, run: str | None = None) -> None:
         """Publish an event to triggers and waits, or to one run. An `id` seen before publishes nothing."""
+        self._check_transaction("emit")
         self._operations.emit(event, arguments.plain(payload, "payload", "event.invalid"), id, run)
 
     def trigger(
@@ -99,6 +105,7 @@ class Client:
         An `id` seen before is a `duplicate`, so a call that failed can safely be made again. An event that
         is rejected, for its payload or a full backlog, raises.
         """
+        self._check_transaction("trigger")
         event = Incoming(arguments.plain(payload, "payload", "invocation.trigger"), arguments.event_id(id))
         operations = self._operations
         disposition, run, reason = operations.trigger(workflow, entry, event)
@@ -110,3 +117,7 @@ class Client:
 
     def close(self) -> None:
         self._session.close()
+
+    def _check_transaction(self, method: str) -> None:
+        if not self._ignores_transactions:
+            refuse_in_transaction(method)

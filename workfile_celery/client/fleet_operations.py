@@ -62,7 +62,7 @@ class FleetOperations:
     def wait(self, run: str, timeout_s: float | None) -> RunSummary:
         seen = waiting.wait_for(self._session, run, timeout_s, until_held=False)
         if seen is None:
-            raise TimeoutError(f"Redis at {self._session.store.address} did not answer within {timeout_s} s.")
+            raise waiting.unanswered(self._session, timeout_s)
         return seen
 
     def cancel(self, run: str) -> None:

@@ -13,7 +13,7 @@ from workfile_celery.client.reports import ErrorInfo, Retry, RunInfo, StepInfo
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.retrying import RetryRequest
-from workfile_celery.runtime.views import ENDED, Hold
+from workfile_celery.runtime.views import ENDED, Hold, RunSummary
 
 
 class RunFailed(WorkfileError):
@@ -30,6 +30,14 @@ class RunFailed(WorkfileError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.run_id, self.status, self.error)
+
+
+def result_of(run: RunSummary, waited_s: float | None) -> Any:
+    if run.status == "succeeded":
+        return run.outputs
+    if run.status in ENDED:
+        raise RunFailed(run.id, run.status, run.error)
+    raise TimeoutError(f"Run {run.id} is still {run.status} after {waited_s} s. {run.note or ''}".rstrip())
 
 
 class Run:
@@ -56,14 +64,7 @@ class Run:
         Raises `RunFailed`, or `TimeoutError` after `timeout` seconds. A held run has not ended: an operator
         or a late result can still finish it. The run goes on whether or not anyone waits.
         """
-        run = self._operations.wait(self.id, timeout)
-        if run.status == "succeeded":
-            return run.outputs
-        if run.status in ENDED:
-            raise RunFailed(self.id, run.status, run.error)
-        raise TimeoutError(
-            f"Run {self.id} is still {run.status} after {timeout} s. {run.note or ''}".rstrip()
-        )
+        return result_of(self._operations.wait(self.id, timeout), timeout)
 
     def steps(self) -> tuple[StepInfo, ...]:
         """Return the steps that have started, in that order."""

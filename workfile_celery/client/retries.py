@@ -63,6 +63,10 @@ class NeedsForce(WorkfileError):
         heading = f"A retry of run {run} would repeat{more} writes, and needs --accept for each, or --force:"
         super().__init__("run.needs_force", "\n  ".join([heading, *summarise(refused)]))
         self.repeats = repeats
+        self._arguments = run, repeats, refused
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._arguments
 
 
 def retry(

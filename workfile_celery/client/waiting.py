@@ -13,7 +13,7 @@ from workfile_celery.store.store import StoreUnavailable
 from workfile_celery.store.subscriptions import subscribed
 
 # The longest that a missed notification can delay a caller.
-_LOOK_AGAIN_S: Final = 1.0
+LOOK_AGAIN_S: Final = 1.0
 
 
 def wait_for(session: Session, run: str, timeout_s: float | None, *, until_held: bool) -> RunSummary | None:
@@ -31,12 +31,16 @@ def wait_for(session: Session, run: str, timeout_s: float | None, *, until_held:
                 check_fleet(session)
                 if (left_s := give_up_at - time.monotonic()) <= 0:
                     break
-                notified(min(left_s, _LOOK_AGAIN_S))
+                notified(min(left_s, LOOK_AGAIN_S))
             return summary
         if time.monotonic() >= give_up_at:
             return summary
         check_fleet(session)
         time.sleep(0.1)
+
+
+def unanswered(session: Session, timeout_s: float | None) -> TimeoutError:
+    return TimeoutError(f"Redis at {session.store.address} did not answer within {timeout_s} s.")
 
 
 def check_fleet(session: Session) -> None:

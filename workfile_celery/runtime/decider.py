@@ -2,6 +2,8 @@
 
 import logging
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Final
 
 from workfile_celery.engine.inputs import AttemptClaimed, AttemptOutcome, Input
@@ -31,7 +33,7 @@ def deliver(runtime: Runtime, run: str, input: Input | None) -> bool:
     """Store an operator's request and make the first decisions on it. Returns False if the run has ended."""
     store, token = runtime.store, uuid.uuid4().hex
     packed = store.codec.pack(input) if input else None
-    with runtime.cache.checkout(run) as loaded:
+    with runtime.cache.checkout(run) as loaded, _unlocking_if_interrupted(runtime, run, token):
         tail = commits.acquire(
             store, run, loaded.position, token, runtime.lease_ms, input=packed, revive=True
         )
@@ -40,6 +42,18 @@ def deliver(runtime: Runtime, run: str, input: Input | None) -> bool:
     if tail == "missing":
         raise journal.no_such_run(run)
     return tail != "ended"
+
+
+@contextmanager
+def _unlocking_if_interrupted(runtime: Runtime, run: str, token: str) -> Iterator[None]:
+    """Leave the run to a worker at once, not after a lease, on a cancellation, a gevent timeout or Ctrl-C."""
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, Exception | GeneratorExit):
+            with suppress(WorkfileError):
+                commits.unlock(runtime.store, run, token)
+        raise
 
 
 def take_result(

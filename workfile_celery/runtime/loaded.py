@@ -182,3 +182,11 @@ class RunCache:
     def _drop(self, run: str) -> None:
         self._runs.pop(run, None)
         self._total_weight -= self._weights.pop(run, 0)
+
+
+class NoRunCache(RunCache):
+    """Gives each caller a run of its own, for tasks that share a thread, and so would share its locks."""
+
+    @contextmanager
+    def checkout(self, run: str) -> Iterator[LoadedRun]:
+        yield LoadedRun(run)

@@ -19,13 +19,14 @@ class Runtime:
         clock: Clock | None = None,
         *,
         witness: Witness | None = None,
+        cache: RunCache | None = None,
     ) -> None:
         self.store = store
         self.lease_ms = lease_ms
         self.retention = retention
         self.clock = clock or Clock(store)
         self.programs = Programs(store)
-        self.cache = RunCache()
+        self.cache = cache or RunCache()
         self.witness = witness or Witness()
         # The kinds of write whose last claim was given back for want of replicas.
         self.missing_replicas: set[Risk] = set()
