@@ -118,8 +118,11 @@ class Fleet:
 
     def start(self, *arguments, env=None):
         """Run any `workfile` command in the background. It does not wait for it to be ready."""
+        return self.start_program(*WORKFILE, *arguments, env=env)
+
+    def start_program(self, *command, env=None):
         log_path = self._logs / f"{len(self.processes)}.log"
-        process = Process([*WORKFILE, *map(str, arguments)], self.root, _overlaid(self.env, env), log_path)
+        process = Process([*map(str, command)], self.root, _overlaid(self.env, env), log_path)
         self.processes.append(process)
         return process
 

@@ -115,7 +115,7 @@ def worker(
 
     Example: workfile worker --concurrency 8
     """
-    from workfile_celery.worker.app import create_app
+    from workfile_celery.worker.app import create_app, run_worker
 
     with open_session() as session:
         app = create_app(session.project, session.settings)
@@ -131,7 +131,7 @@ def worker(
         arguments += ["--concurrency", str(concurrency)] if concurrency else []
         arguments += ["--queues", ",".join(chosen)] if chosen else []
         arguments += ["--beat"] if with_beat else []
-        app.worker_main(arguments)
+        raise typer.Exit(run_worker(app, arguments))
 
 
 def beat(json: JsonFlag = False) -> None:

@@ -94,6 +94,14 @@ def create_app(project: Project, settings: Settings) -> Celery:
     return app
 
 
+def run_worker(app: Celery, arguments: list[str]) -> int:
+    """Run Celery's command line, and return the worker's exit code, which `worker_main` drops."""
+    workers: list[Any] = []
+    signals.worker_init.connect(lambda sender, **_: workers.append(sender), weak=False)
+    app.worker_main(arguments)
+    return int(workers[0].exitcode or 0)
+
+
 def control_app(settings: Settings) -> Celery:
     """An app with no tasks, for asking the workers about themselves. It gives up if Redis is away."""
     app = bare_app(settings, (), at_primary=True)

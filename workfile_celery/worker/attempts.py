@@ -26,7 +26,7 @@ def perform(process: WorkerProcess, ref: AttemptRef) -> AttemptOutcome | None:
     try:
         action = _action(process, ref)
         connection = process.project.open_connection(ref.connector, ref.connection)
-        process.host.start(ref.connector)
+        process.host.prepare(ref.connector, action.function)
     except WorkfileError as refusal:
         decider.decline(runtime, ref.run, refusal, ref.key)
         return None

@@ -85,7 +85,7 @@ def _poll(process: WorkerProcess, claim: ClaimedPoll) -> None:
     )
     connector = entry.trigger.name.partition(".")[0]
     connection = process.project.open_connection(connector, entry.connection)
-    process.host.start(connector)
+    process.host.prepare(connector, poll.function)
     scrubber = Scrubber([config, record.inputs], connection.secrets, connection.credentials)
     context = _context(process, claim, deployment, entry, connection.value, scrubber)
     about = f"{deployment.name}, {entry.name}"

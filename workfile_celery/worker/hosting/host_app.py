@@ -1,5 +1,6 @@
 """The team's code in a worker: loaded once, made safe to fork, and entered for each action or poll."""
 
+import inspect
 import logging
 import os
 from collections.abc import Callable
@@ -22,6 +23,10 @@ _USE_ANOTHER_POOL: Final = (
     "A prefork worker's processes cannot use multiprocessing. Give the action a queue, and serve that "
     "with `workfile worker --pool threads` or `--pool solo`."
 )
+# Greenlets share one thread, and Django refuses every query on a thread whose event loop is running.
+_NO_LOOP: Final = (
+    "With Django, a gevent or eventlet worker cannot run async actions. Use --pool prefork or --pool threads."
+)
 _log: Final = logging.getLogger("workfile.worker")
 
 
@@ -37,7 +42,7 @@ class HostApp:
         self._opened = [each for each in inherited.open_connections() if each.inode not in before]
         self._unshared: list[inherited.Connection] = []
         self._hooks = {connector.name: connector.hooks for connector in project.connectors()}
-        self._forks = False
+        self._forks = self._is_green = False
         self._started_in: int | None = None
         self._django_fixup: object = None
 
@@ -46,7 +51,8 @@ class HostApp:
             from workfile_celery.worker.hosting.django_connections import look_after
 
             self._django_fixup = look_after(self._current.app or worker.app, worker)
-        self._forks = issubclass(get_implementation(worker.pool_cls), get_implementation("prefork"))
+        pool = get_implementation(worker.pool_cls)
+        self._forks, self._is_green = issubclass(pool, get_implementation("prefork")), pool.is_green
         if self._forks and (worker.concurrency != 1 or worker.options.get("autoscale")):
             self._unshared = inherited.settle(self._opened)
 
@@ -60,8 +66,10 @@ class HostApp:
             inherited.sever(self._unshared)
             _start_background()
 
-    def start(self, connector: str) -> None:
-        """Run every connector's start hooks once in this process. Raise unless this one's have returned."""
+    def prepare(self, connector: str, function: Callable[..., object]) -> None:
+        """Run every connector's start hooks once in this process. Raise unless `function` can now run here."""
+        if self._is_green and self._django_fixup and inspect.iscoroutinefunction(function):
+            raise WorkfileError("unsupported.feature", _NO_LOOP)
         if self._started_in != os.getpid():
             for other in self._hooks.keys() - {connector}:
                 self._start(other)

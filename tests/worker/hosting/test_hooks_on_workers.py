@@ -1,0 +1,127 @@
+"""Connectors' hooks with the libraries that they are for, and what a pool forbids."""
+
+import json
+
+import pytest
+
+from tests.support.waiting import wait_until
+from tests.worker.hosting.support import each, run, team
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("pool", ["prefork", "threads"])
+def test_a_process_starts_once_and_every_action_has_flasks_context(tmp_path, redis_server, pool):
+    actions = """
+    import os, flask
+    site, starts = flask.Flask("site"), []
+    app.on_process_start(lambda: starts.append(os.getpid()))
+    app.around_attempt(lambda ctx: site.app_context())
+
+    @app.action
+    def plain(ctx: Context, n: int) -> list[bool]:
+        return [starts == [os.getpid()], flask.current_app.name == "site"]
+
+    @app.action
+    async def awaited(ctx: Context, n: int) -> list[bool]:
+        return plain(ctx, n)
+    """
+    with team(tmp_path, redis_server, actions) as deployment:
+        deployment.start_worker(3, pool)
+        assert each(deployment, "plain") == each(deployment, "awaited") == [[True, True]] * 12
+
+
+def test_sentry_gets_one_event_for_an_actions_exception_with_its_step(tmp_path, redis_server):
+    actions = """
+    import json, sentry_sdk
+
+    class ToFile(sentry_sdk.Transport):
+        def capture_envelope(self, envelope):
+            if event := envelope.get_event():
+                with open("events", "a") as events:
+                    print(json.dumps([event["exception"]["values"][-1]["type"], event["tags"]]), file=events)
+
+    @app.on_process_start
+    def start_sentry():
+        sentry_sdk.init("http://key@127.0.0.1:1/1", transport=ToFile, include_local_variables=False)
+
+    @app.around_attempt
+    def report(ctx):
+        with sentry_sdk.new_scope() as scope:
+            scope.set_tag("step", ctx.step)
+            try:
+                yield
+            except Exception:
+                sentry_sdk.capture_exception()
+                raise
+
+    @app.action(effect="read")
+    def crash(ctx: Context) -> None:
+        raise KeyError("x")
+    """
+    with team(tmp_path, redis_server, actions) as deployment:
+        worker = deployment.start_worker(1)
+        assert run(deployment, "steps: [{a: {app.crash: null, retry: {attempts: 1}}}]")["status"] == "failed"
+        worker.terminate()
+        ((kind, tags),) = map(json.loads, (tmp_path / "events").read_text().splitlines())
+        assert (kind, tags["step"]) == ("KeyError", "a")
+
+
+def test_a_failing_start_hook_spends_no_attempt_and_holds_up_no_other_connector(tmp_path, redis_server):
+    actions = """
+    from pathlib import Path
+    app.on_process_start(lambda: Path("ready").read_text())
+
+    @app.action
+    def number(ctx: Context) -> int:
+        return ctx.attempt
+    """
+    with team(tmp_path, redis_server, actions) as deployment:
+        deployment.start("worker", "-c", 1, "--beat")
+        path = deployment.write("{steps: [{a: {app.number: null}}], outputs: {a: '{{ a }}'}}")
+        id = deployment.json("run", path, "--detach")["id"]
+        note = "The start hook of app raised FileNotFoundError"
+        wait_until(lambda: note in deployment.cli("show", id).stdout)
+        assert run(deployment, "steps: [{a: {time.now: null}}]")["status"] == "succeeded"
+        (tmp_path / "ready").touch()
+        assert wait_until(lambda: deployment.json("show", id)["outputs"]) == {"a": 1}
+
+
+def test_a_poll_runs_inside_the_hooks(tmp_path, redis_server):
+    actions = """
+    from pathlib import Path
+    seen = []
+    app.on_process_start(lambda: seen.append("start"))
+
+    @app.around_attempt
+    def note(ctx):
+        seen.append("around")
+        yield
+
+    @app.poll
+    def rows(ctx: Context, cursor: int | None) -> tuple[list[int], int]:
+        Path("seen").write_text(" ".join(seen[:2]))
+        return [], 0
+    """
+    with team(tmp_path, redis_server, actions) as deployment:
+        deployment.start("worker", "-c", 1, "--beat")
+        deployment.cli("deploy", deployment.write("{on: {app.rows: null}, steps: []}"))
+        assert wait_until(lambda: (seen := tmp_path / "seen").exists() and seen.read_text()) == "start around"
+
+
+def test_multiprocessing_under_prefork_names_a_pool_that_allows_it(tmp_path, redis_server):
+    actions = """
+    from concurrent.futures import ProcessPoolExecutor
+
+    @app.action(effect="read")
+    def crunch(ctx: Context) -> int:
+        with ProcessPoolExecutor(1) as pool:
+            return pool.submit(abs, -7).result()
+    """
+    flow = "{steps: [{a: {app.crunch: null, retry: {attempts: 1}}}], outputs: {a: '{{ a }}'}}"
+    with team(tmp_path, redis_server, actions) as deployment:
+        worker = deployment.start_worker(1)
+        assert "--pool threads" in run(deployment, flow)["error"]["message"]
+        worker.terminate()
+        deployment.start_worker(1, "threads")
+        assert run(deployment, flow)["outputs"] == {"a": 7}
