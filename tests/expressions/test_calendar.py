@@ -70,24 +70,24 @@ def test_known_dates(name, operands, result):
 @pytest.mark.parametrize(
     ("name", "operands", "cause"),
     [
-        ("add_months", ("9999-12-01", 1), "years 1 to 9999"),
-        ("add_months", ("0001-01-31", -1), "years 1 to 9999"),
-        ("add_months", ("2026-03-17", 10**30), "years 1 to 9999"),
-        ("add_days", ("2026-03-17", -(10**30)), "years 1 to 9999"),
-        ("start_of_day", ("0001-01-01", BERLIN), "years 1 to 9999"),
-        ("local_time", ("9999-12-31", "23:00", HAVANA), "years 1 to 9999"),
-        ("date_in_zone", ("9999-12-31T23:30:00Z", BERLIN), "years 1 to 9999"),
-        ("next_business_day", ("9999-12-31", []), "years 1 to 9999"),
-        ("add_days", ("2026-02-30", 1), "no such date"),
-        ("add_days", ("20260317", 1), "a date is like"),
-        ("add_days", ("2026-03-17T00:00:00Z", 1), "date.timestamp, zone"),
+        ("add_months", ("9999-12-01", 1), "are 1 to 9999"),
+        ("add_months", ("0001-01-31", -1), "are 1 to 9999"),
+        ("add_months", ("2026-03-17", 10**30), "are 1 to 9999"),
+        ("add_days", ("2026-03-17", -(10**30)), "are 1 to 9999"),
+        ("start_of_day", ("0001-01-01", BERLIN), "are 1 to 9999"),
+        ("local_time", ("9999-12-31", "23:00", HAVANA), "are 1 to 9999"),
+        ("date_in_zone", ("9999-12-31T23:30:00Z", BERLIN), "are 1 to 9999"),
+        ("next_business_day", ("9999-12-31", []), "are 1 to 9999"),
+        ("add_days", ("2026-02-30", 1), "no such day"),
+        ("add_days", ("20260317", 1), "needs a date"),
+        ("add_days", ("2026-03-17T00:00:00Z", 1), "needs a date"),
         ("add_days", ("2026-03-17", 1.5), "needs an int"),
         ("add_days", (None, 1), "needs a date"),
         ("start_of_day", (7, "UTC"), "needs a timestamp"),
         ("start_of_day", ("2026-03-17", "Mars/Olympus"), "IANA"),
         ("local_time", ("2026-03-17", "24:00", "UTC"), "time of day"),
         ("local_time", ("2026-03-17", "09:15+01:00", "UTC"), "time of day"),
-        ("next_business_day", ("2026-03-17", ["25.12.2026"]), "a date is like"),
+        ("next_business_day", ("2026-03-17", ["25.12.2026"]), "needs a date"),
         ("next_business_day", ("2026-03-17", [], [["sat"]]), "among mon"),
         ("next_business_day", ("2026-03-17", [], list(WEEKDAYS)), "leaves no day"),
     ],
@@ -200,5 +200,5 @@ def test_other_spellings_that_name_one_moment_are_read(text):
     ],
 )
 def test_a_time_without_a_plain_offset_is_refused(text):
-    with pytest.raises(ValueError, match="a date, a time and an offset"):
+    with pytest.raises(ValueError, match="with an offset"):
         times.read_written_time(text)

@@ -47,7 +47,7 @@ def read_written_time(text: str) -> datetime:
             return datetime.fromisoformat(match[1].upper() + (match[2] or "Z")).astimezone(UTC)
         except (ValueError, OverflowError):
             pass
-    raise ValueError("a timestamp is a date, a time and an offset, such as 2026-01-31T09:00:00+01:00")
+    raise ValueError("a timestamp is RFC 3339 or close to it, with an offset, such as 2026-01-31 09:00+0100")
 
 
 def format_timestamp(moment: datetime) -> str:

@@ -12,15 +12,22 @@ from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, time, timedelta, tzi
 from typing import Final
 
 from workfile_celery.expressions.cost import CONVERSION, Meter
-from workfile_celery.expressions.operations.operands import as_int, as_list, as_string, wrong_kind
+from workfile_celery.expressions.operations.operands import (
+    as_date,
+    as_int,
+    as_list,
+    as_string,
+    time_text,
+    wrong_kind,
+)
 from workfile_celery.expressions.strftime import find_zone
 from workfile_celery.plan import times
+from workfile_celery.plan.typed import DateText, TimestampText
 from workfile_celery.plan.values import Fault, Value
 from workfile_celery.plan.wall_clock import WallClock
 
 WEEKDAYS: Final = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _SECOND: Final = timedelta(seconds=1)
-_DATE: Final = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _TIME_OF_DAY: Final = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:\.(\d{1,6}))?)?", re.ASCII)
 # Finding the end of a gap takes some twenty readings of the clock.
 _CLOCK_COST: Final = 8 * CONVERSION
@@ -33,16 +40,9 @@ def parse_time_of_day(text: str) -> time:
     return time(int(hour), int(minute), int(second), int(fraction.ljust(6, "0")))
 
 
-def _as_date(meter: Meter, user: str, value: Value) -> date:
-    if type(value) is not str:
-        raise wrong_kind(user, "a date", value)
-    meter.charge(CONVERSION)
-    if not _DATE.fullmatch(value):
-        raise ValueError("a date is like 2026-01-31, and `date(timestamp, zone)` gives that of a timestamp")
-    try:
-        return date.fromisoformat(value)
-    except ValueError:
-        raise ValueError("the calendar has no such date") from None
+def is_date(value: Value) -> bool:
+    """Tell a date from a timestamp. In `json` data, either may be plain text."""
+    return isinstance(value, str) and len(value) == len("2026-01-31") and value[4] == "-"
 
 
 def _as_zone(meter: Meter, user: str, value: Value) -> tzinfo:
@@ -52,19 +52,19 @@ def _as_zone(meter: Meter, user: str, value: Value) -> tzinfo:
 
 def _shown(meter: Meter, user: str, value: Value, zone: tzinfo) -> datetime:
     """Return a timestamp as the zone's clock shows it."""
-    if type(value) is not str:
+    if type(value) not in (str, TimestampText):
         raise wrong_kind(user, "a timestamp", value)
     meter.charge(CONVERSION + len(value))
     return times.parse_timestamp(value).astimezone(zone)
 
 
-def _reached(day: date, clock_time: time, zone: tzinfo) -> str:
-    """Return the timestamp at which the zone's clock first shows this time on this day, or a later one."""
+def _reached(day: date, clock_time: time, zone: tzinfo) -> datetime:
+    """Return the moment at which the zone's clock first shows this time on this day, or a later one."""
     wall, fraction = divmod(datetime.combine(day, clock_time, UTC) - times.EPOCH, _SECOND)
     clock = WallClock(zone)
     instants = clock.instants(wall)
     since_epoch = instants[0] * _SECOND + fraction if instants else clock.change_near(wall) * _SECOND
-    return times.format_timestamp(times.EPOCH + since_epoch)
+    return times.EPOCH + since_epoch
 
 
 def _days_later(day: date, count: int) -> date:
@@ -83,43 +83,44 @@ def _adding(user: str, later: Callable[[date, int], date]) -> Callable[..., str]
     def run(meter: Meter, value: Value, count: Value, *zone_name: Value) -> str:
         steps = as_int(user, count)
         if not zone_name:
-            return later(_as_date(meter, user, value), steps).isoformat()
+            return DateText.of(later(as_date(meter, user, value), steps))
         zone = _as_zone(meter, user, zone_name[0])
         shown = _shown(meter, user, value, zone)
         if steps == 0:
             # In the second pass of a repeated hour, the same local time would be an earlier moment.
-            return times.format_timestamp(shown)
-        return _reached(later(shown.date(), steps), shown.time(), zone)
+            return time_text(shown.astimezone(UTC), value)
+        return time_text(_reached(later(shown.date(), steps), shown.time(), zone), value)
 
     return run
 
 
 def _date_in_zone(meter: Meter, value: Value, zone_name: Value) -> str:
-    return _shown(meter, "date", value, _as_zone(meter, "date", zone_name)).date().isoformat()
+    return DateText.of(_shown(meter, "date", value, _as_zone(meter, "date", zone_name)).date())
 
 
 def _days_between(meter: Meter, start: Value, end: Value) -> int:
-    return (_as_date(meter, "days_between", end) - _as_date(meter, "days_between", start)).days
+    return (as_date(meter, "days_between", end) - as_date(meter, "days_between", start)).days
 
 
 def _start_of_day(meter: Meter, value: Value, zone_name: Value) -> str:
     user = "start_of_day"
     zone = _as_zone(meter, user, zone_name)
-    is_date = type(value) is str and len(value) <= len("2026-01-31")
-    day = _as_date(meter, user, value) if is_date else _shown(meter, user, value, zone).date()
-    return _reached(day, time(), zone)
+    day = as_date(meter, user, value) if is_date(value) else _shown(meter, user, value, zone).date()
+    return time_text(_reached(day, time(), zone), value)
 
 
 def _local_time(meter: Meter, day: Value, clock_time: Value, zone_name: Value) -> str:
     user = "local_time"
     zone = _as_zone(meter, user, zone_name)
-    return _reached(_as_date(meter, user, day), parse_time_of_day(as_string(user, clock_time)), zone)
+    return time_text(
+        _reached(as_date(meter, user, day), parse_time_of_day(as_string(user, clock_time)), zone)
+    )
 
 
 def _next_business_day(meter: Meter, value: Value, holidays: Value, *weekend: Value) -> str:
     user = "next_business_day"
-    day = _as_date(meter, user, value)
-    closed = {_as_date(meter, user, holiday) for holiday in as_list(user, holidays)}
+    day = as_date(meter, user, value)
+    closed = {as_date(meter, user, holiday) for holiday in as_list(user, holidays)}
     names = as_list(user, weekend[0]) if weekend else WEEKDAYS[5:]
     meter.charge(len(names))
     if not all(name in WEEKDAYS for name in names):
@@ -130,7 +131,7 @@ def _next_business_day(meter: Meter, value: Value, holidays: Value, *weekend: Va
     # Each week that this passes has a holiday, which is paid for.
     while (day := _days_later(day, 1)) in closed or day.weekday() not in working:
         pass
-    return day.isoformat()
+    return DateText.of(day)
 
 
 def _with_faults(user: str, operation: Callable[..., Value]) -> Callable[..., Value]:
@@ -141,7 +142,7 @@ def _with_faults(user: str, operation: Callable[..., Value]) -> Callable[..., Va
         except ValueError as error:
             raise Fault(f"`{user}` failed: {error}.") from None
         except OverflowError:
-            raise Fault(f"`{user}` goes beyond the years {MINYEAR} to {MAXYEAR}.") from None
+            raise Fault(f"`{user}` is out of range: the years are {MINYEAR} to {MAXYEAR}.") from None
 
     return run
 
