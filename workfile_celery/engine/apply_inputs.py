@@ -123,6 +123,8 @@ def take_outcome(state: State, step: Step, attempts: Attempts, outcome: inputs.A
             attempts.quiet_ms = state.now_ms + outcome.quiet_in_ms
         return
     attempts.outcome = outcome
+    if isinstance(outcome, inputs.AttemptFailed) and outcome.partial:
+        attempts.doubt = True
     state.in_doubt.pop(step.path, None)
     attempts.quiet_ms = attempts.quiet_ms or state.now_ms
     attempts.paused = False

@@ -10,7 +10,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from workfile_celery.engine.inputs import AttemptFailed, AttemptUnknown, Failure
+from workfile_celery.engine.inputs import AttemptFailed, AttemptOutcome, AttemptUnknown, Failure
 from workfile_celery.engine.state import Attempts, State
 from workfile_celery.plan import nodes
 
@@ -48,6 +48,16 @@ def as_recorded(
     )
 
 
+def after_checkpoint(outcome: AttemptOutcome, stakes: Stakes) -> AttemptOutcome:
+    """Return the outcome of an attempt whose step has saved a checkpoint.
+
+    No failure then shows that a write had no effect. It is in doubt until an attempt succeeds.
+    """
+    if not (isinstance(outcome, AttemptFailed) and stakes.writes) or is_named(stakes.node, outcome.code):
+        return outcome
+    return replace(outcome, partial=True, after_doubt=not outcome.retryable)
+
+
 def as_unknown(failed: AttemptFailed, quiet_in_ms: int) -> AttemptUnknown:
     return AttemptUnknown(
         failed.path,
@@ -70,7 +80,7 @@ def unknown_failure(path: str, attempts: Attempts, message: str, *, released: bo
     last = attempts.outcome
     assert isinstance(last, AttemptFailed | AttemptUnknown)
     details = last.details if isinstance(last.details, dict) else {}
-    cause = last.cause if isinstance(last, AttemptUnknown) else "earlier"
+    cause = last.cause if isinstance(last, AttemptUnknown) else "partial" if last.partial else "earlier"
     return Failure(path, UNKNOWN, message, details | {"cause": cause, "code": last.code}, released)
 
 

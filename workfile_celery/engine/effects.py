@@ -34,10 +34,14 @@ class Revoke:
 
 @dataclass(frozen=True, slots=True)
 class Close:
-    """The step has moved on: the attempt must not start, and its result would be late."""
+    """The step has moved on: the attempt must not start, and its result would be late.
+
+    After the step's `last` attempt, its progress and its checkpoint go too.
+    """
 
     path: str
     attempt: int
+    last: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +146,7 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
     now_ms, steps = run.state.now_ms, run.state.steps
     match decision:
         case decisions.StepEnded(path=path) if path in steps:
-            yield from _stop_work(run, steps[path])
+            yield from _stop_work(run, steps[path], ends=True)
             yield from _clear_deadline(steps[path])
             yield from _settle(run, steps[path], succeeded=decision.outcome == "succeeded")
             if decision.outcome == "cancelled":
@@ -220,14 +224,14 @@ def _settle(run: Run, step: Step, *, succeeded: bool) -> Iterator[Effect]:
         yield Settle(step.path, node.action, succeeded)
 
 
-def _stop_work(run: Run, step: Step) -> Iterator[Effect]:
+def _stop_work(run: Run, step: Step, *, ends: bool = False) -> Iterator[Effect]:
     attempts = step.attempts
-    if (
-        attempts
-        and attempts.number
-        and (attempts.outcome is None or isinstance(attempts.outcome, inputs.AttemptUnknown))
-    ):
-        yield Close(step.path, attempts.number)
+    if attempts and attempts.number:
+        outcome = attempts.outcome
+        # The usual step, which succeeds at once and has kept nothing, needs no operation.
+        is_tidy = attempts.number == 1 and isinstance(outcome, inputs.AttemptSucceeded) and not outcome.kept
+        if outcome is None or isinstance(outcome, inputs.AttemptUnknown) or (ends and not is_tidy):
+            yield Close(step.path, attempts.number, ends)
     yield from _clear_pause(step)
     if step.wait and step.wait.open is not None:
         yield Unlisten(step.path)

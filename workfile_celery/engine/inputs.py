@@ -85,13 +85,16 @@ class AttemptClaimed(JournalEntry, frozen=True, tag="attempt_claimed"):
 
 
 class AttemptSucceeded(JournalEntry, frozen=True, tag="attempt_succeeded"):
+    """With `kept`, the attempt has left its progress or a checkpoint in the store, to go with the step."""
+
     path: str
     attempt: int
     value: Value = None
+    kept: bool = False
 
 
 class AttemptFailed(JournalEntry, frozen=True, tag="attempt_failed"):
-    """This attempt had no effect. `doubt.as_recorded` sets the last two fields."""
+    """This attempt had no effect, unless it is `partial`. `doubt` sets the last three fields."""
 
     path: str
     attempt: int
@@ -104,6 +107,8 @@ class AttemptFailed(JournalEntry, frozen=True, tag="attempt_failed"):
     waits_in_full: bool = False
     # An earlier attempt of this write may have had its effect, and this failure does not say.
     after_doubt: bool = False
+    # The write has saved a checkpoint, so a part of it is made.
+    partial: bool = False
 
 
 class AttemptUnknown(JournalEntry, frozen=True, tag="attempt_unknown"):

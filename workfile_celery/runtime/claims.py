@@ -1,11 +1,19 @@
 """An attempt's way through the store: claimed before its effect, renewed as it runs, then finished."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from workfile_celery.engine.doubt import Stakes
-from workfile_celery.engine.inputs import AttemptClaimed, AttemptOutcome, AttemptWithdrawn, RunCreated
+from msgspec.structs import replace
+
+from workfile_celery.engine.doubt import Stakes, after_checkpoint
+from workfile_celery.engine.inputs import (
+    AttemptClaimed,
+    AttemptOutcome,
+    AttemptSucceeded,
+    AttemptWithdrawn,
+    RunCreated,
+)
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Step
 from workfile_celery.errors import WorkfileError
@@ -19,7 +27,9 @@ from workfile_celery.runtime import decider
 from workfile_celery.runtime.commits import engine_run
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.store import attempts, records
+from workfile_celery.store import attempts, checkpoints, records
+from workfile_celery.store.checkpoints import Checkpoint
+from workfile_celery.store.codec import Packed
 from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.store import StoreUnavailable
 from workfile_celery.store.versioning import Newer, newer_format
@@ -37,6 +47,16 @@ class Claim:
     stale: bool = False
     limits: ConnectionLimits | None = None
     risk: Risk = "read"
+    # What an earlier attempt of the step saved.
+    checkpoint: Checkpoint | None = None
+    # Once the step has a checkpoint, what a failure of this attempt is judged by.
+    checkpointed: Stakes | None = None
+    # Set when the action first reports progress. It gives the latest, or None if that has been given.
+    new_progress: Callable[[], Packed | None] | None = None
+
+    def held(self) -> attempts.Held:
+        progress = self.new_progress() if self.new_progress else None
+        return attempts.Held(self.ref.run, self.ref.key, self.nonce, progress)
 
 
 @dataclass(frozen=True)
@@ -97,7 +117,11 @@ def _take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
         claim.leased_at, claim.claimed_at = sent_at, runtime.clock.monotonic()
         runtime.catch_up(loaded, claimed.tail)
         runtime.clock.doubt_if_slow(sent_at)
-        return work_of(runtime, loaded, ref)
+        work = work_of(runtime, loaded, ref)
+    # After the claim, when no earlier attempt can save another.
+    if work and ref.attempt > 1 and (saved := checkpoints.read(store, ref.run, ref.step)):
+        claim.checkpoint, claim.checkpointed = saved, work.stakes
+    return work
 
 
 def _need_replicas(runtime: Runtime, claim: Claim, do_answer: bool) -> None:
@@ -131,7 +155,7 @@ def work_at(run: Run, step: Step) -> Work:
 def renew(runtime: Runtime, claims: Sequence[Claim]) -> None:
     """Extend the claims' leases, and mark as stale any that has been lost."""
     sent_at = runtime.clock.monotonic()
-    stood = attempts.renew(runtime.store, [(claim.ref, claim.nonce) for claim in claims], runtime.lease_ms)
+    stood = attempts.renew(runtime.store, [claim.held() for claim in claims], runtime.lease_ms)
     for claim, stands in zip(claims, stood, strict=True):
         if stands:
             claim.leased_at = sent_at
@@ -150,6 +174,15 @@ def still_holds(runtime: Runtime, claim: Claim) -> bool:
 
 def finish(runtime: Runtime, claim: Claim, outcome: AttemptOutcome) -> None:
     """Store the result, and decide what follows it unless another process is deciding."""
+    if isinstance(outcome, AttemptSucceeded):
+        if claim.checkpointed or claim.new_progress:
+            outcome = replace(outcome, kept=True)
+    else:
+        if claim.checkpointed:
+            outcome = after_checkpoint(outcome, claim.checkpointed)
+        if claim.new_progress:
+            # Whoever looks at the failure wants to know how far it got.
+            renew(runtime, [claim])
     decider.take_result(
         runtime, claim.ref, claim.nonce, outcome, is_late=claim.stale, is_unsafe=claim.risk == "unsafe_write"
     )

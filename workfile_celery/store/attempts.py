@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import quote, unquote
 
 from workfile_celery.plan.manifest import Risk
+from workfile_celery.plan.record import Record
 from workfile_celery.project.connection_limits import ConnectionLimits
 from workfile_celery.store import journal, rewinds
 from workfile_celery.store.codec import Packed
@@ -25,6 +26,15 @@ class InLine(NamedTuple):
     concurrency: int | None
     rate: int | None
     per_ms: int | None
+
+
+class Held(Record, frozen=True):
+    """A claim as a script takes it, with the attempt's latest `progress` if the store lacks that."""
+
+    run: str
+    attempt: str
+    nonce: str
+    progress: Packed | None = None
 
 
 class Claimed(NamedTuple):
@@ -111,10 +121,9 @@ def _limit(limits: ConnectionLimits) -> dict[str, str | int]:
     return limit
 
 
-def renew(store: Store, held: Sequence[tuple[AttemptRef, str]], lease_ms: int) -> list[bool]:
-    """Extend the lease of each attempt with its nonce. Returns whether each claim still stood."""
-    claims = [{"run": ref.run, "attempt": ref.key, "nonce": nonce} for ref, nonce in held]
-    return [verdict == b"renewed" for verdict in store.script("renew", claims=claims, lease_ms=lease_ms)]
+def renew(store: Store, held: Sequence[Held], lease_ms: int) -> list[bool]:
+    """Extend the lease of each attempt, and store its progress. Returns whether each claim still stood."""
+    return [verdict == b"renewed" for verdict in store.script("renew", claims=held, lease_ms=lease_ms)]
 
 
 def decline(

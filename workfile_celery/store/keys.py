@@ -22,6 +22,9 @@ LAYOUT: Final = {
     # A hash from a record's seal to its encrypted values. Deleted when the run ends.
     "secrets": "run:{}:secrets",
     "snapshot": "run:{}:snapshot",
+    # Hashes by step path, for as long as the step lasts; see include/progress.lua and save_checkpoint.lua.
+    "progress": "run:{}:progress",
+    "checkpoints": "run:{}:checkpoints",
     # The first records of a retry that is about to be created. It expires.
     "staged": "run:{}:staged",
     # A copy of the journal, within one script.

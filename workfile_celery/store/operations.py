@@ -46,6 +46,7 @@ class _Dispatch(Operation, frozen=True, tag="dispatch"):
 
 class _Close(Operation, frozen=True, tag="close"):
     attempt: str
+    last: bool = False
 
 
 class _Revoke(_Close, frozen=True, tag="revoke"):
@@ -114,7 +115,7 @@ def operation(effect: effects.Effect, created: RunCreated, codec: Codec, events_
         case effects.Dispatch():
             return _dispatch(effect, created)
         case effects.Close():
-            return _Close(messages.attempt_key(effect.path, effect.attempt))
+            return _Close(messages.attempt_key(effect.path, effect.attempt), effect.last)
         case effects.Revoke():
             return _Revoke(messages.attempt_key(effect.path, effect.attempt))
         case effects.SetTimer(fired=fired):

@@ -9,7 +9,8 @@ nothing had happened, so that cancellation can undo the write and never hides on
 | in flight | the attempt has no outcome     | `succeeded`, failed, ambiguous or withdrawn, by its outcome  |
 | withdrawn | the action was not called      | in flight, after any pause that the worker asked for         |
 | failed    | the attempt had no effect      | in flight, if it is retryable and tries are left; in doubt,  |
-|           |                                | if an earlier write was ambiguous; else the step fails       |
+|           |                                | if an earlier write was ambiguous or this one is `partial`;  |
+|           |                                | else the step fails                                          |
 | ambiguous | it has no definite result      | in flight, if it is safe to repeat and tries are left; else  |
 |           |                                | a read fails, and a write is in doubt                        |
 | in doubt  | no attempt will settle it      | `succeeded` or in flight, by `reconcile`; else held, in      |
@@ -148,6 +149,9 @@ class _ActionStep:
     def _failed(self, failed: AttemptFailed) -> Decision | None:
         if failed.retryable and self._has_tries():
             return self._cancel() if self._may_stop() else self._retry(failed.retry_after_ms)
+        if failed.partial:
+            cause = f"It had saved a checkpoint when it failed with {failed.code}"
+            return self._dispose(f"{cause}: {failed.message.rstrip('.')}" if failed.message else cause)
         if (failed.retryable or failed.after_doubt) and self._in_doubt():
             # This failure says nothing about the earlier attempt that may have gone through.
             return self._dispose(

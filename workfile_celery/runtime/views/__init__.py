@@ -13,6 +13,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.plan.values import Value, conceal
 from workfile_celery.store import journal, paging, records, runs
+from workfile_celery.store.progress import Report
 from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import NEWER_FORMAT
 
@@ -27,9 +28,37 @@ _GATE_NOTES: Final = {
 }
 
 
+@dataclass(frozen=True)
+class StepProgress:
+    """What an attempt last told `ctx.progress`, and when that was stored."""
+
+    done: float | None
+    total: float | None
+    message: str | None
+    attempt: int
+    at: str
+
+    @classmethod
+    def of(cls, at_ms: int, report: Report) -> "StepProgress":
+        return cls(report.done, report.total, report.message, report.attempt, times.timestamp_at(at_ms))
+
+    @property
+    def percent(self) -> int | None:
+        """Rounded down, so that 100 means done."""
+        if self.done is None or not self.total or self.total < 0:
+            return None
+        # Without the rounding, 0.29 would be 28%.
+        return int(round(min(max(self.done, 0), self.total) / self.total * 100, 10))
+
+    def __str__(self) -> str:
+        amounts = " of ".join(f"{amount:,.15g}" for amount in (self.done, self.total) if amount is not None)
+        amounts += "" if self.percent is None else f" ({self.percent}%)"
+        return ": ".join(filter(None, [None if self.done is None else amounts, self.message]))
+
+
 @dataclass
 class StepView:
-    """`outcome` is None while the step is under way."""
+    """`outcome` is None while the step is under way. `progress` and `checkpoint_at` go when it ends."""
 
     path: str
     outcome: Outcome | None = None
@@ -42,6 +71,8 @@ class StepView:
     waits_for: str | None = None
     # Its result is an earlier run's.
     reused: bool = False
+    progress: StepProgress | None = None
+    checkpoint_at: str | None = None
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.runtime import views
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.runtime.views import RUN_PATH, Hold, Resolution, RunView, StepView
+from workfile_celery.runtime.views import RUN_PATH, Hold, Resolution, RunView, StepProgress, StepView
 from workfile_celery.runtime.views.attempt_waits import AttemptWait, attempt_waits
 from workfile_celery.runtime.views.fold import Fold, TurnFold
+from workfile_celery.store import progress
 
 
 class Steps(TurnFold):
@@ -70,6 +71,7 @@ class Steps(TurnFold):
                 else:
                     step.outcome = getattr(decision, "outcome", "succeeded")
                     step.ended_at, step.waits_for = at, None
+                    step.progress = step.checkpoint_at = None
                     step.error = None if step.outcome == "succeeded" else step.error
             case decisions.AttemptScheduled():
                 step = self._steps[decision.path]
@@ -93,9 +95,10 @@ class Steps(TurnFold):
             assert step.child is not None
             return Hold(step.path, "child", f"Its child run {step.child.run} is held.")
         error = views.error_value(step.failure or self._holds[step.path])
-        return Hold(
-            step.path or RUN_PATH, step.held, f"{error['code']}: {error['message']}", error["code"], step.hold
-        )
+        message = f"{error['code']}: {error['message']}"
+        if step.path and (saved_at := self._steps[step.path].checkpoint_at):
+            message += f" If it is retried, it goes on from its checkpoint of {saved_at}."
+        return Hold(step.path or RUN_PATH, step.held, message, error["code"], step.hold)
 
 
 class Progress(Fold, Steps):
@@ -118,7 +121,16 @@ class Progress(Fold, Steps):
             view.owner, view.version = workflow.owner, workflow.version
         self._claimed = {input.path for input in waiting if isinstance(input, inputs.AttemptClaimed)}
         self.attempt_waits = attempt_waits(self._runtime.store, self.run, self.state.steps.values())
+        self._read_progress()
         return self.describe(view)
+
+    def _read_progress(self) -> None:
+        attempted = [path for path, step in self.state.steps.items() if step.attempts]
+        stored = progress.read(self._runtime.store, self.run) if attempted else progress.Stored({}, {})
+        for path in attempted:
+            step, report, saved_ms = self._steps[path], stored.reports.get(path), stored.saved_ms.get(path)
+            step.progress = StepProgress.of(*report) if report else None
+            step.checkpoint_at = times.timestamp_at(saved_ms) if saved_ms else None
 
     @property
     def is_undecided(self) -> bool:

@@ -54,7 +54,7 @@ end
 local function end_run(run, callers_ms)
   redis.call('HSET', keys.run(run), 'ended_ms', now)
   redis.call('UNLINK', keys.secrets(run), keys.snapshot(run), keys.inbox(run), keys.inbox_index(run),
-    keys.taken(run), keys.skips(run), keys.takers(run))
+    keys.taken(run), keys.skips(run), keys.takers(run), keys.progress(run), keys.checkpoints(run))
   redis.call('ZREM', keys.sent(CONTROL_QUEUE), run .. '|')
   set_due(now + run_retention_ms(redis.call('HGET', keys.run(run), 'status'), callers_ms), 'remove_run', run)
 end

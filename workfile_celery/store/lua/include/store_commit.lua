@@ -12,6 +12,11 @@ function operations.send(_, op) deliver(op.run, data(op.input), sealed(op.input)
 function operations.close(run, op)
   close_attempt(run, op.attempt)
   abandon_watch(run, op.attempt)
+  if op.last then
+    local path = string.match(op.attempt, '^(.*)#')
+    redis.call('HDEL', keys.progress(run), path, 'saved|' .. path)
+    redis.call('HDEL', keys.checkpoints(run), path, 'sealed|' .. path)
+  end
 end
 
 function operations.revoke(run, op)
