@@ -157,7 +157,7 @@ def _start(run: Run, started: decisions.StepStarted, earlier: Earlier) -> Decisi
         renewal = f"-retry-{hashlib.sha256(run.created.run.encode()).hexdigest()[:8]}"
         if type(key) is Secret:
             key = Secret(key.value + renewal)
-        elif type(key) is str and (earlier.key is None or RENEWAL.sub("", earlier.key) == key):
+        elif isinstance(key, str) and (earlier.key is None or RENEWAL.sub("", earlier.key) == key):
             key += renewal
     elif earlier.key is not None:
         ids, variants = _run_ids(run), _as_each_run(run, scope.path, node, started.input)

@@ -279,7 +279,7 @@ class _Judge:
         manifest = self.past.program.manifest(node)
         keyed, unsafe = manifest.idempotency == "keyed", not manifest.safe_to_repeat
         key = step.input.get(manifest.idempotency_input) if keyed else None
-        earlier = replace(earlier, key=key if type(key) is str else None)
+        earlier = replace(earlier, key=key if isinstance(key, str) else None)
         succeeded = outcome == "succeeded"
         doubtful = outcome == "unknown" or bool(step.failure and step.failure.code in _DOUBTFUL)
         cause: RepeatCause | None = None

@@ -11,7 +11,8 @@ from workfile_celery.engine.inputs import Input, JournalEntry, RunCreated
 from workfile_celery.engine.turns import Turn
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
-from workfile_celery.plan.values import WITHHELD, Value, conceal
+from workfile_celery.plan.type_notes import apply_type_notes, with_type_notes
+from workfile_celery.plan.values import WITHHELD, Value
 from workfile_celery.store import journal, records
 from workfile_celery.store.store import Store
 
@@ -65,7 +66,7 @@ def waiting_line(accepted: records.Accepted) -> dict[str, Value]:
 
 
 def entry_fields(entry: JournalEntry) -> dict[str, Value]:
-    fields: dict[str, Value] = msgspec.to_builtins(entry, enc_hook=conceal)
+    fields = with_type_notes(entry)
     # Storage leaves defaults out, but a reader should not have to know them.
     spelt_out = {name: getattr(entry, name) for name in ("outcome", "status") if hasattr(entry, name)}
     return fields | spelt_out
@@ -81,6 +82,7 @@ def turns_from_lines(lines: Iterable[Value], origin: str) -> list[Turn]:
                 continue
             at_ms = times.epoch_ms(times.parse_timestamp(fields.pop("at")))
             fields.pop("accepted_at", None)
+            apply_type_notes(fields)
             entry = msgspec.convert(fields, Input | Decision)
         except (KeyError, TypeError, ValueError, msgspec.ValidationError) as error:
             raise WorkfileError(
