@@ -23,7 +23,6 @@ def test_a_person_approves_on_a_phone_without_scripts(office):
         expect(page.locator("p")).to_have_text(f"Refund 5 for {order}?")
         assert page.locator("main").bounding_box()["width"] <= 320
         assert page.evaluate("document.documentElement.scrollWidth") <= 320
-        page.screenshot(path="/tmp/steps-link.png")
         page.get_by_role("button", name="Approve the refund").click()
         expect(page.get_by_role("heading")).to_have_text("The answer is recorded")
         page.goto(reject)

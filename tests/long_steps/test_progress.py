@@ -42,7 +42,7 @@ def test_a_step_that_keeps_nothing_makes_no_call_for_it(yard):
     with yard.session.store.redis.monitor() as monitor:
         run = yard.launch(load("upsert", "rows: 0"))
         seen = []
-        while "remove_run" not in (command := monitor.next_command()["command"]):
+        while f"remove_run|{run.id}" not in (command := monitor.next_command()["command"]):
             seen.append(command)
     assert run.outputs() == {"loaded": 0}
     touching = [each for each in seen if f"{run.id}:progress" in each or f"{run.id}:checkpoints" in each]
@@ -87,7 +87,6 @@ def test_the_dashboard_follows_a_load(depot, site):
         expect(page.locator("[data-progress]")).to_have_text([SHOWN] * 2)
         expect(page.locator("#timeline progress")).to_have_attribute("value", "80")
         expect(page.locator("#detail")).to_contain_text("Checkpoint")
-        page.screenshot(path="/tmp/steps-dash.png")
         run.open_gate("stop")
         expect(page.locator("#status")).to_have_text("succeeded")
         expect(page.locator("[data-progress]")).to_have_count(0)
