@@ -20,6 +20,7 @@ from workfile_celery.plan.typed import (
     DecimalText,
     DurationText,
     Numeral,
+    NumericText,
     TimestampText,
     UuidText,
 )
@@ -108,7 +109,7 @@ def _compile(declared: Type, omit_nulls: bool) -> Conformer:
         case types.Int():
             return _int
         case types.Number():
-            return _scalar("a number", int, float, Numeral)
+            return _number
         case types.String():
             return _string
         case types.Bool():
@@ -151,7 +152,17 @@ def _string(value: Value) -> Value:
     return str(value)
 
 
+def _number(value: Value) -> Value:
+    if type(value) is NumericText and type(value := value.untyped()) is str:
+        raise Mismatch("has more digits than a number holds; declare it as a decimal")
+    if type(value) not in (int, float, Numeral):
+        raise _wrong_kind("a number", value)
+    return _json(value)
+
+
 def _decimal(value: Value) -> Value:
+    if type(value) is NumericText:
+        return DecimalText(value)
     if type(value) is float:
         raise Mismatch(
             "must be a decimal, not a float, which is not exact: give a Decimal or text, "
@@ -174,6 +185,8 @@ def _parsed(kind: type[DecimalText | UuidText | DateText], value: Value) -> Valu
 
 
 def _int(value: Value) -> Value:
+    if type(value) is NumericText:
+        value = _number(value)
     # JSON Schema counts 2.0 as an integer, and many encoders write it so.
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return int(value)
@@ -210,21 +223,23 @@ def _time(kind: type[TimestampText | DurationText], canonical: Callable[[str], s
 
 
 def _json(value: Value) -> Value:
-    return _with_floats(value) if _check_json(value, 0) else value
+    return _normalised(value) if _check_json(value, 0) else value
 
 
-def _with_floats(value: Value) -> Value:
+def _normalised(value: Value) -> Value:
     if type(value) is dict:
-        return {key: _with_floats(member) for key, member in value.items()}
+        return {key: _normalised(member) for key, member in value.items()}
     if type(value) is list:
-        return [_with_floats(item) for item in value]
+        return [_normalised(item) for item in value]
     if type(value) is Secret:
-        return Secret(_with_floats(value.value))
+        return Secret(_normalised(value.value))
+    if type(value) is NumericText:
+        return DecimalText(value)
     return float(value) if type(value) is Numeral else value
 
 
 def _check_json(value: Value, depth: int) -> bool:
-    """Return whether it may hold a `Numeral`."""
+    """Return whether it may hold a `Numeral` or a `NumericText`, which are not in normal form."""
     kind = type(value)
     if kind is str:
         if not value.isascii():
@@ -249,10 +264,10 @@ def _check_json(value: Value, depth: int) -> bool:
         for part in value.values() if kind is dict else value:
             found |= _check_json(part, depth + 1)
         return found
-    elif not (value is None or kind is bool or kind in TYPED or value is WITHHELD):
-        if kind is not Secret:
-            raise Mismatch(f"holds {kind_of(value)}, which is not JSON")
+    elif kind is Secret or kind is NumericText:
         return True
+    elif not (value is None or kind is bool or kind in TYPED or value is WITHHELD):
+        raise Mismatch(f"holds {kind_of(value)}, which is not JSON")
     return False
 
 
@@ -372,8 +387,8 @@ def retyped(after: Value, before: Value) -> int:
         return sum(retyped(after[key], before[key]) for key in after.keys() & before.keys())
     if type(after) is list and type(before) is list:
         return sum(map(retyped, after, before))
-    if type(before) is Numeral:
-        return 0
+    if type(before) is Numeral or type(before) is NumericText:
+        return type(after) is str
     return type(after) is not type(before) and (type(after) in TYPED or type(before) in TYPED)
 
 

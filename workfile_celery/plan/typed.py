@@ -36,6 +36,9 @@ class Typed(str):
     def restore(cls, stored: str) -> Self:
         return cls(stored)
 
+    def untyped(self) -> str | int | float:
+        return str(self)
+
 
 class DecimalText(Typed):
     """`19.90`. It is a number in the language, where the others are also strings."""
@@ -53,6 +56,29 @@ class DecimalText(Typed):
 
     def python(self) -> Decimal:
         return Decimal(self)
+
+
+class Numeric(Decimal):
+    """A `Decimal` from a source that has one type for all exact numbers, as SQL does.
+
+    A workflow gets a decimal, unless its schema says `number` or `int` there and that holds the same value.
+    """
+
+    __slots__ = ()
+
+
+class NumericText(DecimalText):
+    """A `Numeric` on its way to a conformer, which makes it a decimal or a number."""
+
+    __slots__ = ()
+    tag = "numeric"
+
+    def untyped(self) -> str | int | float:
+        """Return the int or the float that equals it, or its text if there is none."""
+        whole, _, fraction = self.partition(".")
+        if not fraction.strip("0"):
+            return int(whole)
+        return float(self) if Decimal(repr(float(self))) == self.python() else str(self)
 
 
 class UuidText(Typed):
@@ -180,10 +206,20 @@ class Numeral(float):
 
 
 TYPED: Final = frozenset(
-    {DecimalText, UuidText, DateText, TimestampText, DurationText, NaiveText, TimeText, BytesText}
+    {
+        DecimalText,
+        NumericText,
+        UuidText,
+        DateText,
+        TimestampText,
+        DurationText,
+        NaiveText,
+        TimeText,
+        BytesText,
+    }
 )
 # What an operation on strings takes.
-STRINGS: Final = frozenset({str, *TYPED} - {DecimalText})
+STRINGS: Final = frozenset({str, *TYPED} - {DecimalText, NumericText})
 # The language also holds these two types as plain text.
 TIMES: Final = (TimestampText, DurationText)
 BY_TAG: Final[dict[str, type[Typed] | type[Numeral]]] = {
@@ -195,6 +231,8 @@ BY_TAG: Final[dict[str, type[Typed] | type[Numeral]]] = {
 def typed(value: object) -> Typed | None:
     """Return a Python value as its typed text, or None if it has none. Raises `ValueError` out of bounds."""
     match value:
+        case Numeric():
+            return NumericText.of(value)
         case Decimal():
             return DecimalText.of(value)
         case UUID():
@@ -224,7 +262,7 @@ def to_python(value: Any, keep: tuple[type[Typed], ...] = ()) -> Any:
     if kind is list:
         return [to_python(item, keep) for item in value]
     if kind in TYPED:
-        return str(value) if kind in keep else value.python()
+        return value.untyped() if kind in keep else value.python()
     return float(value) if kind is Numeral else value
 
 

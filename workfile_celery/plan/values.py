@@ -7,10 +7,9 @@ Values are shared between scopes and never mutated.
 
 import json
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any, Final, TypeAlias
 
-from workfile_celery.plan.typed import TYPED, DecimalText, Numeral, UuidText
+from workfile_celery.plan.typed import TYPED, DecimalText, Numeral, NumericText, UuidText, untyped
 
 Value: TypeAlias = Any
 
@@ -82,6 +81,16 @@ def conceal(value: Value) -> Value:
     return {"$withheld": True} if kind is Secret or kind is Withheld else value
 
 
+def without_types(value: Value) -> Value:
+    """As `untyped`, inside secrets too."""
+    kind = type(value)
+    if kind is dict:
+        return {key: without_types(member) for key, member in value.items()}
+    if kind is list:
+        return [without_types(item) for item in value]
+    return Secret(untyped(value.value)) if kind is Secret else untyped(value)
+
+
 def hidden_parts(value: Value) -> Iterator[Secret | Withheld]:
     kind = type(value)
     if kind is dict or kind is list:
@@ -151,11 +160,8 @@ def _with_whole_numbers(value: Value) -> Value:
 
 def _as_number(text: DecimalText) -> Value:
     """The int or float that equals it, or else its shortest text."""
-    whole, _, fraction = text.partition(".")
-    if not (fraction := fraction.rstrip("0")):
-        return int(whole)
-    nearest = float(text)
-    return nearest if Decimal(repr(nearest)) == text.python() else f"{whole}.{fraction}"
+    number = NumericText(text).untyped()
+    return number.rstrip("0") if isinstance(number, str) else number
 
 
 def check_size(value: Value, limit_bytes: int) -> None:

@@ -80,7 +80,7 @@ class Scrubber:
         return any(credential in text for text in _texts(value) for credential in self._credentials)
 
     def _repeats_a_secret(self, value: Value) -> bool:
-        if type(value) is DecimalText:
+        if isinstance(value, DecimalText):
             return len(value) >= _SHORTEST_IN_DATA and value in self._scalars
         if type(value) in TYPED:
             return any(map(self._repeats_a_secret, _texts(value)))

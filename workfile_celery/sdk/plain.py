@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Mapping
 
-from workfile_celery.plan.typed import TYPED, Numeral, typed
+from workfile_celery.plan.typed import TYPED, Numeral, typed, untyped
 from workfile_celery.plan.values import MAX_DEPTH, Value
 
 # Python refuses to print a very long integer in decimal.
@@ -41,6 +41,11 @@ def to_plain(value: object, depth: int = 0) -> Value:
     if is_pydantic_model(kind):
         return to_plain(value.model_dump(by_alias=True, warnings=False), depth)  # type: ignore[attr-defined]
     return _scalar(value)
+
+
+def as_json(value: object) -> Value:
+    """Return the value as JSON and no more, with the text of each `Decimal`, `datetime` and the like."""
+    return untyped(to_plain(value))
 
 
 def likeness(value: object, inside: tuple[int, ...] = ()) -> Value:

@@ -109,7 +109,10 @@ def _plain_item(given: object) -> Item[Value]:
     item = given if isinstance(given, Item) else Item(given)
     id = None if item.id is None else likeness(str(item.id))
     try:
-        return replace(item, payload=_check_json(to_plain(item.payload)), id=id)
+        payload = to_plain(item.payload)
+        # Only checked: its numbers keep their digits for the trigger's own type.
+        _check_json(payload)
+        return replace(item, payload=payload, id=id)
     except (NotJson, Mismatch) as problem:
         return Item(likeness(item.payload), id, item.problem or f"The item {problem}.")
 

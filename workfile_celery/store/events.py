@@ -13,7 +13,7 @@ from workfile_celery.plan import canonical, expressions, nodes, types
 from workfile_celery.plan.values import Secret, Value
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.store.codec import seal_of
-from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprint, name_fingerprint
+from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprints, name_fingerprint
 from workfile_celery.store.outbox import note_of
 from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import check_format
@@ -55,7 +55,11 @@ def publish(
     event_id = token if id is None else id
     while True:
         payload, shapes, entries_seen = as_indexed(store, event)
-        found = [event_fingerprint(store.codec, event.name, payload, shape, step) for shape in shapes]
+        found = [
+            each
+            for shape in shapes
+            for each in event_fingerprints(store.codec, event.name, payload, shape, step)
+        ]
         verdict, *woken = (_emit_from_run if from_run else _emit_from_outside)(
             store,
             name=event.name,
@@ -252,11 +256,11 @@ def _index_older_events(store: Store, name: str, shape: list[str]) -> None:
     listing = EVERY_EVENT if name == _ANY_NAME else name_fingerprint(name)
     after = 0
     while rows := store.script("list_events", fingerprint=listing, after=after, count=_CHUNK):
-        found = []
+        found: list[dict[str, Value]] = []
         for number, stored_format, data, sealed in rows:
             check_format(stored_format, "An event that this workflow could wait for")
             event = store.codec.unpack(data, Event, sealed if seal_of(data) else None)
-            fingerprint = event_fingerprint(store.codec, event.name, event.payload, shape)
-            found.append({"number": number, "fingerprint": fingerprint.own})
+            fingerprints = event_fingerprints(store.codec, event.name, event.payload, shape)
+            found += ({"number": number, "fingerprint": each.own} for each in fingerprints)
         store.replicated("any", "index_events", events=found)
         after = rows[-1][0]

@@ -14,6 +14,7 @@ from workfile_celery.plan import times
 from workfile_celery.plan.values import Secret, Value, is_sensitive, member_at, reveal
 from workfile_celery.store.codec import Codec
 from workfile_celery.store.digests import Digest, digest_of, plain_digest
+from workfile_celery.store.spellings import spelt_values
 
 # Every broadcast event is indexed under this too, for plans that compute the event's name.
 EVERY_EVENT: Final = "every"
@@ -31,6 +32,13 @@ def event_fingerprint(
     codec: Codec, name: str, payload: Value, shape: Iterable[str], step: str | None = None
 ) -> Digest:
     return _fingerprint(codec, name, _values_at(payload, shape), step)
+
+
+def event_fingerprints(
+    codec: Codec, name: str, payload: Value, shape: Iterable[str], step: str | None = None
+) -> list[Digest]:
+    """That of `event_fingerprint`, and one for each other spelling of a decimal or a uuid."""
+    return [_fingerprint(codec, name, values, step) for values in spelt_values(_values_at(payload, shape))]
 
 
 def name_fingerprint(name: str) -> str:

@@ -102,7 +102,7 @@ class Outcomes:
     def _details(self, details: Value) -> Value:
         try:
             check_size(details, self.work.limits.value_bytes)
-            conformer(JSON)(details)
+            details = conformer(JSON)(details)
         except (Fault, Mismatch) as problem:
             return {"dropped": str(problem)}
         details = with_cookie_hidden(details, is_read=False)

@@ -12,6 +12,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.plan import nodes, types
 from workfile_celery.plan.conform import Mismatch, conformer, with_absent_as_null
 from workfile_celery.plan.json_schema import schema_of
+from workfile_celery.plan.typed import Numeral
 from workfile_celery.plan.values import Fault, Secret, Value, is_sensitive, reveal
 
 _FENCED: Final = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
@@ -70,7 +71,9 @@ class Reply:
     def answer(self) -> dict[str, Value] | Mistake:
         text = (self._content or "").strip()
         try:
-            written = json.loads(fenced[1] if (fenced := _FENCED.fullmatch(text)) else text)
+            written = json.loads(
+                fenced[1] if (fenced := _FENCED.fullmatch(text)) else text, parse_float=Numeral
+            )
         except (ValueError, RecursionError):
             return Mistake("answer is not JSON")
         members = self._checked(self._node.output, written, "answer")
