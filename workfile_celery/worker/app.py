@@ -28,6 +28,8 @@ from workfile_triggers.admission import Admission
 
 
 def create_app(project: Project, settings: Settings) -> Celery:
+    # A worker does not start with a default in place of a limit whose variable it lacks.
+    project.stated_limits()
     host = HostApp(project)
     app = bare_app(settings, project.action_queues(), at_primary=False)
     app.conf.workfile_check_redis = _redis_check(project, settings)

@@ -1,4 +1,4 @@
-"""Database connections in a worker: not shared across a fork, and not kept once the server has dropped them."""
+"""Connections in a worker: not shared across a fork, and not kept once the server has dropped them."""
 
 import psycopg
 import pytest

@@ -31,7 +31,7 @@ def test_a_process_starts_once_and_every_action_has_flasks_context(tmp_path, red
         assert each(deployment, "plain") == each(deployment, "awaited") == [[True, True]] * 12
 
 
-def test_sentry_gets_one_event_for_an_actions_exception_with_its_step(tmp_path, redis_server):
+def test_sentry_gets_one_event_for_an_exception_with_its_step_and_no_secret(tmp_path, redis_server):
     actions = """
     import json, sentry_sdk
 
@@ -39,32 +39,32 @@ def test_sentry_gets_one_event_for_an_actions_exception_with_its_step(tmp_path, 
         def capture_envelope(self, envelope):
             if event := envelope.get_event():
                 with open("events", "a") as events:
-                    print(json.dumps([event["exception"]["values"][-1]["type"], event["tags"]]), file=events)
+                    print(json.dumps(event), file=events)
 
     @app.on_process_start
     def start_sentry():
-        sentry_sdk.init("http://key@127.0.0.1:1/1", transport=ToFile, include_local_variables=False)
+        sentry_sdk.init("http://key@127.0.0.1:1/1", transport=ToFile)
 
     @app.around_attempt
-    def report(ctx):
-        with sentry_sdk.new_scope() as scope:
-            scope.set_tag("step", ctx.step)
-            try:
-                yield
-            except Exception:
-                sentry_sdk.capture_exception()
-                raise
+    def tag(ctx):
+        sentry_sdk.set_tags({"run": ctx.run_id, "step": ctx.step})
+        yield
 
     @app.action(effect="read")
-    def crash(ctx: Context) -> None:
-        raise KeyError("x")
+    def crash(ctx: Context, pin: str) -> None:
+        raise KeyError(pin)
     """
+    flow = """
+        inputs: {pin: {type: string, required: true, sensitive: true}}
+        steps: [{a: {app.crash: {pin: "{{ inputs.pin }}"}, retry: {attempts: 1}}}]
+        """
     with team(tmp_path, redis_server, actions) as deployment:
         worker = deployment.start_worker(1)
-        assert run(deployment, "steps: [{a: {app.crash: null, retry: {attempts: 1}}}]")["status"] == "failed"
+        assert deployment.json("run", deployment.write(flow), "-i", "pin=sesame-4711")["status"] == "failed"
         worker.terminate()
-        ((kind, tags),) = map(json.loads, (tmp_path / "events").read_text().splitlines())
-        assert (kind, tags["step"]) == ("KeyError", "a")
+        (event,) = (tmp_path / "events").read_text().splitlines()
+        assert json.loads(event)["tags"]["step"] == "a"
+        assert "KeyError" in event and "sesame-4711" not in event
 
 
 def test_a_failing_start_hook_spends_no_attempt_and_holds_up_no_other_connector(tmp_path, redis_server):

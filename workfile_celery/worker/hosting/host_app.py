@@ -67,7 +67,7 @@ class HostApp:
             _start_background()
 
     def prepare(self, connector: str, function: Callable[..., object]) -> None:
-        """Run every connector's start hooks once in this process. Raise unless `function` can now run here."""
+        """Run all start hooks once in this process. Raise unless the function can now run here."""
         if self._is_green and self._django_fixup and inspect.iscoroutinefunction(function):
             raise WorkfileError("unsupported.feature", _NO_LOOP)
         if self._started_in != os.getpid():
