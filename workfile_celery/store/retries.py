@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from workfile_celery.engine.inputs import Earlier, Recalled, RunCreated
 from workfile_celery.plan.limits import Limits
 from workfile_celery.store import journal
+from workfile_celery.store.codec import Codec
 from workfile_celery.store.digests import keyed
 from workfile_celery.store.gates import Gates, workflow_id_of
 from workfile_celery.store.operations import new_run
@@ -27,7 +28,7 @@ def create_retry(
     stored = store.command("HGET", store.keys("run", created.retry_of), "gates")
     gates = msgspec.json.decode(stored, type=Gates) if stored else Gates(workflow_id_of(created.workflow))
     run = new_run(created, store.codec, replace(gates, concurrency=concurrency))
-    inputs = [run.created, *map(store.codec.pack, _pieces(recalled))]
+    inputs = [run.created, *map(store.codec.pack, _pieces(recalled, store.codec))]
     for number, packed in enumerate(inputs, start=1):
         store.script("stage_retry", run=created.run, number=number, input=packed, ttl_ms=_STAGED_MS)
     backlog = (created.limits or Limits()).backlog
@@ -45,13 +46,13 @@ def create_retry(
     return created.run if verdict == b"started" else str(rest[0].decode())
 
 
-def _pieces(recalled: Recalled) -> Iterator[Recalled]:
+def _pieces(recalled: Recalled, codec: Codec) -> Iterator[Recalled]:
     yield replace(recalled, steps=())
     piece: list[Earlier] = []
     size = 0
     for earlier in recalled.steps:
         piece.append(earlier)
-        if (size := size + len(msgspec.json.encode(earlier))) >= _PIECE_BYTES:
+        if (size := size + len(codec.pack(earlier).data)) >= _PIECE_BYTES:
             yield Recalled(tuple(piece))
             piece, size = [], 0
     if piece:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, Final, Literal, TypeAlias
 
-from workfile_celery.sdk import Context, Item
+from workfile_celery.sdk import Context, Item, Numeral
 from workfile_connectors.http import urls
 from workfile_connectors.http.call import Call
 from workfile_connectors.http.listing import Listing, Position, member_at
@@ -88,7 +88,7 @@ def _rank(value: Any, kind: _Kind) -> Any:
     As text, 10 would come before 9, a time's order would depend on its offset, and "n/a" would follow all.
     """
     if kind == "number":
-        is_number = type(value) in (int, float) or (type(value) is str and _NUMBER.fullmatch(value))
+        is_number = type(value) in (int, float, Numeral) or (type(value) is str and _NUMBER.fullmatch(value))
         return Decimal(value) if is_number and Decimal(value).is_finite() else None
     if type(value) is not str or not value or not value.isprintable():
         return None

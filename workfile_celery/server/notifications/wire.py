@@ -14,6 +14,7 @@ from workfile_celery.client.paging import decode_cursor, encode_cursor
 from workfile_celery.errors import WorkfileError
 from workfile_celery.notifications.data import NotificationData
 from workfile_celery.plan import times
+from workfile_celery.plan.typed import untyped
 from workfile_celery.server import errors
 from workfile_celery.server.access import Admin, Operator, ServerSession, Viewer
 from workfile_celery.server.keys import Key
@@ -149,7 +150,7 @@ def time_ms(moment: datetime | None, param: str) -> int | None:
 
 
 def json_text(value: Any) -> str:
-    return msgspec.json.encode(value).decode()
+    return msgspec.json.encode(value, enc_hook=untyped).decode()
 
 
 def cursor_for(position: str | None) -> str | None:

@@ -14,6 +14,7 @@ from workfile_celery.expressions.languages import Function, over_secrets
 from workfile_celery.expressions.languages.jq import process, syntax
 from workfile_celery.expressions.secrecy import secret_part
 from workfile_celery.plan.expressions import CLOCK
+from workfile_celery.plan.typed import untyped
 from workfile_celery.plan.values import WITHHELD, Fault, Secret, Value, equal, is_sensitive
 
 _COST_PER_SECOND: Final = 5_000_000
@@ -85,7 +86,7 @@ def prepare(source: str, cost_limit: int) -> Function:
         variables = (arguments[name] for name in names if name not in (".", CLOCK))
         data = [arguments.get("."), arguments.get(CLOCK, 0) / 1000, *variables]
         typed: dict[str, Value] = {}
-        given = msgspec.json.encode(data, enc_hook=lambda part: str(typed.setdefault(part, part)))
+        given = msgspec.json.encode(data, enc_hook=lambda part: untyped(typed.setdefault(part, part)))
         try:
             # As text, because jq's own conversion rounds large integers.
             text = process.ask(
