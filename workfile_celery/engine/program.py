@@ -10,9 +10,8 @@ from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import Conformer, arguments_conformer, conformer
 from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.manifest import ActionManifest
-from workfile_celery.plan.typed import untyped
 from workfile_celery.plan.types import Object, Refined, Type
-from workfile_celery.plan.values import Value
+from workfile_celery.plan.values import Value, without_types
 from workfile_celery.plan.workflow import Plan
 
 Evaluate: TypeAlias = Callable[[Mapping[str, Value]], Value]
@@ -51,7 +50,10 @@ class Program:
 
     def conformer(self, declared: Type) -> Conformer:
         if (compiled := self._conformers.get(id(declared))) is None:
-            compiled = self._conformers[id(declared)] = conformer(declared)
+            check = conformer(declared)
+            # A plan of format 1 was written for a `Decimal`, a `date` and the like as plain JSON.
+            compiled = check if self.plan.plan_format > 1 else lambda value: check(without_types(value))
+            self._conformers[id(declared)] = compiled
         return compiled
 
     def arguments_conformer(self, declared: Object) -> Conformer:
@@ -66,11 +68,6 @@ class Program:
 
     def manifest(self, node: nodes.Action) -> ActionManifest:
         return self.plan.actions[node.action]
-
-    def output_conformer(self, node: nodes.Action) -> Conformer:
-        """A plan of format 1 expects a `Decimal`, a `date` and the like as text."""
-        check = self.conformer(self.output_type(node))
-        return check if self.plan.plan_format > 1 else lambda result: check(untyped(result))
 
     def output_type(self, node: nodes.Action) -> Type:
         return node.output or self.manifest(node).output

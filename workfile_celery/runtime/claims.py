@@ -144,7 +144,7 @@ def work_of(runtime: Runtime, loaded: LoadedRun, ref: AttemptRef) -> Work | None
 def work_at(run: Run, step: Step) -> Work:
     node = run.node(step)
     assert isinstance(node, nodes.Action)
-    check_output = run.program.output_conformer(node)
+    check_output = run.program.conformer(run.program.output_type(node))
     assert step.attempts is not None
     stakes = Stakes(node, run.program.manifest(node).effect == "write", step.attempts.doubt)
     return Work(

@@ -16,6 +16,7 @@ from workfile_celery.store.fingerprints import (
     name_fingerprint,
 )
 from workfile_celery.store.gates import Gates, workflow_id_of
+from workfile_celery.store.spellings import spelt_filters
 
 
 class NewRun(Record, frozen=True):
@@ -165,7 +166,7 @@ def _dispatch(effect: effects.Dispatch, created: RunCreated) -> Operation:
 
 def _listen(effect: effects.Listen, codec: Codec) -> Operation:
     filters, twins = [], []
-    for wanted in effect.filters:
+    for wanted in spelt_filters(effect.filters):
         anywhere, pinned = filter_fingerprints(codec, wanted, effect.path)
         own: dict[str, Value] = {
             "fingerprint": anywhere.own,
