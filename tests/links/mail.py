@@ -15,6 +15,13 @@ def send(ctx: Context, text: str) -> None:
         ledger.write(text + "\n")
 
 
+@mail.action()
+def chat(ctx: Context, text: str) -> str:
+    """Answers with the message as a chat service marks it up."""
+    send(ctx, text)
+    return " ".join(f"<{word}>" if "://" in word else word for word in text.split())
+
+
 @mail.action(idempotency="keyed", idempotency_input="key")
 def send_once(ctx: Context, key: str, text: str) -> None:
     send(ctx, f"{key} {text}")

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.links.support import Office, approval, listens, mailed
+from tests.links.support import SEND, Office, approval, listens, mailed
 from tests.support.waiting import wait_until
 from workfile_celery.client import links
 from workfile_celery.runtime import decider
@@ -205,6 +205,11 @@ def test_neither_the_url_nor_a_sensitive_payload_can_be_read_anywhere(office):
     for text in seen:
         assert token(approve)[:20] not in text
         assert "DE8937" not in text
+
+
+def test_a_reply_that_repeats_the_link_in_other_words_is_withheld(office):
+    run, approve, _ = office.ask(approval(send=SEND.replace("bank.pay: {what", "mail.chat: {text")))
+    assert token(approve) not in json.dumps(run.history())
 
 
 def waiting_unattended(deployment, timeout):

@@ -127,7 +127,7 @@ def _display() -> Iterator[Callable[[RunView], None]]:
 def detail(step: StepView) -> str:
     parts = [step.action, "reused" * step.reused, f"attempt {step.attempts}" if step.attempts > 1 else None]
     parts += [
-        step.progress and str(step.progress),
+        str(step.progress or ""),
         step.checkpoint_at and f"checkpoint at {step.checkpoint_at}",
     ]
     parts += [step.waits_for and f"waits for {step.waits_for}", step.error and step.error["code"]]
