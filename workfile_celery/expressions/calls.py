@@ -1,6 +1,7 @@
 """Resolving an operator or function, by the static types of its arguments, to an operation."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from workfile_celery.expressions.checked import (
@@ -12,6 +13,7 @@ from workfile_celery.expressions.checked import (
     literal_text,
 )
 from workfile_celery.expressions.coercion import MIXTURE_HELP, NULL_HELP, coerce, conversion_help
+from workfile_celery.expressions.operations.calendar import parse_time_of_day
 from workfile_celery.expressions.operations.exact import ROUNDING_RULES
 from workfile_celery.expressions.relations import (
     UNKNOWN,
@@ -33,6 +35,8 @@ from workfile_celery.plan.spelling import did_you_mean
 from workfile_celery.plan.types import Type, describe
 
 _READ_FROM_TEXT = ("timestamp", "duration", "decimal", "uuid", "date")
+# Which argument of a function is a time zone.
+_ZONE_AT = {"format_time": 2, "date": 1, "add_days": 2, "add_months": 2, "start_of_day": 1, "local_time": 2}
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +150,10 @@ def _lists_unknown(t: Type) -> bool:
 
 def _operation(name: str, match: _Match, arguments: Sequence[Checked], problems: list[Problem]) -> Expr:
     is_text = len(arguments) == 1 and literal_text(arguments[0]) is not None
+    if name == "timestamp" and is_text:
+        # The function takes more spellings than a literal does. What it refuses is reported below.
+        with suppress(ValueError):
+            return Const(times.format_timestamp(times.read_written_time(literal_text(arguments[0]) or "")))
     if (name in _READ_FROM_TEXT and is_text) or (name == "decimal" and literal_digits(arguments[0])):
         folded = coerce(arguments[0], match.result(arguments))
         problems += folded.problems
@@ -185,15 +193,17 @@ def _literal_problems(name: str, arguments: Sequence[Checked]) -> list[Problem]:
                 compile_pattern(text)
             elif (name, position) == ("format_time", 1):
                 write_time(times.EPOCH, text)
-            elif (name, position) == ("format_time", 2):
+            elif position == _ZONE_AT.get(name):
                 find_zone(text)
+            elif (name, position) == ("local_time", 1):
+                parse_time_of_day(text)
             elif (name, position) == ("round", 2) and text not in ROUNDING_RULES:
                 message = f"The rule of `round` must be one of {', '.join(ROUNDING_RULES)}."
                 help = did_you_mean(text, ROUNDING_RULES)
                 problems.append(Problem(STRUCTURE, message, argument.start, argument.end, help))
         except ValueError as error:
             subject = "The pattern is not valid RE2" if name == "matches" else f"`{name}` cannot use this"
-            help = did_you_mean(text, sorted(zone_names())) if position == 2 else None
+            help = did_you_mean(text, sorted(zone_names())) if position == _ZONE_AT.get(name) else None
             message = f"{subject}: {str(error)[:200]}."
             problems.append(Problem(STRUCTURE, message, argument.start, argument.end, help))
     return problems
@@ -221,7 +231,7 @@ def _mismatches(name: Word, arguments: Sequence[Checked], candidates: list[_Matc
             wanted = [match.parameters[position] for match in candidates]
             if any(_takes(argument, parameter) for parameter in wanted):
                 continue
-            if assignable(argument.type, wanted[0]):
+            if assignable(argument.type, wanted[0]) or _spells_days(argument, wanted[0]):
                 problems += coerce(argument, wanted[0], cast=False).problems
             else:
                 message = f"`{name.text}` needs {_either(wanted)} here, not {describe(argument.type)}."
@@ -241,6 +251,12 @@ def _mismatches(name: Word, arguments: Sequence[Checked], candidates: list[_Matc
     return [Problem(TYPE, f"`{name.text}` cannot take {given}.", arguments[0].start, arguments[-1].end, help)]
 
 
+def _spells_days(argument: Checked, parameter: Type) -> bool:
+    """Whether it is a literal for dates or weekdays, whose own fault says more than its type does."""
+    is_written = isinstance(argument.expr, MakeList) or literal_text(argument) is not None
+    return is_written and isinstance(item_type(parameter), types.Date | types.Enum)
+
+
 def _is_only_null(given: Type, parameter: Type) -> bool:
     found = fit(given, parameter)
     return isinstance(given, types.Null) or (isinstance(found, Misfit) and found.only_null)
@@ -253,6 +269,8 @@ def _null_problem(name: str, argument: Checked) -> Problem:
 
 
 def _help(name: str, given: Type, wanted: Type) -> str | None:
+    if name in ("add_days", "add_months") and (type(given), type(wanted)) == (types.Timestamp, types.Date):
+        return f"The days of a timestamp depend on the zone: write `{name}(timestamp, count, zone)`."
     if name == "contains" and isinstance(given, types.ListOf):
         return "Search a list with `item in list`."
     if name == "join" and isinstance(given, types.ListOf):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Final
 
+from workfile_celery.expressions.operations.calendar import WEEKDAYS
 from workfile_celery.expressions.relations import (
     extra_type,
     held_type,
@@ -159,7 +160,7 @@ FUNCTIONS: Final[dict[str, list[Signature]]] = {
     "number": [Signature((t,), NUMBER) for t in (NUMBER, DECIMAL, STRING)],
     "decimal": [Signature((t,), DECIMAL) for t in (NUMBER, DECIMAL, STRING)],
     "uuid": [Signature((STRING,), UUID)],
-    "date": [Signature((STRING,), DATE)],
+    "date": [Signature((STRING,), DATE), Signature((TIMESTAMP, STRING), DATE, "date_in_zone")],
     "timestamp": [Signature((t,), TIMESTAMP) for t in (STRING, TIMESTAMP)],
     "duration": [Signature((t,), DURATION) for t in (STRING, DURATION)],
     "to_json": [Signature((JSON,), STRING)],
@@ -172,7 +173,21 @@ FUNCTIONS: Final[dict[str, list[Signature]]] = {
     "split": [Signature((STRING, STRING), ListOf(STRING))],
     "join": [Signature((ListOf(STRING), STRING), STRING)],
     "replace": [Signature((STRING, STRING, STRING), STRING)],
-    "format_time": [Signature((TIMESTAMP, STRING), STRING), Signature((TIMESTAMP, STRING, STRING), STRING)],
+    "format_time": [
+        *(Signature((t, STRING), STRING) for t in (TIMESTAMP, DATE)),
+        Signature((TIMESTAMP, STRING, STRING), STRING),
+    ],
+    **{
+        name: [Signature((DATE, INT), DATE), Signature((TIMESTAMP, INT, STRING), TIMESTAMP)]
+        for name in ("add_days", "add_months")
+    },
+    "days_between": [Signature((DATE, DATE), INT)],
+    "start_of_day": [Signature((t, STRING), TIMESTAMP) for t in (TIMESTAMP, DATE)],
+    "local_time": [Signature((DATE, STRING, STRING), TIMESTAMP)],
+    "next_business_day": [
+        Signature((DATE, ListOf(DATE)), DATE),
+        Signature((DATE, ListOf(DATE), ListOf(types.Enum(WEEKDAYS))), DATE),
+    ],
     "len": [Signature((t,), INT) for t in (STRING, LIST, MAP)],
     "abs": [Signature((t,), t) for t in (INT, NUMBER, DECIMAL, DURATION)],
     "round": [

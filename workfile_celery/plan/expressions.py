@@ -18,10 +18,11 @@ _OPERATIONS_BY_ARITY: Final = {
     (1, 3): "round",
     (2, 2): "index equal not_equal in less less_or_equal greater greater_or_equal"
     " add subtract multiply divide remainder split join contains starts_with ends_with matches"
-    " add_time less_time less_or_equal_time greater_time greater_or_equal_time compare",
-    (2, 3): "slice format_time",
+    " add_time less_time less_or_equal_time greater_time greater_or_equal_time compare"
+    " date_in_zone days_between start_of_day",
+    (2, 3): "slice format_time add_days add_months next_business_day",
     (2, None): "and or coalesce merge",
-    (3, 3): "replace",
+    (3, 3): "replace local_time",
 }
 ARITY: Final = {name: arity for arity, names in _OPERATIONS_BY_ARITY.items() for name in names.split()}
 

@@ -8,6 +8,7 @@ from typing import Final, TypeAlias
 
 from workfile_celery.expressions.operations import (
     arithmetic,
+    calendar,
     comparison,
     containers,
     conversion,
@@ -20,6 +21,7 @@ Operation: TypeAlias = Callable[..., Value]
 
 OPERATIONS: Final[dict[str, Operation]] = {
     **arithmetic.OPERATIONS,
+    **calendar.OPERATIONS,
     **comparison.OPERATIONS,
     **containers.OPERATIONS,
     **conversion.OPERATIONS,

@@ -138,7 +138,7 @@ OPERATIONS: Final[dict[str, Callable[..., Value]]] = {
     "decimal": _decimal,
     "uuid": lambda meter, value: _typed(meter, UuidText, value),
     "date": _date,
-    "timestamp": _time("timestamp", times.parse_timestamp),
+    "timestamp": _time("timestamp", times.read_written_time),
     "duration": _time("duration", times.parse_duration),
     "to_json": _to_json,
     "from_json": _from_json,

@@ -4,12 +4,13 @@ import base64
 import hashlib
 import html
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime, time
 from typing import Final
 from urllib.parse import quote
 
 from workfile_celery.expressions.cost import CONVERSION, ITEM, Meter
-from workfile_celery.expressions.operations.operands import as_list, as_string, as_time
+from workfile_celery.expressions.operations.calendar import is_date
+from workfile_celery.expressions.operations.operands import as_date, as_list, as_string, as_time
 from workfile_celery.expressions.strftime import find_zone, write_time
 from workfile_celery.plan.patterns import compile_pattern
 from workfile_celery.plan.values import Fault, Value
@@ -80,7 +81,11 @@ def _matches(meter: Meter, text: Value, pattern: Value) -> bool:
 
 
 def _format_time(meter: Meter, value: Value, pattern: Value, *zone: Value) -> str:
-    moment = as_time(meter, "format_time", value)
+    moment = (
+        datetime.combine(as_date(meter, "format_time", value), time(), UTC)
+        if is_date(value) and not zone
+        else as_time(meter, "format_time", value)
+    )
     if not isinstance(moment, datetime):
         raise Fault("`format_time` needs a timestamp, not a duration.")
     meter.charge(len(as_string("format_time", pattern)) + CONVERSION * pattern.count("%"))
