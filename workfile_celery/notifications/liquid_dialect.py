@@ -14,6 +14,8 @@ from liquid.builtin.tags.echo_tag import EchoTag
 from liquid.exceptions import LiquidError, LiquidInterrupt
 from liquid.stringify import to_liquid_string
 
+from workfile_celery.notifications.liquid_decimals import add_exact_filters, with_amounts
+
 _MIB: Final = 1024 * 1024
 # Slack reads <!channel> as a mention and <url|words> as a link. An & is harmless, and URLs need it.
 _SLACK: Final = str.maketrans({"<": "&lt;", ">": "&gt;"})
@@ -31,7 +33,7 @@ def check(source: str, escaping: tuple[str, ...]) -> None:
 
 def render(source: str, escaping: tuple[str, ...], data: Mapping[str, Any]) -> str:
     with _faults():
-        return _parsed(source, escaping).render(dict(data))
+        return _parsed(source, escaping).render(with_amounts(dict(data)))
 
 
 @contextmanager
@@ -115,6 +117,7 @@ class _Dialect(Environment):
         super().__init__(autoescape="html" in escaping)
         self.escaping = escaping
         self.add_filter("json", _to_json)
+        add_exact_filters(self)
         del self.tags["include"], self.tags["render"]
         if escaping and not self.autoescape:
             # It writes its values past the escaping below.

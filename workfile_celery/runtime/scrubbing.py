@@ -1,6 +1,7 @@
 """Keeping the secrets that an action was given out of what comes back from it."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Final
 from urllib.parse import quote, quote_plus
@@ -14,6 +15,8 @@ _STRETCH: Final = 8
 # Anything shorter turns up in other data by chance.
 _SHORTEST_IN_DATA: Final = 4
 _SHORTEST_CREDENTIAL_IN_DATA: Final = 12
+# A link stays a credential when a reply has it without the message around it; see `links.token_of`.
+_LINK_TOKEN: Final = re.compile(r"/links/([a-z2-7]{64,})")
 
 
 class Scrubber:
@@ -28,6 +31,7 @@ class Scrubber:
     ) -> None:
         parts = [part.value for part in hidden_parts(sensitive) if isinstance(part, Secret)]
         self._scalars = {text for part in parts for text in _texts(part) if text.strip()}
+        self._scalars |= {token for text in self._scalars for token in _LINK_TOKEN.findall(text)}
         self._spellings = {spelling.lower() for text in self._scalars for spelling in _spellings(text)}
         self._connection_texts = tuple(connection_texts)
         self._credentials = [text for text in credentials if len(text) >= _SHORTEST_CREDENTIAL_IN_DATA]

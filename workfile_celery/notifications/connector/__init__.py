@@ -17,6 +17,7 @@ from workfile_celery.notifications.connector.shapes import (
     Stored,
 )
 from workfile_celery.sdk import AS_JSON, Connector, Context, Retry
+from workfile_celery.sdk.plain import to_plain
 
 notify = Connector(
     "notify",
@@ -47,7 +48,7 @@ def send(
     channel: Channel,
     recipient: Annotated[dict[str, Any], AS_JSON],
     template_key: str | None = None,
-    data: Annotated[dict[str, Any] | None, AS_JSON] = None,
+    data: dict[str, Any] | None = None,
     category: str | None = None,
     respect_preferences: bool = True,
     subject: str | None = None,
@@ -67,7 +68,7 @@ def send(
     from workfile_celery.notifications.connector import sending
     from workfile_celery.notifications.model import Content
 
-    message = Message(channel, recipient, template_key, data or {}, category, respect_preferences)
+    message = Message(channel, recipient, template_key, to_plain(data or {}), category, respect_preferences)
     written = Content(subject, html_body, text_body)
     return sending.send(ctx, message, written, action_url, attachments or [])
 
@@ -96,7 +97,7 @@ def digest(
     recipient: Annotated[dict[str, Any], AS_JSON],
     template_key: str,
     group: Annotated[Any, AS_JSON],
-    data: Annotated[dict[str, Any] | None, AS_JSON] = None,
+    data: dict[str, Any] | None = None,
     category: str | None = None,
     respect_preferences: bool = True,
     window: timedelta | None = None,
@@ -113,5 +114,5 @@ def digest(
     """
     from workfile_celery.notifications.connector import closing, digests
 
-    message = Message(channel, recipient, template_key, data or {}, category, respect_preferences)
+    message = Message(channel, recipient, template_key, to_plain(data or {}), category, respect_preferences)
     return digests.add(ctx, message, group, closing.Closing(window, at, timezone, max_items))
