@@ -4,7 +4,9 @@ import dataclasses
 import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from uuid import UUID
 
 import pytest
 
@@ -231,6 +233,27 @@ def test_a_retry_takes_another_file_and_other_inputs(shared, client):
     )
     retry = run.retry(against=shared.write(DOUBLE, "mend"), inputs={"n": 4})
     assert retry.run.result(30)["n"] == 8
+
+
+def test_decimals_uuids_and_dates_come_back_as_they_went_in(shared, client):
+    path = shared.write("""
+        inputs: {price: {type: decimal, required: true}, order: uuid, due: date}
+        steps: [{e: {bank.echo: {value: "{{ [inputs.price * 3, inputs.order, inputs.due] }}"}}}]
+        outputs: {total: "{{ inputs.price * 3 }}", order: "{{ inputs.order }}", echoed: "{{ e }}"}
+    """)
+    order, due = UUID(int=7), date(2026, 2, 28)
+    run = client.start(path, {"price": Decimal("19.90"), "order": order, "due": due})
+    expected = {"echoed": [Decimal("59.70"), order, due], "order": order, "total": Decimal("59.70")}
+    assert repr(run.result(30)) == repr(run.info().outputs) == repr(expected)
+    assert refusal_of(client.start, path, {"price": 19.9}).code == "invocation.inputs"
+
+
+def test_a_uuid_is_the_same_key_or_id_as_its_text(shared, client):
+    path, key = shared.write("steps: [{w: {wf.wait_for: {event.received: {name: nudge}}}}]"), UUID(int=8)
+    run = client.start(path, idempotency_key=key)
+    assert client.start(path, idempotency_key=str(key)).id == run.id
+    client.emit("nudge", id=key, run=UUID(run.id))
+    assert client.run(UUID(run.id)).result(30) == {}
 
 
 def test_a_substitute_takes_the_calls_of_a_client_that_was_made_earlier(shared, client):

@@ -93,11 +93,11 @@ def test_a_password_and_a_database_are_used(tmp_path, kind):
 def test_a_run_is_not_accepted_until_a_replica_has_it(tmp_path, kind):
     with Replicated() as redis, Deployment(tmp_path, redis.url) as own, client_of(own, kind) as client:
         path, replica = own.write(WAITS), redis.replica
-        client.start(path)
+        client.deploy(path)
         replica.freeze()
         with ThreadPoolExecutor(1) as pool:
-            starting = pool.submit(client.start, path)
-            wait_until(lambda: len(client.runs()) == 2)
+            starting = pool.submit(client.start, path.stem)
+            wait_until(lambda: len(client.runs()) == 1)
             assert not starting.done()
             replica.thaw()
             assert ask(replica, "EXISTS", f"{own.namespace}:run:{starting.result().id}")

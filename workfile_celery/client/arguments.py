@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypeAlias
+from uuid import UUID
 
 from workfile_celery.client.selection import Selector
 from workfile_celery.errors import WorkfileError
@@ -27,7 +28,13 @@ def plain_inputs(inputs: Any) -> Value:
     return plain(supplied, "inputs", "invocation.inputs")
 
 
-def event_id(id: object) -> str | None:
+def key(given: str | UUID | None) -> str | None:
+    """Return an id or an idempotency key, for which a `UUID` and its text are the same."""
+    return str(given) if isinstance(given, UUID) else given
+
+
+def event_id(given: Any) -> str | None:
+    id = key(given)
     if id is None or (isinstance(id, str) and id):
         return id
     raise WorkfileError("invocation.trigger", "An event's id must be a string that is not empty.")

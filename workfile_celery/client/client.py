@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
+from uuid import UUID
 
 from workfile_celery.client import arguments
 from workfile_celery.client.arguments import When
@@ -46,7 +47,7 @@ class Client:
         workflow: str | PathLike[str],
         inputs: Any = None,
         *,
-        idempotency_key: str | None = None,
+        idempotency_key: str | UUID | None = None,
         dry_run: bool = False,
     ) -> Run:
         """Start a deployed workflow by its name, or a file by its `Path`.
@@ -55,12 +56,14 @@ class Client:
         Starting again with the same `idempotency_key` gives the same run, and refuses other inputs.
         """
         self._check_transaction("start")
-        request = Request(arguments.plain_inputs(inputs), dry_run=dry_run, idempotency_key=idempotency_key)
+        request = Request(
+            arguments.plain_inputs(inputs), dry_run=dry_run, idempotency_key=arguments.key(idempotency_key)
+        )
         operations = self._operations
         run = operations.start(workflow if isinstance(workflow, str) else Path(workflow), request)
         return Run(operations, run)
 
-    def run(self, id: str) -> Run:
+    def run(self, id: str | UUID) -> Run:
         """An existing run."""
         operations = self._operations
         return Run(operations, operations.summary(str(id)).id)
@@ -92,13 +95,16 @@ class Client:
             if (cursor := page.next_cursor) is None or len(found) == limit:
                 return RunPage(tuple(found), cursor)
 
-    def emit(self, event: str, payload: Any = None, *, id: str | None = None, run: str | None = None) -> None:
+    def emit(
+        self, event: str, payload: Any = None, *, id: str | UUID | None = None, run: str | UUID | None = None
+    ) -> None:
         """Publish an event to triggers and waits, or to one run. An `id` seen before publishes nothing."""
         self._check_transaction("emit")
-        self._operations.emit(event, arguments.plain(payload, "payload", "event.invalid"), id, run)
+        given = arguments.plain(payload, "payload", "event.invalid")
+        self._operations.emit(event, given, arguments.key(id), arguments.key(run))
 
     def trigger(
-        self, workflow: str, payload: Any, *, id: str | None = None, entry: str | None = None
+        self, workflow: str, payload: Any, *, id: str | UUID | None = None, entry: str | None = None
     ) -> Delivery[Run]:
         """Deliver an event to a deployed workflow, through its guard, batch and queue.
 

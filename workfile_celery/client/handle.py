@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from workfile_celery.client import arguments
 from workfile_celery.client.operations import How, Operations
-from workfile_celery.client.reports import ErrorInfo, Retry, RunInfo, StepInfo
+from workfile_celery.client.reports import ErrorInfo, Retry, RunInfo, StepInfo, as_python
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.retrying import RetryRequest
@@ -34,9 +34,9 @@ class RunFailed(WorkfileError):
 
 def result_of(run: RunSummary, waited_s: float | None) -> Any:
     if run.status == "succeeded":
-        return run.outputs
+        return as_python(run.outputs)
     if run.status in ENDED:
-        raise RunFailed(run.id, run.status, run.error)
+        raise RunFailed(run.id, run.status, as_python(run.error))
     raise TimeoutError(f"Run {run.id} is still {run.status} after {waited_s} s. {run.note or ''}".rstrip())
 
 
@@ -76,7 +76,7 @@ class Run:
 
     def in_doubt(self) -> list[ErrorInfo]:
         """Return the writes that may have taken effect, each as `{step, code, message, details}`."""
-        return self._operations.view(self.id).in_doubt
+        return list(map(as_python, self._operations.view(self.id).in_doubt))
 
     def cancel(self) -> None:
         """Ask the run to stop and undo its steps. It does nothing to a run that has ended."""

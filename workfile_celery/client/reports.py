@@ -9,6 +9,7 @@ from workfile_celery.client.retries import RepeatedWrite
 from workfile_celery.engine.decisions import Outcome
 from workfile_celery.engine.state import Status
 from workfile_celery.plan import times
+from workfile_celery.plan.typed import TIMES, to_python
 from workfile_celery.runtime.views import RunSummary, StepView
 
 # A `Run` or an `AsyncRun`.
@@ -49,9 +50,9 @@ class RunInfo:
             times.parse_timestamp(run.created_at),
             _moment(run.started_at),
             _moment(run.ended_at),
-            run.outputs,
-            run.error,
-            tuple(run.undo_errors),
+            as_python(run.outputs),
+            as_python(run.error),
+            tuple(as_python(run.undo_errors)),
             run.note,
             run.parent,
             run.retry_of,
@@ -83,7 +84,7 @@ class StepInfo:
             step.attempts,
             _moment(step.started_at),
             _moment(step.ended_at),
-            step.error,
+            as_python(step.error),
             step.waits_for,
             step.child,
             step.reused,
@@ -122,6 +123,11 @@ class Retry(Generic[R]):
     reused: int
     repeats: tuple[RepeatedWrite, ...]
     notes: tuple[str, ...]
+
+
+def as_python(value: Any) -> Any:
+    """Return a copy with `Decimal`, `UUID` and `date` objects. Timestamps and durations stay text."""
+    return to_python(value, TIMES)
 
 
 def _moment(text: str | None) -> datetime | None:
