@@ -94,6 +94,7 @@ def test_a_commit_first_sends_what_an_earlier_one_left(app, shop):
     assert shop.runs() == [left, later]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("leave", "come_back"), [("freeze", "thaw"), ("kill", "start")])
 @pytest.mark.parametrize("when", ["before the call", "at the commit"])
 def test_without_redis_only_one_caller_waits_and_the_rows_follow_by_themselves(

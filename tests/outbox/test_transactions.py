@@ -66,6 +66,7 @@ def test_more_rows_than_a_page_are_sent_in_order(app, shop):
     assert shop.runs() == started
 
 
+@pytest.mark.slow
 def test_an_event_reaches_the_run_that_the_same_transaction_starts(app, shop):
     with app.transaction():
         run = app.start("awaiting")

@@ -37,7 +37,8 @@ def write(session: Session, definition: sa.Table, call: Call) -> str:
     written: _Written = session.info[_KEY]
     row = sender.checked_row(call, written.batch, table)
     columns = {name: value for name, value in vars(row).items() if name != "position"}
-    session.execute(definition.insert().values(columns))
+    # `session.execute` would flush objects that the caller has yet to give the run's id.
+    session.connection(bind_arguments={"bind": bind}).execute(definition.insert().values(columns))
     written.tables[table.name] = table
     if isinstance(sender, Relay):
         process.register(table)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import LONGBLOB
 from sqlalchemy.util import await_only, greenlet_spawn
 
 from workfile_celery.outbox.rows import LONGEST_NAME, Row, State
@@ -19,7 +20,7 @@ def define(metadata: sa.MetaData) -> sa.Table:
     if key in metadata.tables:
         return metadata.tables[key]
     # MySQL's plain BLOB ends at 64 KiB.
-    binary = sa.LargeBinary(2**32 - 1)
+    binary = sa.LargeBinary().with_variant(LONGBLOB(), "mysql", "mariadb")
     return sa.Table(
         TABLE_NAME,
         metadata,

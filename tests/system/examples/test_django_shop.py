@@ -149,5 +149,6 @@ def test_a_worker_sweeps_up_after_a_web_process_that_redis_never_heard_from(shop
 
 def test_the_shops_own_tests_pass_and_start_nothing(shop, redis):
     assert re.search(r"\b8 passed", shop.python("-m", "pytest", "-q"))
+    shop.python("-m", "workfile_celery", "test", "--fail-unreached")
     assert redis.client().info("keyspace") == {}
     assert not (shop.root / ".workfile").exists()
