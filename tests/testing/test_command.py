@@ -122,7 +122,10 @@ def test_deploying_a_folder_passes_over_tests_and_the_editors_schema(empty):
         assert [each.plan.workflow.name for each in plans_to_deploy(Session(), paths)] == ["order"]
 
 
-@pytest.mark.parametrize("example", sorted(path.parent.name for path in EXAMPLES.glob("*/workfile.toml")))
+# The Django example would set Django up in this process for good, so it is tested in one of its own.
+@pytest.mark.parametrize(
+    "example", sorted({path.parent.name for path in EXAMPLES.glob("*/workfile.toml")} - {"django_shop"})
+)
 def test_every_workflow_of_every_example_has_tests_that_pass(empty, example):
     from workfile_celery.project import load_project
 

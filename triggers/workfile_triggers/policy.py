@@ -3,18 +3,18 @@
 import json
 import uuid
 from collections.abc import Mapping
-from typing import Final
+from typing import Final, Protocol
 
 from msgspec.structs import replace
 
 from workfile_celery.engine.inputs import Event, RunCreated
+from workfile_celery.engine.program import Program
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.conform import with_absent_as_null
 from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Fault, Secret, Value, conceal, is_sensitive, reveal
 from workfile_celery.runtime import invocation
-from workfile_celery.runtime.programs import Programs
 from workfile_celery.store.admit import Gather, Instruction
 from workfile_celery.store.codec import Codec, Packed
 from workfile_celery.store.deployments import Deployment, Version
@@ -28,6 +28,10 @@ _LONGEST_REASON: Final = 1_000
 # The name under which an occurrence of a backfill is kept, so that it still queues when its turn comes.
 BACKFILLED: Final = "(backfill)"
 _IN_TURN: Final = "(overlap)"
+
+
+class Programs(Protocol):
+    def program(self, digest: str, limits: Limits | None, callee: str | None, /) -> Program: ...
 
 
 class _Faulty(Exception):

@@ -2,14 +2,16 @@
 
 `reading` makes `cases` of a test file, `playing` takes one through a `stage`, and `judging` compares what
 happened with what was expected. `suite` does that for files, and `pytest_plugin` for pytest.
+`real` calls the actions that a test chooses, and `fleet` puts a stage behind every client.
 """
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from workfile_celery.testing.tester import Result, Tester
+    from workfile_celery.testing.results import Result, Started
+    from workfile_celery.testing.tester import Tester
 
-__all__ = ["Result", "Tester"]
+__all__ = ["Result", "Started", "Tester"]
 
 
 def __getattr__(name: str) -> Any:

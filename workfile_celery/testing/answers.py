@@ -17,7 +17,7 @@ from workfile_celery.testing.mocks import sample_mock
 from workfile_celery.testing.outline import shown
 
 # The default of WORKFILE_LEASE. A test must not depend on the environment.
-_LEASE_MS: Final = 15_000
+LEASE_MS: Final = 15_000
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,17 @@ def of_attempt(run: Run, dispatch: Dispatch, declared: Type, answer: Answer) -> 
             pass
         case Unknown(cause):
             entry = inputs.AttemptUnknown(
-                path, attempt, cause, quiet_in_ms=0 if cause == "lost" else _LEASE_MS
+                path, attempt, cause, quiet_in_ms=0 if cause == "lost" else LEASE_MS
             )
-    if timeout_ms is not None and (entry is None or answer.takes_ms > timeout_ms):
-        return Answered(timeout_ms, inputs.AttemptUnknown(path, attempt, "timeout", quiet_in_ms=_LEASE_MS))
-    return Answered(answer.takes_ms, entry) if entry else None
+    return timed(dispatch, entry, answer.takes_ms)
+
+
+def timed(dispatch: Dispatch, entry: Input | None, takes_ms: int) -> Answered | None:
+    """Return the outcome of an attempt that takes so long, or its timeout. Without an `entry` it hangs."""
+    path, attempt, timeout_ms = dispatch.path, dispatch.attempt, dispatch.timeout_ms
+    if timeout_ms is not None and (entry is None or takes_ms > timeout_ms):
+        return Answered(timeout_ms, inputs.AttemptUnknown(path, attempt, "timeout", quiet_in_ms=LEASE_MS))
+    return Answered(takes_ms, entry) if entry else None
 
 
 def _as_a_worker_would(run: Run, dispatch: Dispatch, failed: inputs.AttemptFailed) -> Input:
@@ -57,7 +63,7 @@ def _as_a_worker_would(run: Run, dispatch: Dispatch, failed: inputs.AttemptFaile
     assert step.attempts is not None
     stakes = doubt.Stakes(node, dispatch.action.effect == "write", step.attempts.doubt)
     proven = failed.code not in doubt.UNPROVEN_CODES
-    return doubt.as_recorded(failed, stakes, proven=proven, quiet_in_ms=_LEASE_MS)
+    return doubt.as_recorded(failed, stakes, proven=proven, quiet_in_ms=LEASE_MS)
 
 
 def of_child(run: Run, child: RunCreated, declared: Type, answer: Answer) -> Answered | None:
@@ -83,6 +89,8 @@ def told(answered: Answered | None) -> str:
             return f"fails with {code}"
         case inputs.AttemptUnknown(cause=cause):
             return f"has no definite result ({cause})"
+        case inputs.AttemptWithdrawn():
+            return "asks to be called later"
     return "hangs"
 
 

@@ -67,19 +67,29 @@ class Calls:
 
 
 @dataclass(frozen=True)
+class Real:
+    """The action itself is called."""
+
+
+@dataclass(frozen=True)
 class Answer:
-    what: Returns | Fails | Unknown | Hangs | Calls
+    what: Returns | Fails | Unknown | Hangs | Calls | Real
     takes_ms: int = 0
     node: Node | None = None
 
 
 @dataclass(frozen=True)
 class Mock:
-    """Each call takes the next answer, and the last one repeats."""
+    """Each call takes the next answer, and the last one repeats. A fallback yields to any other mock."""
 
     key: str
     selector: Selector
     answers: tuple[Answer, ...]
+    is_fallback: bool = False
+
+    @property
+    def is_real(self) -> bool:
+        return any(isinstance(answer.what, Real) for answer in self.answers)
 
 
 @dataclass(frozen=True)
@@ -132,7 +142,7 @@ class Case:
     entry: str | None = None
     payload: Value = UNSET
     dry_run: bool = False
-    # The most specific comes first.
+    # The test's own come before its file's.
     mocks: tuple[Mock, ...] = ()
     timeline: tuple[Moment, ...] = ()
     until_ms: int | None = None

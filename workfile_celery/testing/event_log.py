@@ -1,53 +1,84 @@
 """The events of a test, and the waits that take them, by the rules of store/lua/include/waits.lua."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from itertools import chain
+from typing import Final
 
 from workfile_celery.engine.decisions import Filter
 from workfile_celery.engine.effects import Listen
 from workfile_celery.engine.inputs import Event, EventReceived
-from workfile_celery.plan.values import equal, member_at, reveal
+from workfile_celery.plan.values import Value, reveal
+from workfile_celery.store.codec import Codec
+from workfile_celery.store.fingerprints import event_fingerprint, filter_fingerprints
+
+_NO_KEY: Final = Codec(None)
+
+
+@dataclass(frozen=True)
+class Logged:
+    """With `run` the event is for that run alone, and with `path` for one wait of it."""
+
+    at_ms: int
+    event: Event
+    run: str | None = None
+    path: str | None = None
+    _fingerprints: dict[tuple[str, ...], str] = field(default_factory=dict)
+
+    def fingerprint(self, match: dict[str, Value]) -> str:
+        if (shape := tuple(match)) not in self._fingerprints:
+            payload = reveal(self.event.payload)
+            self._fingerprints[shape] = event_fingerprint(_NO_KEY, self.event.name, payload, shape).own
+        return self._fingerprints[shape]
 
 
 class EventLog:
+    """An event's number is its place here, from 1."""
+
     def __init__(self) -> None:
-        self._events: list[tuple[int, Event]] = []
-        # By number, the run and the path of the one wait that a link's event is for.
-        self._pins: dict[int, tuple[str, str]] = {}
+        self.events: list[Logged] = []
         self._takers: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+        self._withheld: set[tuple[str, int]] = set()
 
-    def publish(self, at_ms: int, event: Event, pin: tuple[str, str] | None = None) -> None:
-        self._events.append((at_ms, event))
-        if pin:
-            self._pins[len(self._events)] = pin
-
-    def has_pinned(self, run: str, path: str) -> bool:
-        return (run, path) in self._pins.values()
+    def withhold(self, run: str, numbers: Iterable[int]) -> None:
+        """Keep these events from the run's waits."""
+        self._withheld.update((run, number) for number in numbers)
 
     def release(self, run: str, number: int, path: str) -> None:
         self._takers[run, number].discard(path)
 
     def floor(self, listen: Listen) -> int:
         """The last event that is too old for a fresh filter of a wait that begins to listen now."""
-        return listen.after or len(self._events)
+        return listen.after or len(self.events)
 
     def take(self, run: str, listen: Listen, floor: int) -> EventReceived | None:
         """The oldest match that the run has not taken."""
-        for number in chain(listen.again, range((listen.after or 0) + 1, len(self._events) + 1)):
-            if self._pins.get(number) not in (None, (run, listen.path)):
-                continue
-            at_ms, event = self._events[number - 1]
-            filters = (wanted for wanted in listen.filters if number > floor or not wanted.fresh)
-            is_untaken = all(map(listen.shares_with, self._takers.get((run, number), ())))
-            if is_untaken and any(_wants(wanted, at_ms, event) for wanted in filters):
+        filters = [(wanted, _fingerprint(wanted)) for wanted in listen.filters]
+        for number in chain(listen.again, range((listen.after or 0) + 1, len(self.events) + 1)):
+            logged = self.events[number - 1]
+            is_for_it = logged.run in (None, run) and logged.path in (None, listen.path)
+            if (
+                is_for_it
+                and (run, number) not in self._withheld
+                and all(map(listen.shares_with, self._takers.get((run, number), ())))
+                and any(
+                    _is_in_time(wanted, logged, number, floor)
+                    and (wanted.any_name or logged.fingerprint(wanted.match) == fingerprint)
+                    for wanted, fingerprint in filters
+                )
+            ):
                 self._takers[run, number].add(listen.path)
-                return EventReceived(listen.path, listen.wait, number, event, listen.until_ms)
+                return EventReceived(listen.path, listen.wait, number, logged.event, listen.until_ms)
         return None
 
 
-def _wants(wanted: Filter, at_ms: int, event: Event) -> bool:
-    return (
-        (wanted.any_name or event.name == wanted.event_name)
-        and at_ms >= wanted.since_ms
-        and all(equal(member_at(event.payload, path), reveal(value)) for path, value in wanted.match.items())
-    )
+def _fingerprint(wanted: Filter) -> str:
+    revealed = Filter(wanted.event_name, wanted.since_ms, reveal(wanted.match))
+    return filter_fingerprints(_NO_KEY, revealed, "")[0].own
+
+
+def _is_in_time(wanted: Filter, logged: Logged, number: int, floor: int) -> bool:
+    if wanted.fresh and number <= floor:
+        return False
+    return logged.run is not None or (logged.at_ms >= wanted.since_ms and number > wanted.beyond)

@@ -10,8 +10,8 @@ from workfile_celery.testing.cases import EXPECTATION, Expectation, Stuck
 from workfile_celery.testing.matching import brief, differences
 from workfile_celery.testing.outline import Selector, shown
 from workfile_celery.testing.record import Record, SeenCall, SeenStep, picker
+from workfile_celery.testing.spans import span_text
 
-_UNITS_MS: Final = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1_000, "ms": 1}
 _ADVICE: Final = {
     "waiting": "Send it an event in `timeline`, or expect `status: waiting`.",
     "running": "A mock hangs, or takes longer than `until`.",
@@ -25,15 +25,6 @@ class Standing:
     elapsed_ms: int = 0
     outputs: Value = None
     error: Value = None
-
-
-def span_text(span_ms: int) -> str:
-    """As a person writes a duration."""
-    rest, text = abs(span_ms), ""
-    for unit, size in _UNITS_MS.items():
-        count, rest = divmod(rest, size)
-        text += f"{count}{unit}" if count else ""
-    return "-" * (span_ms < 0) + (text or "0s")
 
 
 def judge_end(expectation: Expectation, standing: Standing, record: Record) -> list[Stuck]:

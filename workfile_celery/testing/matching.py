@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Final
 
-from workfile_celery.formats.tree import ListNode, MapNode, Node, text_of, to_value
+from workfile_celery.formats.tree import ListNode, MapNode, Node, text_of
 from workfile_celery.plan.patterns import compile_pattern
+from workfile_celery.plan.typed import Typed
 from workfile_celery.plan.values import Secret, Value, conceal, equal, is_sensitive
+from workfile_celery.testing.typed_data import OPERATOR, as_written, data_of, operand
 
 _LONGEST_VALUE: Final = 300
 
@@ -16,19 +18,19 @@ def brief(value: Value) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
 
 
-def _operand(node: Node, operator: str) -> Node | None:
-    return node.members.get(operator) if isinstance(node, MapNode) and len(node.members) == 1 else None
-
-
 def faults_of(expected: Node) -> Iterator[tuple[Node, str]]:
     """What is wrong with the expectation itself."""
-    if pattern := _operand(expected, "$matches"):
+    if pattern := operand(expected, "$matches"):
         try:
             if (text := text_of(pattern)) is None:
                 raise ValueError("it is not a string")
             compile_pattern(text)
         except ValueError as error:
             yield pattern, f"`$matches` takes a regular expression: {str(error).rstrip('.')}."
+    elif operand(expected, OPERATOR):
+        found: list[tuple[Node, str]] = []
+        data_of(expected, lambda *fault: found.append(fault))
+        yield from found
     elif isinstance(expected, MapNode | ListNode):
         for part in expected.items if isinstance(expected, ListNode) else expected.members.values():
             yield from faults_of(part)
@@ -38,15 +40,21 @@ def differences(
     expected: Node, actual: Value, subject: str, *, exact: bool, hidden: bool = False
 ) -> Iterator[tuple[Node, str]]:
     """Where they differ, and how. Unless `exact`, a map may have members that are not expected."""
-    if _operand(expected, "$withheld"):
+    if operand(expected, "$withheld"):
         if not (hidden or is_sensitive(actual)):
             yield expected, f"{subject} is {brief(actual)}, which is not sensitive."
         return
     if type(actual) is Secret:
         actual, hidden = actual.value, True
-    if pattern := _operand(expected, "$matches"):
-        if type(actual) is not str or not compile_pattern(text_of(pattern) or "").search(actual):
+    if pattern := operand(expected, "$matches"):
+        if not isinstance(actual, str) or not compile_pattern(text_of(pattern) or "").search(actual):
             yield pattern, f"{subject} is {_seen(actual, hidden)}, which does not match."
+    elif operand(expected, OPERATOR):
+        typed = data_of(expected)
+        if type(typed) is not type(actual) or not equal(typed, actual):
+            seen = as_written(actual) if isinstance(actual, Typed) else actual
+            wanted = "what was expected" if hidden else brief(as_written(typed))
+            yield expected, f"{subject} is {_seen(seen, hidden)}, not {wanted}."
     elif isinstance(expected, MapNode) and type(actual) is dict:
         for name, member in expected.members.items():
             if name in actual:
@@ -58,8 +66,8 @@ def differences(
     elif isinstance(expected, ListNode) and type(actual) is list and len(actual) == len(expected.items):
         for index, item in enumerate(expected.items):
             yield from differences(item, actual[index], f"{subject}[{index}]", exact=exact, hidden=hidden)
-    elif not equal(to_value(expected), actual):
-        wanted = "what was expected" if hidden else brief(to_value(expected))
+    elif not equal(data_of(expected), actual):
+        wanted = "what was expected" if hidden else brief(data_of(expected))
         yield expected, f"{subject} is {_seen(actual, hidden)}, not {wanted}."
 
 

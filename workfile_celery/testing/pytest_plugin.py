@@ -1,4 +1,4 @@
-"""The fixture `workfile`, and the collection of a project's test files. Its imports are lazy."""
+"""The collection of a project's test files, and the plugin that has the fixture. Its imports are lazy."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,15 +9,8 @@ import pytest
 if TYPE_CHECKING:
     from workfile_celery.testing.cases import Case
     from workfile_celery.testing.suite import Suite
-    from workfile_celery.testing.tester import Tester
 
-
-@pytest.fixture
-def workfile(request: pytest.FixtureRequest) -> "Tester":
-    """Runs workflows with mocked actions on a virtual clock. Paths are relative to the test's own file."""
-    from workfile_celery.testing.tester import Tester
-
-    return Tester(request.path.parent)
+pytest_plugins = ["workfile_celery.testing.pytest_fleet"]
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

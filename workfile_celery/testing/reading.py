@@ -12,12 +12,14 @@ from workfile_celery.formats.workfile.reader import Reader
 from workfile_celery.plan import nodes, times
 from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.spelling import did_you_mean
-from workfile_celery.plan.types import Type
+from workfile_celery.plan.types import JSON, Type
+from workfile_celery.plan.values import Value
 from workfile_celery.runtime.views import RUN_PATH
 from workfile_celery.testing import cases, matching
 from workfile_celery.testing.cases import Answer, Case, Expectation, Mock, Moment
 from workfile_celery.testing.mocks import sample_mock
 from workfile_celery.testing.outline import Outline, Selector
+from workfile_celery.testing.typed_data import data_of
 
 FILE_KEYS: Final = ("workflow", "mocks", "tests")
 CASE_KEYS: Final = (
@@ -34,7 +36,7 @@ ANSWERS: Final = {
 }
 MOMENTS: Final = {
     "event": ("at", "payload"),
-    "link": ("at", "of"),
+    "link": ("at",),
     "cancel": ("at",),
     "resolve": ("at", "value", "retry", "fail"),
     "expect": ("at",),
@@ -45,6 +47,8 @@ _RESOLUTIONS: Final[tuple[cases.Resolution, ...]] = get_args(cases.Resolution)
 
 
 class CaseReader(Reader):
+    answer_kinds: Mapping[str, tuple[str, ...]] = ANSWERS
+
     def __init__(self, reporter: Reporter, outline: Outline) -> None:
         super().__init__(reporter)
         self._outline = outline
@@ -64,7 +68,6 @@ class CaseReader(Reader):
     def case(self, node: Node, shared: tuple[Mock, ...] = ()) -> Case:
         members = self.fields(node, "a test", CASE_KEYS, ("name",), extensions=True)
         start_ms = self._timestamp_ms(members.get("start"))
-        # The sort is stable, so of two mocks with the same key the test's own wins.
         mocks = (*self._mocks(members.get("mocks")), *shared)
         timeline = [
             self._moment(item, start_ms) for item in self.items(members.get("timeline"), "`timeline`") or []
@@ -77,15 +80,18 @@ class CaseReader(Reader):
             members.get("name", node),
             start_ms,
             self.text(members.get("run_id"), "`run_id`") or cases.DEFAULT_RUN_ID,
-            to_value(members["inputs"]) if "inputs" in members else UNSET,
+            self.data(members["inputs"]) if "inputs" in members else UNSET,
             self.text(members.get("entry"), "`entry`"),
-            to_value(members["payload"]) if "payload" in members else UNSET,
+            self.data(members["payload"]) if "payload" in members else UNSET,
             bool(self.boolean(members.get("dry_run"), "`dry_run`")),
-            tuple(sorted(mocks, key=lambda mock: mock.selector.specificity, reverse=True)),
+            mocks,
             tuple(filter(None, timeline)),
             until_ms,
             self._expectation(members["expect"]) if "expect" in members else None,
         )
+
+    def data(self, node: Node) -> Value:
+        return data_of(node, self.fault)
 
     def _selector(self, key: Scalar) -> Selector | None:
         selector = self._outline.selector(key.text)
@@ -132,16 +138,16 @@ class CaseReader(Reader):
         return None, {}
 
     def _answer(self, node: Node, key: str, results: list[Type]) -> Answer:
-        kind, members = self._one_of(node, "a mock", ANSWERS)
+        kind, members = self._one_of(node, "a mock", self.answer_kinds)
         takes_ms = self.duration_ms(members.get("takes"), "`takes`") or 0
         if kind == "returns":
-            self._check_result(members[kind], key, results)
-            return Answer(cases.Returns(to_value(members[kind])), takes_ms, members[kind])
+            self._check_result(members[kind], value := self.data(members[kind]), key, results)
+            return Answer(cases.Returns(value), takes_ms, members[kind])
         if kind == "fails":
             failure = cases.Fails(
                 self.text(members[kind], "The code in `fails`") or "",
                 self.string(members.get("message"), "`message`") or "The mock failed.",
-                to_value(members["details"]) if "details" in members else None,
+                self._details(members["details"]) if "details" in members else None,
                 bool(self.boolean(members.get("retryable"), "`retryable`")),
                 self.duration_ms(members.get("retry_after"), "`retry_after`"),
             )
@@ -150,14 +156,21 @@ class CaseReader(Reader):
             cause = self.choice(members[kind], "`unknown`", get_args(cases.Doubt))
             return Answer(cases.Unknown(cause or "lost"), takes_ms, node)
         self._true(members.get(kind or ""), f"`{kind}`")
-        return Answer(cases.Hangs(queued=kind == "queued"), node=node)
+        return Answer(cases.Hangs(queued=kind == "queued"), takes_ms, node)
 
-    def _check_result(self, node: Node, key: str, results: list[Type]) -> None:
+    def _details(self, node: Node) -> Value:
+        try:
+            return conformer(JSON)(self.data(node))
+        except Mismatch as mismatch:
+            self.fault(node, f"{mismatch.describe('details')}.")
+            return None
+
+    def _check_result(self, node: Node, value: Value, key: str, results: list[Type]) -> None:
         """A key can pick steps of several types. Each use is checked again, against the step's own."""
         mismatches = []
         for declared in results:
             try:
-                conformer(declared)(to_value(node))
+                conformer(declared)(value)
                 return
             except Mismatch as mismatch:
                 mismatches.append(mismatch)
@@ -199,14 +212,14 @@ class CaseReader(Reader):
             return None
         at_ms = self._offset_ms(members["at"], "`at`", start_ms)
         if kind == "event":
-            payload = to_value(members["payload"]) if "payload" in members else None
+            payload = self.data(members["payload"]) if "payload" in members else None
             return Moment(at_ms, Event(self.text(members[kind], "`event`") or "", payload), node)
         if at_ms < 0:
             self.fault(members["at"], "Only an event can come before the start of the run.")
         if kind == "expect":
             return Moment(at_ms, self._expectation(members[kind]), node)
         if kind == "link":
-            follow = self._follow(node, members)
+            follow = self.link(members[kind])
             return Moment(at_ms, follow, node) if follow else None
         if kind == "cancel":
             self._true(members[kind], "`cancel`")
@@ -214,23 +227,20 @@ class CaseReader(Reader):
         resolve = self._resolve(node, members)
         return Moment(at_ms, resolve, node) if resolve else None
 
-    def _follow(self, node: Node, members: Mapping[str, Node]) -> cases.Follow | None:
-        if "of" not in members:
-            self.fault(
-                node, "`link` needs `of`, the wait that has it.", "Such as `link: approve, of: approval`."
-            )
+    def link(self, node: Node) -> cases.Follow | None:
+        if (written := self.text(node, "`link`")) is None:
             return None
-        name, key = self.text(members["link"], "`link`"), members["of"]
-        if name is None or self.string(key, "`of`") is None:
+        wait, _, name = written.rpartition(".")
+        if not wait:
+            self.fault(node, "A link is named with its wait.", f"Such as `approval.{name}`.")
             return None
-        assert isinstance(key, Scalar)
-        if (selector := self._selector(key)) is None:
+        if (selector := self._selector(Scalar(node.start, node.end, wait, wait))) is None:
             return None
         waits = (step.node for step in self._outline.picked_by(selector))
-        known = {link for wait in waits if isinstance(wait, nodes.WaitFor) for link in wait.links}
+        known = {link for each in waits if isinstance(each, nodes.WaitFor) for link in each.links}
         if name not in known:
-            message = f"{quote(key.text)} has no link {quote(name)}."
-            self.reporter.add(REFERENCE, members["link"], message, did_you_mean(name, known))
+            message = f"{quote(wait)} has no link {quote(name)}."
+            self.reporter.add(REFERENCE, node, message, did_you_mean(name, known))
             return None
         return cases.Follow(selector, name)
 
@@ -246,7 +256,7 @@ class CaseReader(Reader):
             return None
         assert isinstance(key, Scalar)
         selector = None if key.text == RUN_PATH else self._selector(key)
-        return cases.Resolve(selector, how, to_value(members[how]) if how == "value" else None)
+        return cases.Resolve(selector, how, self.data(members[how]) if how == "value" else None)
 
     def _expectation(self, node: Node) -> Expectation:
         members = self.fields(node, "`expect`", EXPECT_KEYS)

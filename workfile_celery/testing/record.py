@@ -1,18 +1,22 @@
 """What a test sees of its runs: steps, calls, and a trace in time."""
 
 import functools
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from workfile_celery.engine import decisions
 from workfile_celery.engine.decisions import Decision
+from workfile_celery.engine.inputs import Event
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import join_path, step_id
 from workfile_celery.plan import nodes
 from workfile_celery.plan.values import Value
+from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.testing.outline import Place, Selector, Shape, is_made_up, key_of, shown
+from workfile_celery.testing.spans import span_text
 
 
 @dataclass
@@ -30,6 +34,45 @@ class SeenCall:
     path: str
     action: str | None
     arguments: Value
+
+
+class SentTask(NamedTuple):
+    """A Celery task that real code sent, and that went no further."""
+
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+class Progress(NamedTuple):
+    done: float | None
+    total: float | None
+    message: str | None
+
+
+@dataclass
+class Kept:
+    """What a real step last reported and last saved, and when."""
+
+    attempt: int = 0
+    progress: Progress | None = None
+    progress_ms: int | None = None
+    checkpoint: Value = None
+    checkpoint_ms: int | None = None
+
+
+@dataclass(frozen=True)
+class Raised:
+    """The exception of a real attempt."""
+
+    path: str
+    attempt: int
+    error: BaseException
+    scrubber: Scrubber
+
+    def text(self) -> str:
+        trace = self.scrubber.text("".join(traceback.format_exception(self.error)))
+        return f"Attempt {self.attempt} of {shown(self.path)} raised:\n{trace}"
 
 
 Seen = TypeVar("Seen", SeenStep, SeenCall)
@@ -57,10 +100,18 @@ class Record:
     calls: list[SeenCall] = field(default_factory=list)
     reached: set[Place] = field(default_factory=set)
     trace: list[tuple[int, str]] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    tasks: list[SentTask] = field(default_factory=list)
+    raised: list[Raised] = field(default_factory=list)
+    kept: dict[str, Kept] = field(default_factory=dict)
     _states: set[str] = field(default_factory=set)
 
     def note(self, at_ms: int, path: str, text: str) -> None:
         self.trace.append((at_ms, f"{shown(path)}: {text}" if shown(path) else text))
+
+    def lines(self, start_ms: int) -> tuple[str, ...]:
+        """Return the trace, with each time counted from the start."""
+        return tuple(f"{span_text(at_ms - start_ms):>10}  {text}" for at_ms, text in self.trace)
 
     def observe(self, run: Run, digest: str, prefix: str, decision: Decision) -> None:
         """Call it once the decision is applied."""

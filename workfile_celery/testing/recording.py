@@ -12,13 +12,17 @@ from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import Turn, apply_turn
 from workfile_celery.expressions.relations import options_of, outline
 from workfile_celery.plan import nodes, times, types
+from workfile_celery.plan.typed import Numeral, Typed
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.values import WITHHELD, Value, conceal
 from workfile_celery.runtime.views import RUN_PATH
-from workfile_celery.testing.judging import span_text
 from workfile_celery.testing.outline import Outline, is_made_up, shown
+from workfile_celery.testing.spans import span_text
+from workfile_celery.testing.typed_data import as_written
 
 STAND_IN: Final = "withheld"
+# These make of a value's text what the run had.
+_GIVE_TYPES: Final = (types.Decimal, types.Uuid, types.Date, types.Timestamp, types.Duration, types.String)
 
 
 @dataclass
@@ -57,6 +61,8 @@ class Recording:
         match entry:
             case inputs.AttemptSucceeded(path=path):
                 self._answer(at_ms, path, entry.attempt, {"returns": self._result(path, entry.value)})
+            case inputs.AttemptFailed(partial=True, retryable=False):
+                self._answer(at_ms, entry.path, entry.attempt, {"unknown": "error"})
             case inputs.AttemptFailed():
                 wait = entry.retry_after_ms
                 more = {"retryable": entry.retryable or None, "retry_after": wait and span_text(wait)}
@@ -131,7 +137,7 @@ class Recording:
 
     def _sent(self, path: str, event: inputs.Event) -> dict[str, Value]:
         if event.link:
-            return {"link": event.link, "of": shown(path)}
+            return {"link": f"{shown(path)}.{event.link}"}
         return {"event": event.name, "payload": self._payload(path, event.payload)}
 
     def _payload(self, path: str, value: Value) -> Value:
@@ -214,7 +220,10 @@ def _failure(error: inputs.Failure | inputs.AttemptFailed, more: dict[str, Value
 
 
 def filled(value: Value, declared: Type) -> Value:
-    """With something of the right type in the place of each secret, which no history holds."""
+    """With something of the right type in the place of each secret, which no history holds.
+
+    A typed value is marked as one, unless `declared` will give it its type.
+    """
     while isinstance(declared, types.Refined | types.Nullable):
         declared = declared.inner
     if isinstance(declared, types.Either):
@@ -224,6 +233,10 @@ def filled(value: Value, declared: Type) -> Value:
         declared = next((option for option in options if isinstance(option, kind)), declared)
     if value is WITHHELD:
         return STAND_IN if isinstance(declared, types.String | types.Json) else types.placeholder(declared)
+    if isinstance(value, Typed) and not isinstance(declared, _GIVE_TYPES):
+        return as_written(value)
+    if isinstance(value, Numeral) and isinstance(declared, types.Decimal):
+        return value.digits
     if type(value) is list:
         return [
             filled(item, declared.item if isinstance(declared, types.ListOf) else types.JSON)

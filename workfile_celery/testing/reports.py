@@ -8,16 +8,35 @@ from xml.etree import ElementTree
 from workfile_celery.formats.diagnostics import Diagnostic, Report
 from workfile_celery.formats.rendering import printable, render_diagnostic, render_json, render_text
 from workfile_celery.plan.values import Value
+from workfile_celery.testing.record import Raised, Record
 from workfile_celery.testing.suite import Coverage, Suite, Verdict
 
 _TRACE_LINES: Final = 40
+_TRACEBACKS: Final = 5
 
 
 def failure_text(failures: Iterable[Diagnostic], trace: Sequence[str], *, colour: bool = False) -> str:
-    told = "\n".join(render_diagnostic(failure, colour=colour) for failure in failures)
-    if len(trace) > _TRACE_LINES:
-        trace = [f"{'':>10}  ({len(trace) - _TRACE_LINES} earlier lines)", *trace[-_TRACE_LINES:]]
-    return told + ("What happened:\n" + trace_text(trace) if trace else "")
+    shown = "\n".join(render_diagnostic(failure, colour=colour) for failure in failures)
+    return shown + ("What happened:\n" + trace_text(_ending(trace)) if trace else "")
+
+
+def told(faults: Iterable[Diagnostic]) -> str:
+    """Return the faults of a test in Python, which has no text to point into."""
+    return "\n".join(f"{fault.message} {fault.help or ''}".rstrip() for fault in faults)
+
+
+def story_text(title: str, record: Record, start_ms: int) -> str:
+    """Return the end of a run's trace, and the tracebacks of the last few steps that raised."""
+    last = list({raised.path: raised for raised in record.raised}.values())[-_TRACEBACKS:]
+    return "\n".join(
+        [f"{printable(title)}:\n{trace_text(_ending(record.lines(start_ms)))}", *map(Raised.text, last)]
+    )
+
+
+def _ending(trace: Sequence[str]) -> Sequence[str]:
+    if len(trace) <= _TRACE_LINES:
+        return trace
+    return [f"{'':>10}  ({len(trace) - _TRACE_LINES} earlier lines)", *trace[-_TRACE_LINES:]]
 
 
 def trace_text(trace: Iterable[str]) -> str:

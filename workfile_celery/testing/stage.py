@@ -1,131 +1,153 @@
-"""All that surrounds the engine, in memory and on a virtual clock: timers, events, workers and child runs."""
+"""All that surrounds the engine, in memory and on a virtual clock: timers, events and child runs."""
 
-import heapq
-import itertools
-import logging
+import functools
+import threading
 from collections import deque
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Sequence
 from typing import Final, assert_never
 
 from workfile_celery.engine import effects, inputs, links
 from workfile_celery.engine.decisions import ChildStarted, Decision
-from workfile_celery.engine.inputs import Event, Input, RunCreated
-from workfile_celery.engine.run import Run
-from workfile_celery.engine.state import State, Step, join_path
-from workfile_celery.engine.turns import play_turn
-from workfile_celery.plan import times
-from workfile_celery.plan.values import Value
-from workfile_celery.sdk import Context
+from workfile_celery.engine.inputs import Event, Input
+from workfile_celery.engine.state import Step
+from workfile_celery.engine.turns import Turn, play_turn
+from workfile_celery.store.gates import Gates, workflow_id_of
 from workfile_celery.testing import answers
-from workfile_celery.testing.cases import MOCK, TIMELINE, Answer, Hangs, Returns, Stuck
-from workfile_celery.testing.event_log import EventLog
-from workfile_celery.testing.mocks import Mocks, called, sample_mock
-from workfile_celery.testing.outline import is_made_up, shown
-from workfile_celery.testing.record import Record, SeenCall
-from workfile_celery.testing.subject import Subject
+from workfile_celery.testing.agenda import Agenda, Job
+from workfile_celery.testing.attempts import Attempts
+from workfile_celery.testing.cases import MOCK, TIMELINE, Follow, Stuck
+from workfile_celery.testing.event_log import EventLog, Logged
+from workfile_celery.testing.gates import Gatekeeper
+from workfile_celery.testing.record import SeenCall
+from workfile_celery.testing.staged import Staged
 
 MOST_DECISIONS: Final = 250_000
-_END_OF_TIME_MS: Final = times.epoch_ms(times.parse_timestamp("9999-12-31T23:59:59Z"))
-
-
-@dataclass(frozen=True)
-class Staged:
-    """`prefix` is the path of the step that called it."""
-
-    run: Run
-    digest: str
-    prefix: str
 
 
 class Stage:
-    def __init__(self, subject: Subject, mocks: Mocks, now_ms: int) -> None:
-        self.now_ms = now_ms
+    """Only `advance` takes attempts up. A thread must hold `lock` to call any other method."""
+
+    def __init__(self, now_ms: int) -> None:
+        self.agenda = Agenda(now_ms)
         self.runs: dict[str, Staged] = {}
-        self.record = Record()
-        self._subject = subject
-        self._outline = subject.outline
-        self._mocks = mocks
-        self._events = EventLog()
+        self.log = EventLog()
+        self.gatekeeper = Gatekeeper(self.agenda, self._start)
+        self.lock = threading.RLock()
+        self._attempts = Attempts(self.agenda, self.lock, self.post, self.emit)
         self._inbox: deque[tuple[str, Input]] = deque()
-        # A heap of inputs to come. One that has been called off is no longer among `_expected`.
-        self._agenda: list[tuple[int, bool, int, tuple[str, ...], Input]] = []
-        self._expected: dict[tuple[str, ...], int] = {}
-        self._serials = itertools.count()
         self._waits: dict[tuple[str, str], tuple[effects.Listen, int]] = {}
-        self._queued: list[tuple[RunCreated, int]] = []
-        self._unclaimed: set[tuple[str, str, int]] = set()
+        self._followed: set[tuple[str, str]] = set()
+        self._emitted: set[tuple[str, str]] = set()
+        self._is_deciding = False
         self._decisions = 0
 
-    def create(self, created: RunCreated, prefix: str = "", *, starts: bool = True) -> None:
-        run = Run(self._subject.program(created.callee), State(created=created))
-        self.runs[created.run] = Staged(run, created.callee or self._outline.digest, prefix)
-        self.post(created.run, created)
-        if starts:
-            self.post(created.run, inputs.RunStarted())
+    @property
+    def now_ms(self) -> int:
+        return self.agenda.now_ms
+
+    def create(self, staged: Staged, before_start: Sequence[Input] = ()) -> None:
+        self.runs[staged.id] = staged
+        for entry in (staged.created, *before_start):
+            self.post(staged.id, entry)
+        if staged.created.dry_run:
+            self._start(staged.id)
+        else:
+            self.gatekeeper.enter(staged.id, staged.gates)
+
+    def _start(self, run: str) -> None:
+        self.post(run, inputs.RunStarted(since=self.runs[run].since))
 
     def post(self, run: str, entry: Input) -> None:
         self._inbox.append((run, entry))
 
-    def publish(self, event: Event, at_ms: int) -> None:
-        self.record.note(at_ms, "", f"event {event.name}")
-        self._events.publish(at_ms, event)
+    def publish(self, logged: Logged) -> None:
+        self.log.events.append(logged)
         self._serve_waits()
 
-    def follow(self, run: str, step: Step, name: str) -> bool:
-        """Deliver the event of the wait's link, as its page would. Returns whether the link still worked."""
-        staged, link = self.runs[run], (step.links or {}).get(name)
-        if link is None or step.wait is None or self._events.has_pinned(run, step.path):
-            return False
-        has_expired = link.expires_ms is not None and link.expires_ms <= self.now_ms
-        if has_expired or not links.is_waiting(staged.run, step, self.now_ms):
-            return False
-        self.record.note(self.now_ms, join_path(staged.prefix, step.path), f"its link {name} is followed")
-        event = Event(step.wait.filters["event"].event_name, link.payload, name)
-        self._events.publish(self.now_ms, event, (run, step.path))
-        self._serve_waits()
-        return True
+    def emit(self, staged: Staged, event: Event, id: str) -> None:
+        """Publish an action's event, unless an earlier attempt has. Any thread may call it."""
+        with self.lock:
+            if (event.name, id) not in self._emitted:
+                self._emitted.add((event.name, id))
+                staged.record.note(self.now_ms, "", f"event {event.name}")
+                staged.record.events.append(event)
+                self.publish(Logged(self.now_ms, event))
 
-    def advance(self, until_ms: int | None, *, times_out: bool = True) -> None:
-        """Let time pass; without a bound, until nothing more is due.
+    def open_links(self, runs: Iterable[Staged], follow: Follow) -> list[tuple[Staged, Step]]:
+        """Return the waits of these runs at which the link would work."""
+        return [
+            (staged, step)
+            for staged in runs
+            for step in staged.run.state.steps.values()
+            if self.is_open(staged, step, follow.link)
+            and follow.selector.picks(staged.whole(step.path), None)
+        ]
 
-        Timeouts come last in their millisecond. Unless it `times_out`, those at the bound are left to come.
+    def is_open(self, staged: Staged, step: Step, link: str) -> bool:
+        return (staged.id, step.path) not in self._followed and links.is_open(
+            staged.run, step, link, self.now_ms
+        )
+
+    def follow(self, staged: Staged, step: Step, name: str) -> None:
+        """Deliver the event of a link that is open, as its page would."""
+        assert step.wait and step.links
+        self._followed.add((staged.id, step.path))
+        staged.record.note(self.now_ms, staged.whole(step.path), f"its link {name} is followed")
+        event = Event(step.wait.filters["event"].event_name, step.links[name].payload, name)
+        self.publish(Logged(self.now_ms, event, staged.id, step.path))
+
+    def advance(
+        self, until_ms: int | None, *, times_out: bool = True, is_done: Callable[[], object] = bool
+    ) -> None:
+        """Work, and let time pass until it `is_done`; without a bound, until nothing more is due.
+
+        Unless it `times_out`, the timeouts at the bound are left to come.
         """
-        self._settle()
-        while self._agenda:
-            due_ms, is_timeout, serial, key, entry = self._agenda[0]
-            if until_ms is not None and (due_ms, is_timeout) > (until_ms, times_out):
-                break
-            heapq.heappop(self._agenda)
-            if self._expected.get(key) == serial:
-                del self._expected[key]
-                self.now_ms = max(self.now_ms, due_ms)
-                if isinstance(entry, inputs.WaitExpired):
-                    del self._waits[key[0], entry.path]
-                self.post(key[0], entry)
-                self._settle()
-        self.now_ms = max(self.now_ms, until_ms or self.now_ms)
+        # Without the lock, since a real action may use a client, and from another thread.
+        while call := self._until_a_real_call(until_ms, times_out, is_done):
+            call()
 
-    def _expect(self, due_ms: int, key: tuple[str, ...], entry: Input) -> None:
-        """The key starts with the id of the run that gets the input."""
-        serial = self._expected[key] = next(self._serials)
-        is_timeout = key[-1] in ("wait", "deadline")
-        heapq.heappush(self._agenda, (min(due_ms, _END_OF_TIME_MS), is_timeout, serial, key, entry))
+    def _until_a_real_call(
+        self, until_ms: int | None, times_out: bool, is_done: Callable[[], object]
+    ) -> Job | None:
+        with self.lock:
+            if self._is_deciding:
+                raise Stuck(MOCK, None, "A mock cannot wait for a run, or let time pass.")
+            while True:
+                self.settle(works=True)
+                if self._attempts.real_calls:
+                    return self._attempts.real_calls.popleft()
+                if is_done() or not (job := self.agenda.next_job(until_ms, times_out=times_out)):
+                    return None
+                job()
 
-    def _settle(self) -> None:
-        while self._inbox:
-            name, entry = self._inbox.popleft()
-            staged = self.runs[name]
-            if staged.run.state.ended:
-                continue
-            asked: list[effects.Effect] = []
-            for decision in play_turn(staged.run, self.now_ms, entry, asked):
-                self._count_decision()
-                self.record.observe(staged.run, staged.digest, staged.prefix, decision)
-                self._carry_out(name, asked, decision)
-            self._carry_out(name, asked, None)
-            if self._queued and staged.run.state.ended:
-                self._start_queued()
+    def settle(self, *, works: bool = False) -> None:
+        """Decide on all that has happened. Unless it `works`, new attempts wait for a worker."""
+        if self._is_deciding:
+            return  # A mock has used a client, and the loop below will come to that.
+        self._is_deciding = True
+        try:
+            if works:
+                self._attempts.take_up_waiting()
+            while self._inbox:
+                name, entry = self._inbox.popleft()
+                if not self.runs[name].run.state.ended:
+                    self._play(self.runs[name], entry, works)
+        finally:
+            self._is_deciding = False
+
+    def _play(self, staged: Staged, entry: Input, works: bool) -> None:
+        asked: list[effects.Effect] = []
+        made = []
+        for decision in play_turn(staged.run, self.now_ms, entry, asked):
+            self._count_decision()
+            made.append(decision)
+            staged.record.observe(staged.run, staged.digest, staged.prefix, decision)
+            self._carry_out(staged, asked, decision, works)
+        self._carry_out(staged, asked, None, works)
+        staged.turns.append(Turn(self.now_ms, entry, tuple(made)))
+        if staged.run.state.ended:
+            self.gatekeeper.leave(staged.id)
 
     def _count_decision(self) -> None:
         self._decisions += 1
@@ -135,130 +157,81 @@ class Stage:
                 TIMELINE, None, message, "If it is meant to go on for ever, give the test an `until`."
             )
 
-    def _carry_out(self, run: str, asked: list[effects.Effect], decision: Decision | None) -> None:
+    def _carry_out(
+        self, staged: Staged, asked: list[effects.Effect], decision: Decision | None, works: bool
+    ) -> None:
+        run = staged.id
         for effect in asked:
             match effect:
                 case effects.Dispatch():
-                    self._dispatch(run, effect)
+                    (self._attempts.take_up if works else self._attempts.put_off)(staged, effect)
                 case effects.Revoke(path=path, attempt=attempt):
-                    if (run, path, attempt) in self._unclaimed:
+                    if self._attempts.drop(run, path, attempt):
                         self.post(run, inputs.AttemptWithdrawn(path, attempt))
                 case effects.Close():
-                    pass  # The engine knows a late result when it sees one.
+                    # The engine knows a late result when it sees one.
+                    self._attempts.drop(run, effect.path, effect.attempt)
                 case effects.Settle():
-                    pass  # A mocked action has left no record of its own.
+                    pass  # Only notifications keep a record of their own, and a test has none.
                 case effects.SetTimer(fired=fired):
-                    self._expect(fired.due_ms, (run, fired.path, fired.timer), fired)
+                    fire = functools.partial(self.post, run, fired)
+                    key = run, fired.path, fired.timer
+                    self.agenda.add(fired.due_ms, fire, key, is_timeout=fired.timer == "deadline")
                 case effects.ClearTimer(fired=fired):
-                    self._expected.pop((run, fired.path, fired.timer), None)
-                case effects.Listen(path=path):
-                    self._waits[run, path] = effect, self._events.floor(effect)
-                    if effect.until_ms is not None:
-                        self._expect(
-                            effect.until_ms, (run, path, "wait"), inputs.WaitExpired(path, effect.wait)
-                        )
-                    self._serve_wait(run, path)
+                    self.agenda.call_off((run, fired.path, fired.timer))
+                case effects.Listen():
+                    self._listen(run, effect)
                 case effects.Unlisten():
                     self._unlisten(run, effect.path)
                 case effects.Release():
-                    self._events.release(run, effect.number, effect.path)
+                    self.log.release(run, effect.number, effect.path)
                     self._serve_waits()
                 case effects.StartChild():
                     assert isinstance(decision, ChildStarted)
-                    self._call(run, decision.path, effect)
+                    self._call(staged, decision.path, effect)
                 case effects.Send():
                     # A child that is mocked has no run.
                     if effect.run in self.runs:
                         self.post(effect.run, effect.input)
                 case effects.Announce():
-                    # Lifecycle events are for other workflows, and a test has only the one.
-                    pass
+                    pass  # A test fires no lifecycle events.
                 case _:
                     assert_never(effect)
         asked.clear()
+
+    def _listen(self, run: str, listen: effects.Listen) -> None:
+        def expire() -> None:
+            self._unlisten(run, listen.path)
+            self.post(run, inputs.WaitExpired(listen.path, listen.wait))
+
+        self._waits[run, listen.path] = listen, self.log.floor(listen)
+        if listen.until_ms is not None:
+            self.agenda.add(listen.until_ms, expire, (run, listen.path, "wait"), is_timeout=True)
+        self._serve_wait(run, listen.path)
 
     def _serve_waits(self) -> None:
         for run, path in sorted(self._waits):
             self._serve_wait(run, path)
 
     def _serve_wait(self, run: str, path: str) -> None:
-        if received := self._events.take(run, *self._waits[run, path]):
+        if received := self.log.take(run, *self._waits[run, path]):
             self._unlisten(run, path)
             self.post(run, received)
 
     def _unlisten(self, run: str, path: str) -> None:
         self._waits.pop((run, path), None)
-        self._expected.pop((run, path, "wait"), None)
+        self.agenda.call_off((run, path, "wait"))
 
-    def _dispatch(self, name: str, dispatch: effects.Dispatch) -> None:
-        staged, action = self.runs[name], dispatch.action.name
-        step, path = staged.run.state.steps[dispatch.path], join_path(staged.prefix, dispatch.path)
-        declared = self._outline.result_type(staged.run.node(step))
-        assert declared is not None
-        self.record.calls.append(SeenCall(path, action, step.input))
-        answer = self._mocks.answer(path, action, step.input) or self._built_in(staged, dispatch, step.input)
-        if answer is None and not answers.returns_nothing(declared):
-            key = action if is_made_up(path) else shown(path)
-            message = f"The test has no mock for `{key}`" + (
-                "." if key == action else f", which calls {action}."
-            )
-            raise Stuck(MOCK, None, message, f"Add to `mocks`:  {key}: {sample_mock(declared)}")
-        if answer and answer.what == Hangs(queued=True):
-            self.record.note(self.now_ms, path, f"attempt {dispatch.attempt} of {action} waits for a worker")
-            self._unclaimed.add((name, dispatch.path, dispatch.attempt))
-            return
-        self.post(name, inputs.AttemptClaimed(dispatch.path, dispatch.attempt, "test"))
-        answered = answers.of_attempt(staged.run, dispatch, declared, answer or Answer(Returns(None)))
-        self.record.note(
-            self.now_ms, path, f"attempt {dispatch.attempt} of {action} {answers.told(answered)}"
-        )
-        if answered:
-            which = (name, dispatch.path, "attempt", str(next(self._serials)))
-            self._expect(self.now_ms + answered.after_ms, which, answered.entry)
-
-    def _built_in(self, staged: Staged, dispatch: effects.Dispatch, arguments: Value) -> Answer | None:
-        """The actions that only read the clock or publish an event run as they are, on this stage's own."""
-        name = dispatch.action.name
-        action = self._subject.project.action(name) if name.startswith(("time.", "event.")) else None
-        if action is None or not action.function.__module__.startswith("workfile_connectors."):
-            return None
-        context = Context(
-            run_id=staged.run.created.run,
-            workflow=staged.run.created.workflow,
-            step=dispatch.path,
-            attempt=dispatch.attempt,
-            connection=None,
-            log=logging.getLogger(__name__),
-            emit=lambda name, payload: self.publish(Event(name, payload), self.now_ms),
-            now=lambda: times.EPOCH + timedelta(milliseconds=self.now_ms),
-        )
-        return Answer(called(lambda **given: action.call(context, given), name, arguments))
-
-    def _call(self, parent: str, step: str, start: effects.StartChild) -> None:
-        staged, created = self.runs[parent], start.created
+    def _call(self, parent: Staged, step: str, start: effects.StartChild) -> None:
+        created, path = start.created, parent.whole(step)
         assert created.callee is not None
-        path = join_path(staged.prefix, step)
-        self.record.calls.append(SeenCall(path, None, created.inputs))
-        if answer := self._mocks.answer(path, None, created.inputs):
-            declared = self._outline.plan.callees[created.callee].result
-            if created.parent_step and (answered := answers.of_child(staged.run, created, declared, answer)):
-                self._expect(self.now_ms + answered.after_ms, (parent, created.run), answered.entry)
-        elif start.concurrency is None or created.dry_run:
-            self.create(created, path)
+        parent.record.calls.append(SeenCall(path, None, created.inputs))
+        if answer := parent.mocks.answer(path, None, created.inputs):
+            declared = parent.subject.plan.callees[created.callee].result
+            if created.parent_step and (answered := answers.of_child(parent.run, created, declared, answer)):
+                end = functools.partial(self.post, parent.id, answered.entry)
+                self.agenda.add(self.now_ms + answered.after_ms, end)
         else:
-            self.create(created, path, starts=False)
-            self._queued.append((created, start.concurrency))
-            self._start_queued()
-
-    def _start_queued(self) -> None:
-        for created, slots in list(self._queued):
-            queued = {waiting.run for waiting, _ in self._queued}
-            busy = sum(
-                staged.run.created.workflow == created.workflow and not staged.run.state.ended
-                for name, staged in self.runs.items()
-                if name not in queued
-            )
-            if busy >= slots:
-                continue
-            self._queued.remove((created, slots))
-            self.post(created.run, inputs.RunStarted())
+            gates = Gates(workflow_id_of(created.workflow), start.concurrency)
+            since = None if parent.since is None else len(self.log.events)
+            self.create(Staged(parent.subject, parent.mocks, parent.record, created, gates, path, since))

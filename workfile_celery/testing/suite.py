@@ -21,7 +21,6 @@ from workfile_celery.project.catalog import definition_files
 from workfile_celery.project.project import project_root
 from workfile_celery.project.workflow_files import check_file
 from workfile_celery.testing.cases import Case
-from workfile_celery.testing.judging import span_text
 from workfile_celery.testing.outline import Place, Written
 from workfile_celery.testing.playing import Played, play
 from workfile_celery.testing.reading import FILE_KEYS, CaseReader
@@ -63,7 +62,7 @@ class Suite:
             self.source.count("\n", 0, case.node.start) + 1,
             time.perf_counter() - began,
             failures_of(played, case, reporter),
-            trace_of(played, case),
+            played.record.lines(case.start_ms),
             frozenset(played.record.reached),
         )
         self.verdicts.append(verdict)
@@ -74,10 +73,6 @@ def failures_of(played: Played, case: Case, reporter: Reporter) -> tuple[Diagnos
     for failure in played.failures:
         reporter.add(failure.code, failure.node or case.node, failure.message, failure.help)
     return reporter.diagnostics()
-
-
-def trace_of(played: Played, case: Case) -> tuple[str, ...]:
-    return tuple(f"{span_text(at_ms - case.start_ms):>10}  {text}" for at_ms, text in played.record.trace)
 
 
 def find_tests(paths: Sequence[Path]) -> list[Path]:

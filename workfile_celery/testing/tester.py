@@ -1,24 +1,30 @@
-"""Tests of workflows, written in Python."""
+"""Tests of workflows, and of the code that starts them, written in Python."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
-from workfile_celery.formats.diagnostics import Diagnostic, Reporter
+from workfile_celery.client.client import Client
+from workfile_celery.client.handle import Run
+from workfile_celery.formats.diagnostics import Reporter
 from workfile_celery.formats.tree import from_value
-from workfile_celery.plan.values import Value, reveal
+from workfile_celery.plan import spelling, times
+from workfile_celery.project.project import project_root
 from workfile_celery.project.workflow_files import plan_of
 from workfile_celery.sdk.plain import to_plain
-from workfile_celery.testing.cases import Answer, Calls, Case, Mock
-from workfile_celery.testing.outline import Outline, shown
-from workfile_celery.testing.playing import play
-from workfile_celery.testing.reading import CaseReader
-from workfile_celery.testing.record import Record, picker
-from workfile_celery.testing.reports import trace_text
+from workfile_celery.testing.choices import Cast, ChoiceReader, Choices, check_read
+from workfile_celery.testing.fleet.library import Library
+from workfile_celery.testing.fleet.operations import Fleet
+from workfile_celery.testing.mocks import as_python
+from workfile_celery.testing.playing import WHY_NO_LINK, play, standing_of
+from workfile_celery.testing.record import Record
+from workfile_celery.testing.reports import story_text, told, trace_text
+from workfile_celery.testing.results import Result, SentEvent, Started, result_of
 from workfile_celery.testing.subject import Subject
-from workfile_celery.testing.suite import failures_of, project_for, trace_of
+from workfile_celery.testing.suite import failures_of, project_for
 
 
 class Keys(TypedDict, total=False):
@@ -28,90 +34,190 @@ class Keys(TypedDict, total=False):
     dry_run: bool
     start: datetime | str
     run_id: str
-    mocks: Mapping[str, Any]
     timeline: Sequence[Mapping[str, Any]]
     until: timedelta | datetime | str
     expect: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Result:
-    """`steps` maps each step path to its outcome. Sensitive values are given as they are."""
-
-    status: str
-    outputs: Any = field(repr=False)
-    error: dict[str, Any] | None = field(repr=False)
-    steps: dict[str, str]
-    elapsed: timedelta
-    trace: str = field(repr=False)
-    _record: Record = field(repr=False)
-    _outline: Outline = field(repr=False)
-
-    def calls(self, key: str) -> list[dict[str, Any]]:
-        """The arguments of each attempt of a step or an action."""
-        if (named := self._outline.selector(key)) is None:
-            raise KeyError(f"The workflow has no step or action {key}.")
-        return [reveal(call.arguments) for call in picker(self._record.calls)(self._outline.at_work(named))]
-
-
 class Tester:
-    """Runs workflows on the real engine, without Redis. Their paths are relative to `folder`."""
+    """Runs workflows on the real engine, without Redis. Their paths are relative to `folder`.
+
+    Inside its `with` block it is also the fleet of every client and outbox of this process. Testers that are
+    given the same `libraries` compile a project's workflows once between them.
+    """
 
     __test__ = False
 
-    def __init__(self, folder: str | Path = ".") -> None:
+    def __init__(self, folder: str | Path = ".", libraries: dict[Path, Library] | None = None) -> None:
         self._folder = Path(folder)
         self._subjects: dict[Path, Subject] = {}
+        self._cast = Cast()
+        root = project_root(self._folder.resolve()) or Path.cwd()
+        library = ({} if libraries is None else libraries).setdefault(root, Library(root))
+        self._fleet = Fleet(library, self._cast)
+        self._blocks: list[ExitStack] = []
+        # The name, record and start of each run that `run` has played.
+        self._played: list[tuple[str, Record, int]] = []
 
-    def run(self, workflow: str | Path, **keys: Unpack[Keys]) -> Result:
-        """Takes the keys of a test in a test file. A mock may also be a function of the action's arguments.
+    def __enter__(self) -> Self:
+        self._blocks.append(block := ExitStack())
+        block.enter_context(self._fleet.intercepting())
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        self._blocks.pop().close()
+
+    def run(
+        self,
+        workflow: str | Path,
+        *,
+        mocks: Mapping[str, Any] | None = None,
+        real: str | Sequence[str] = (),
+        **keys: Unpack[Keys],
+    ) -> Result:
+        """Play one run by itself, with the keys of a test in a test file.
+
+        A mock may also be a function of the action's arguments. `real` is as for the method of that name.
         Raises `AssertionError` if `expect` is not met or a mock is wrong or missing, and `WorkfileError`
         if the workflow is invalid.
         """
         __tracebackhide__ = True
+        subject, reporter = self._subject(workflow), Reporter(str(self._folder / workflow))
+        reader = ChoiceReader(reporter, subject.outline)
+        case = reader.case(from_value(to_plain({**keys, "name": "test"})))
+        own = reader.chosen(Choices(mocks or {}, [real] if isinstance(real, str) else real))
+        check_read(reporter)
+        case, record = replace(case, mocks=(*own, *self._cast.given_to(subject))), Record()
+        self._played.append((subject.plan.workflow.name, record, case.start_ms))
+        if any(mock.is_real for mock in case.mocks):
+            # An action may start other runs.
+            with self:
+                played = play(subject, case, judges=False, record=record)
+        else:
+            played = play(subject, case, judges=False, record=record)
+        if failures := failures_of(played, case, reporter):
+            cause = record.raised[-1].error if record.raised else None
+            trace = trace_text(record.lines(case.start_ms))
+            raise AssertionError(f"{told(failures)}\nWhat happened:\n{trace}") from cause
+        return result_of(played.standing, record, subject.outline, case.start_ms)
+
+    def _subject(self, workflow: str | Path) -> Subject:
         path = self._folder / workflow
         if path not in self._subjects:
             project = project_for(path)
             self._subjects[path] = Subject(project, plan_of(project, path))
-        subject, reporter = self._subjects[path], Reporter(str(path))
-        case = _case(keys, reporter, subject.outline)
-        if reporter.faults:
-            raise AssertionError(_told(reporter.diagnostics()))
-        played = play(subject, case, judges=False)
-        trace = trace_text(trace_of(played, case))
-        if failures := failures_of(played, case, reporter):
-            raise AssertionError(f"{_told(failures)}\nWhat happened:\n{trace}")
-        standing = played.standing
-        return Result(
-            standing.status,
-            reveal(standing.outputs),
-            reveal(standing.error),
-            {shown(path): step.outcome for path, step in played.record.steps.items()},
-            timedelta(milliseconds=standing.elapsed_ms),
-            trace,
-            played.record,
-            subject.outline,
-        )
+        return self._subjects[path]
+
+    def mock(self, mocks: Mapping[str, Any], *, workflow: str | None = None) -> None:
+        """Answer with these mocks from now on: in every workflow that has the key, or in the one named."""
+        __tracebackhide__ = True
+        self._choose(Choices(mocks, workflow=workflow))
+
+    def real(self, *keys: str, workflow: str | None = None) -> None:
+        """Call these steps or actions for real, where no mock answers. `shop.*` is a whole connector."""
+        __tracebackhide__ = True
+        self._choose(Choices(real=keys, workflow=workflow))
+
+    def _choose(self, choices: Choices) -> None:
+        __tracebackhide__ = True
+        world = self._fleet.world
+        with world.lock:
+            if choices.workflow is None:
+                known = [
+                    *world.workflows(),
+                    *self._subjects.values(),
+                    *(s.subject for s in world.runs.values()),
+                ]
+            else:
+                known = [world.subject(choices.workflow)]
+            found = {key for subject in known for key in choices.within(subject.outline).names}
+            for key in sorted(choices.names - found):
+                world.library.check_valid(key)
+                hint = spelling.hint(key, set[str]().union(*(subject.outline.keys() for subject in known)))
+                raise AssertionError(
+                    f"{choices.workflow or 'This project'} has no step or action `{key}`.{hint}"
+                )
+            self._cast.add(choices)
+
+    @property
+    def client(self) -> Client:
+        """A client like any other that is made while this tester is their fleet."""
+        if not self._blocks:
+            raise RuntimeError(
+                "This tester is not taking the calls of clients. Use it in a `with` block or, under pytest, "
+                "in a test that is not marked workfile_fleet."
+            )
+        return Client()
+
+    @property
+    def started(self) -> list[Started]:
+        """The fleet's runs, oldest first, without those that a `wf.call` started."""
+        with self._fleet.opened() as world:
+            own = [staged.created for staged in world.runs.values() if staged.created.parent is None]
+        return [
+            Started(
+                c.run, c.workflow, as_python(c.inputs), c.entry, as_python(c.payload), Run(self._fleet, c.run)
+            )
+            for c in own
+        ]
+
+    @property
+    def events(self) -> list[SentEvent]:
+        """The events that were published to the fleet, or to one of its runs, oldest first."""
+        with self._fleet.opened() as world:
+            sent = [logged.event for logged in world.log.events if logged.event.link is None]
+        return [SentEvent(event.name, as_python(event.payload)) for event in sent]
+
+    @property
+    def now(self) -> datetime:
+        """The time on the fleet's virtual clock."""
+        return self._fleet.world.agenda.now()
+
+    def advance(self, by: timedelta | datetime | str = "0s") -> None:
+        """Have the fleet do all that is due, while so much time passes, or until that time."""
+        __tracebackhide__ = True
+        if isinstance(by, datetime):
+            by = by - self.now
+        by_ms = times.to_ms(times.parse_duration(by) if isinstance(by, str) else by)
+        if by_ms < 0:
+            raise ValueError(f"The clock cannot go back. It is at {self.now.isoformat()}.")
+        self._fleet.advance(by_ms)
+
+    def follow(self, link: str, run: Started | Run | str | None = None) -> None:
+        """Confirm a link, given its URL, or as `WAIT.NAME`. Raises `AssertionError` if it does not work.
+
+        A name needs its `run` only if the link is open in several.
+        """
+        __tracebackhide__ = True
+        with self._fleet.opened() as world:
+            if not world.follow_link(link.strip(), None if run is None else _id_of(run)):
+                raise AssertionError(f"The link {link} does not work now. {WHY_NO_LINK}")
+
+    def result(self, run: Started | Run | str) -> Result:
+        """Return one of the fleet's runs as it stands, with its calls. A child's are among its caller's."""
+        with self._fleet.opened() as world:
+            staged = world.find(_id_of(run))
+            while staged.created.parent:
+                staged = world.runs[staged.created.parent]
+            start_ms = staged.turns[0].at_ms
+            return result_of(
+                standing_of(staged, start_ms, world.now_ms), staged.record, staged.subject.outline, start_ms
+            )
+
+    def report(self) -> str:
+        """Return what has happened in every run so far, with the tracebacks of real actions."""
+        world = self._fleet.world
+        own = [staged for staged in list(world.runs.values()) if staged.turns and not staged.created.parent]
+        stories = [
+            *self._played,
+            *(
+                (f"{s.created.workflow}, run {s.id}, {s.run.state.status}", s.record, s.turns[0].at_ms)
+                for s in own
+            ),
+        ]
+        return "\n".join([*(story_text(*story) for story in stories), *world.unused])
 
 
-def _case(keys: Keys, reporter: Reporter, outline: Outline) -> Case:
-    mocks = keys.get("mocks", {})
-    functions = {key: mock for key, mock in mocks.items() if callable(mock)}
-    # A function is read as any other mock, so that its key is checked, and then put in its place.
-    written: Value = {
-        **keys,
-        "name": "test",
-        "mocks": {**mocks, **{key: {"hangs": True} for key in functions}},
-    }
-    case = CaseReader(reporter, outline).case(from_value(to_plain(written)))
-
-    def restored(mock: Mock) -> Mock:
-        function = functions.get(mock.key)
-        return replace(mock, answers=(Answer(Calls(function)),)) if function else mock
-
-    return replace(case, mocks=tuple(map(restored, case.mocks)))
-
-
-def _told(faults: Sequence[Diagnostic]) -> str:
-    return "\n".join(f"{fault.message} {fault.help or ''}".rstrip() for fault in faults)
+def _id_of(run: Started | Run | str) -> str:
+    # A model may keep the id in a UUID column.
+    return str(getattr(run, "id", run))

@@ -6,6 +6,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.representer import SafeRepresenter
 
+from workfile_celery.plan.typed import untyped
 from workfile_celery.plan.values import Value
 
 
@@ -27,5 +28,5 @@ def as_yaml(document: Value) -> str:
     writer.default_flow_style, writer.allow_unicode, writer.width = False, True, 1_000_000
     writer.representer.sort_base_mapping_type_on_output = False
     writer.indent(mapping=2, sequence=4, offset=2)
-    writer.dump(document, text)
+    writer.dump(untyped(document), text)
     return text.getvalue()

@@ -1,0 +1,116 @@
+"""The runs of a test's fleet, as a client reads and retries them."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from workfile_celery.client import paging, selection
+from workfile_celery.client.paging import Page
+from workfile_celery.client.selection import Selector
+from workfile_celery.engine.decisions import Decision
+from workfile_celery.engine.inputs import Input, RunCreated
+from workfile_celery.engine.program import Program
+from workfile_celery.engine.turns import Turn
+from workfile_celery.plan import times
+from workfile_celery.plan.values import conceal
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.runtime.retrying import Proposal
+from workfile_celery.runtime.views import RunSummary, RunView, StepProgress, error_value
+from workfile_celery.runtime.views.progress import Steps
+from workfile_celery.testing.fleet.admission import CODEC
+from workfile_celery.testing.fleet.world import World
+from workfile_celery.testing.subject import Subject
+
+
+def summary(world: World, run: str) -> RunSummary:
+    staged = world.find(run)
+    created, state, gate = staged.created, staged.run.state, world.gatekeeper.gate_of(run)
+    found = RunSummary(
+        run,
+        created.workflow,
+        created.digest,
+        state.status,
+        created.parent,
+        times.timestamp_at(staged.turns[0].at_ms if staged.turns else world.now_ms),
+        None if state.started_ms is None else times.timestamp_at(state.started_ms),
+        times.timestamp_at(state.now_ms) if state.ended else None,
+        note=gate and f"It waits for its {gate}.",
+        retry_of=created.retry_of,
+        retried_as=world.retried_as.get(run),
+    )
+    if ended := state.ended:
+        found.outputs, found.error = conceal(ended.outputs), error_value(ended.error)
+        found.undo_errors = [error_value(failure) for failure in ended.undo_errors]
+        found.in_doubt = [error_value(failure) for failure in state.in_doubt.values()]
+    return found
+
+
+def view(world: World, run: str) -> RunView:
+    staged, found, steps = world.find(run), RunView(**vars(summary(world, run))), Steps()
+    found.describe_start(staged.created)
+    for turn in staged.turns:
+        steps.take_turn(turn, turn.at_ms)
+    for step in steps.describe(found).steps:
+        kept = staged.record.kept.get(staged.whole(step.path))
+        if kept and not step.ended_at:
+            if kept.progress and kept.progress_ms:
+                step.progress = StepProgress(
+                    *kept.progress, kept.attempt, times.timestamp_at(kept.progress_ms)
+                )
+            step.checkpoint_at = times.timestamp_at(kept.checkpoint_ms) if kept.checkpoint_ms else None
+    return found
+
+
+def page(world: World, selector: Selector, cursor: str | None, limit: int) -> Page[RunSummary]:
+    since_ms, until_ms = selection.period_of(selector, world.now_ms)
+    after = paging.position_of(cursor)
+
+    def is_wanted(run: RunSummary) -> bool:
+        created_ms = times.epoch_ms(times.parse_timestamp(run.created_at))
+        return (
+            selector.workflow in (None, run.workflow, world.runs[run.id].run.program.workflow.qualified_name)
+            and selector.status in (None, run.status)
+            and (since_ms is None or since_ms <= created_ms)
+            and (until_ms is None or created_ms < until_ms)
+            and selection.is_at_fault(selector, run, lambda id: view(world, id))
+        )
+
+    positions = (place for place in reversed(list(enumerate(world.runs))) if after is None or place < after)
+    return paging.page_of(positions, lambda ids: {id: summary(world, id) for id in ids}, is_wanted, limit)
+
+
+class PastRuns:
+    """The `Runs` of a retry."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def summary(self, run: str) -> RunSummary | None:
+        return summary(self._world, run) if run in self._world.runs else None
+
+    def turns(self, run: str) -> Iterator[Turn]:
+        for turn in self._world.runs[run].turns:
+            # As a journal gives them back, once the run has ended and its secrets are gone.
+            data = CODEC.pack((turn.input, turn.decisions)).data
+            yield Turn(turn.at_ms, *CODEC.unpack(data, tuple[Input | None, tuple[Decision, ...]]))
+
+    def program(self, created: RunCreated) -> Program:
+        return self._world.runs[created.run].run.program
+
+    def check_runnable(self, plan: Plan) -> None:
+        """A test needs no key and no address."""
+
+    def now_ms(self) -> int:
+        return self._world.now_ms
+
+    def start(self, proposal: Proposal) -> str:
+        world, created = self._world, proposal.created
+        assert created.retry_of is not None
+        original = world.runs[created.retry_of]
+        subject = original.subject
+        if created.digest != original.created.digest:
+            subject = Subject(subject.project, proposal.program.plan)
+        gates = replace(original.gates, concurrency=subject.gates.concurrency)
+        world.add_run(subject, created, gates, len(world.log.events), [proposal.recalled])
+        world.retried_as[created.retry_of] = created.run
+        return created.run

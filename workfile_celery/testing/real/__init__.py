@@ -1,0 +1,1 @@
+"""Calling an action or an existing Celery task for real, in the test's own process."""

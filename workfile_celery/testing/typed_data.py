@@ -1,0 +1,43 @@
+"""Data in a test file. `{$typed: {decimal: "19.90"}}` gives a type to a value whose place declares none."""
+
+from collections.abc import Callable
+from typing import Final
+
+from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, to_written
+from workfile_celery.plan.typed import TYPED, DateText, DecimalText, Typed, UuidText, typed
+from workfile_celery.plan.values import Value
+
+OPERATOR: Final = "$typed"
+_KINDS: Final[dict[str, type[Typed]]] = {kind.tag: kind for kind in TYPED}
+
+
+def operand(node: Node, operator: str) -> Node | None:
+    return node.members.get(operator) if isinstance(node, MapNode) and len(node.members) == 1 else None
+
+
+def data_of(node: Node, fault: Callable[[Node, str], object] = lambda *_: None) -> Value:
+    """Return the data for a conformer, which alone knows whether `19.90` is a decimal or a float."""
+    if given := operand(node, OPERATOR):
+        try:
+            return _typed(given)
+        except ValueError as error:
+            fault(given, f"`{OPERATOR}` cannot be read: {error}.")
+            return None
+    if isinstance(node, MapNode):
+        return {key: data_of(member, fault) for key, member in node.members.items()}
+    return [data_of(item, fault) for item in node.items] if isinstance(node, ListNode) else to_written(node)
+
+
+def _typed(given: Node) -> Value:
+    for tag, kind in _KINDS.items():
+        if isinstance(text := operand(given, tag), Scalar):
+            if issubclass(kind, DecimalText | UuidText | DateText):
+                return kind.parse(text.text)
+            return typed(kind.restore(text.text).python())
+    raise ValueError(
+        f'it takes one type and its text, as in {{decimal: "19.90"}}, of {", ".join(sorted(_KINDS))}'
+    )
+
+
+def as_written(value: Typed) -> Value:
+    return {OPERATOR: {value.tag: value.stored()}}
