@@ -6,7 +6,15 @@ if TYPE_CHECKING:
     from workfile_celery.client.async_client import AsyncClient, AsyncRun
     from workfile_celery.client.client import Client
     from workfile_celery.client.handle import Run, RunFailed
-    from workfile_celery.client.reports import Delivery, ErrorInfo, Retry, RunInfo, RunPage, StepInfo
+    from workfile_celery.client.reports import (
+        Delivery,
+        ErrorInfo,
+        ProgressInfo,
+        Retry,
+        RunInfo,
+        RunPage,
+        StepInfo,
+    )
     from workfile_celery.client.retries import NeedsForce, RepeatedWrite
     from workfile_celery.errors import WorkfileError
     from workfile_celery.runtime.views import Hold
@@ -19,6 +27,7 @@ __all__ = [
     "ErrorInfo",
     "Hold",
     "NeedsForce",
+    "ProgressInfo",
     "RepeatedWrite",
     "Retry",
     "Run",
@@ -33,7 +42,9 @@ _HOMES = {
     **dict.fromkeys(("AsyncClient", "AsyncRun"), "client.async_client"),
     "Client": "client.client",
     **dict.fromkeys(("Run", "RunFailed"), "client.handle"),
-    **dict.fromkeys(("Delivery", "ErrorInfo", "Retry", "RunInfo", "RunPage", "StepInfo"), "client.reports"),
+    **dict.fromkeys(
+        ("Delivery", "ErrorInfo", "ProgressInfo", "Retry", "RunInfo", "RunPage", "StepInfo"), "client.reports"
+    ),
     **dict.fromkeys(("NeedsForce", "RepeatedWrite"), "client.retries"),
     "WorkfileError": "errors",
     "Hold": "runtime.views",

@@ -17,6 +17,18 @@ from workfile_celery.client.operations import substituted
 from workfile_celery.runtime.views import RunSummary
 
 HELD = "{steps: [{pay: {bank.mishap: {kind: doubt}}}], outputs: {id: '{{ pay.id }}'}}"
+SLOW = """
+import os, time
+from workfile_celery.sdk import Connector, Context
+
+slow = Connector("slow")
+
+@slow.action(effect="read")
+def load(ctx: Context) -> None:
+    ctx.progress(1, 4, "rows")
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+"""
 DECLINED = """
     steps:
       - first: {bank.pay: {what: first}}
@@ -254,6 +266,21 @@ def test_a_uuid_is_the_same_key_or_id_as_its_text(shared, client):
     assert client.start(path, idempotency_key=str(key)).id == run.id
     client.emit("nudge", id=key, run=UUID(run.id))
     assert client.run(UUID(run.id)).result(30) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_a_step_under_way_tells_its_progress(own, kind):
+    (own.root / "slow.py").write_text(SLOW)
+    (own.root / "workfile.toml").write_text("connectors = ['slow.py']")
+    own.start_worker(concurrency=1)
+    with client_of(own, kind) as client:
+        run = client.start(own.write("steps: [{load: {slow.load: {}}}]"))
+        told = wait_until(lambda: run.steps()[0].progress)
+        assert (told.done, told.total, told.percent, told.message) == (1, 4, 25, "rows")
+        assert told.at >= run.info().created_at
+        (own.root / "go").touch()
+        assert run.result(30) == {}
 
 
 def test_a_substitute_takes_the_calls_of_a_client_that_was_made_earlier(shared, client):

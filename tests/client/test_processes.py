@@ -88,6 +88,44 @@ GEVENT = """
     print([each.value for each in echoes] == list(range(30)), waiter.get(60))
 """
 
+TRANSACTIONS = """
+    import asyncio, sys
+    from pathlib import Path
+    import django
+    from asgiref.sync import async_to_sync, sync_to_async
+    from django.conf import settings
+    from django.db import transaction
+    from workfile_celery import AsyncClient, WorkfileError
+
+    settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}})
+    django.setup()
+    client, path = AsyncClient(), Path(sys.argv[1])
+    async_to_sync(client.start)(path)
+    with transaction.atomic():
+        try:
+            async_to_sync(client.start)(path)
+        except WorkfileError as refusal:
+            print(refusal.code)
+        async_to_sync(AsyncClient(ignore_transactions=True).start)(path)
+
+    async def request():
+        view_returned = asyncio.Event()
+
+        async def afterwards():
+            await view_returned.wait()
+            await client.start(path)
+
+        async def view():
+            return asyncio.create_task(afterwards())
+
+        task = await sync_to_async(async_to_sync(view))()
+        view_returned.set()
+        await task
+        print(len(await client.runs(workflow=path.stem)))
+
+    asyncio.run(request())
+"""
+
 
 def output_of(program, deployment, *arguments, env=None):
     command = [sys.executable, "-c", textwrap.dedent(program), *arguments]
@@ -113,3 +151,7 @@ def test_forked_processes_share_an_embedded_stack(idle):
 @pytest.mark.parametrize("patched", ["first", "after preloading"])
 def test_greenlets_share_a_client_under_gevent(shared, patched):
     assert output_of(GEVENT, shared, shared.write(ECHO), shared.write(WAITS), patched) == "True True"
+
+
+def test_an_async_start_from_inside_a_django_transaction_is_refused(idle):
+    assert output_of(TRANSACTIONS, idle, idle.write(WAITS)).split() == ["client.in_transaction", "3"]

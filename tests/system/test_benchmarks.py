@@ -48,3 +48,8 @@ def test_the_beat_is_measured_at_scale():
 def test_the_shortcuts_are_measured_with_and_without():
     figures = json.loads(benchmark("benchmarks.shortcuts", "20"))
     assert list(figures["sender_us"]) == list(figures["scanner_ms"]) == ["with", "without"]
+
+
+def test_the_clients_are_measured():
+    figures = json.loads(benchmark("benchmarks.clients", "20"))
+    assert (len(figures["start_cpu_us"]), figures["waits"]["threads"]) == (3, 1)

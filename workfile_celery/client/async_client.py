@@ -1,7 +1,9 @@
 """The Python API on asyncio. Each method is that of `Client` or `Run`, carried out on the event loop."""
 
 import functools
+import sys
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from workfile_celery.client.async_session import AsyncSession
@@ -10,6 +12,7 @@ from workfile_celery.client.fleet_operations import FleetOperations
 from workfile_celery.client.handle import Run, result_of
 from workfile_celery.client.reports import Delivery, Retry
 from workfile_celery.client.session import settings_for
+from workfile_celery.store.pausing import pause_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -104,3 +107,12 @@ class AsyncClient:
 class _ClientOver(Client):
     def __init__(self, session: AsyncSession, ignore_transactions: bool) -> None:
         self._session, self._ignores_transactions = session, ignore_transactions
+
+    def _check_transaction(self, method: str) -> None:
+        """Under `async_to_sync`, the transaction is that of the thread which waits for this call."""
+        asgiref = sys.modules.get("asgiref.sync")
+        # Otherwise no thread waits, and `sync_to_async` would start one.
+        if asgiref and getattr(asgiref.AsyncToSync.executors, "current", None):
+            # The thread no longer waits if this task has outlived its view.
+            with suppress(RuntimeError):
+                pause_for(asgiref.sync_to_async(super()._check_transaction)(method))

@@ -10,7 +10,7 @@ from workfile_celery.engine.decisions import Outcome
 from workfile_celery.engine.state import Status
 from workfile_celery.plan import times
 from workfile_celery.plan.typed import TIMES, to_python
-from workfile_celery.runtime.views import RunSummary, StepView
+from workfile_celery.runtime.views import RunSummary, StepProgress, StepView
 
 # A `Run` or an `AsyncRun`.
 R = TypeVar("R")
@@ -61,6 +61,24 @@ class RunInfo:
 
 
 @dataclass(frozen=True)
+class ProgressInfo:
+    """What an attempt last told `ctx.progress`. `percent` is rounded down, and None without a total."""
+
+    done: float | None
+    total: float | None
+    percent: int | None
+    message: str | None
+    attempt: int
+    at: datetime
+
+    @classmethod
+    def of(cls, told: StepProgress) -> Self:
+        return cls(
+            told.done, told.total, told.percent, told.message, told.attempt, times.parse_timestamp(told.at)
+        )
+
+
+@dataclass(frozen=True)
 class StepInfo:
     """A step at one moment. `outcome` is None while it is under way, and `child` is a run's id."""
 
@@ -74,6 +92,8 @@ class StepInfo:
     waits_for: str | None
     child: str | None
     reused: bool
+    progress: ProgressInfo | None
+    checkpoint_at: datetime | None
 
     @classmethod
     def of(cls, step: StepView) -> Self:
@@ -88,6 +108,8 @@ class StepInfo:
             step.waits_for,
             step.child,
             step.reused,
+            ProgressInfo.of(step.progress) if step.progress else None,
+            _moment(step.checkpoint_at),
         )
 
 
