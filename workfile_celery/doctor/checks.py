@@ -9,6 +9,7 @@ from typing import Final
 from workfile_celery.client.session import Session
 from workfile_celery.doctor.fleet import Fleet
 from workfile_celery.doctor.redis_checks import Finding, check_redis
+from workfile_celery.doctor.tasks import check_tasks
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime import views
 from workfile_celery.runtime.loaded import LoadedRun
@@ -34,6 +35,7 @@ def examine(session: Session) -> list[Finding]:
         "workers": doctor.workers,
         "beat": doctor.beat,
         "connections": doctor.connections,
+        "tasks": lambda: check_tasks(session.project),
         "runs": doctor.runs,
         "deployments": doctor.deployed,
         "dead_letters": doctor.dead_letters,

@@ -164,6 +164,8 @@ class Connector:
         /,
         *,
         app: Any = None,
+        wait: bool = True,
+        options: Mapping[str, Any] | None = None,
         effect: Literal["read", "write"] = "write",
         idempotency: Literal["none", "natural", "keyed"] = "none",
         idempotency_input: str | None = None,
@@ -173,10 +175,12 @@ class Connector:
     ) -> None:
         """Declare an existing Celery task as an action. It runs on its own app's workers.
 
-        `app` is by default the task's own, or for a name Celery's current app. It needs a result backend.
+        `app` is by default the task's own, or for a name Celery's current app. It needs a result backend,
+        unless `wait` is False: the step then ends once the broker has the task, and gives the task's id.
+        `options` are those of Celery's `apply_async`, such as `queue` and `expires`.
         """
         with _declaring(f"a task of {self.name}"):
-            existing = ExistingTask(task_or_name, app)
+            existing = ExistingTask(task_or_name, app, wait=wait, options=options)
         self.action(
             effect=effect,
             idempotency=idempotency,

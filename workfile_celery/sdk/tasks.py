@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any, NoReturn
+from typing import Any, Final, NoReturn
 from uuid import UUID
 
 from msgspec import UNSET
@@ -17,15 +17,26 @@ from workfile_celery.sdk.members import Member, signature_of
 from workfile_celery.sdk.plain import to_plain
 
 _Parameter = inspect.Parameter
+# A worker sets these itself, so that an attempt is one message with one result.
+_RESERVED: Final = frozenset(
+    {"args", "kwargs", "task_id", "connection", "producer", "publisher", "retry", "retry_policy"}
+    | {"add_to_parent", "chain", "chord", "group_id", "group_index"}
+)
 
 
 class ExistingTask:
     """It stands where an action has its function. A worker sends it, and never calls it.
 
     `task` is None if the app knows it by name alone. With `takes_any`, any argument is accepted.
+    Unless it `waits`, the action's result is the task's id. `options` are Celery's, for each send.
     """
 
-    def __init__(self, given: Any, app: Any) -> None:
+    def __init__(
+        self, given: Any, app: Any, *, wait: bool = True, options: Mapping[str, Any] | None = None
+    ) -> None:
+        if not isinstance(wait, bool):
+            raise DeclarationError("wait must be True or False")
+        self.waits, self.options = wait, _send_options({} if options is None else options, waits=wait)
         if app is not None and not hasattr(app, "send_task"):
             raise DeclarationError("app must be a Celery app")
         if isinstance(given, str) and given:
@@ -42,6 +53,7 @@ class ExistingTask:
         signature = inspect.signature(self.task.run) if self.task is not None else None
         self._parameters = list(signature.parameters.values()) if signature else []
         self.takes_any = signature is None or any(p.kind is p.VAR_KEYWORD for p in self._parameters)
+        self.returns_nothing = signature is not None and signature.return_annotation in (None, "None")
 
     def __call__(self, *_: object, **__: object) -> NoReturn:
         raise ActionError("task.send", f"The Celery task {self.name} can be sent only by a worker.")
@@ -49,9 +61,9 @@ class ExistingTask:
     def signature(self) -> tuple[list[Member], object]:
         """As `signature_of` gives it. What is not annotated is `Any`, and defaults are left to the task."""
         if self.task is None:
-            return [], Any
+            return [], Any if self.waits else str
         named = [p for p in self._parameters if p.kind is not p.VAR_KEYWORD]
-        returned = inspect.signature(self.task.run).return_annotation
+        returned = inspect.signature(self.task.run).return_annotation if self.waits else str
 
         @functools.wraps(self.task.run)
         def as_action() -> None: ...
@@ -65,7 +77,8 @@ class ExistingTask:
 
     def arguments(self, loaded: Mapping[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         """Positional and keyword arguments, in the forms that the task's serializer can carry."""
-        serializer = getattr(self.task, "serializer", None) or self.app.conf.task_serializer
+        own = self.options.get("serializer") or getattr(self.task, "serializer", None)
+        serializer = own or self.app.conf.task_serializer
         keywords = dict(loaded) if serializer == "pickle" else _for_json(loaded)
         star = next((p for p in self._parameters if p.kind is p.VAR_POSITIONAL), None)
         rest = keywords.pop(star.name, ()) if star else ()
@@ -75,6 +88,16 @@ class ExistingTask:
             if p.kind is p.POSITIONAL_ONLY or (rest and p.kind is p.POSITIONAL_OR_KEYWORD)
         ]
         return [*(keywords.pop(p.name, p.default) for p in in_order), *rest], keywords
+
+
+def _send_options(given: object, *, waits: bool) -> dict[str, Any]:
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise DeclarationError("options must be a dict of options for Celery's apply_async")
+    if refused := sorted(_RESERVED & given.keys()):
+        raise DeclarationError(f"options cannot have {', '.join(refused)}, which a worker sets")
+    if waits and given.get("ignore_result"):
+        raise DeclarationError("options can have ignore_result only with wait=False")
+    return dict(given)
 
 
 def _current_app() -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import legacy
 from celery import Celery, signals
+from kombu.transport.redis import Channel
 
 from workfile_celery.sdk import Connector
 
@@ -35,9 +36,29 @@ old.task("legacy.add", app=client(result_backend=None), name="no_backend")
 old.task("legacy.add", app=client(result_backend="rpc://"), name="rpc_backend")
 old.task("legacy.add", app=client(broker_url=f"redis+socket://{Path.cwd()}/none.sock"), name="no_broker")
 old.task("unserved", app=client(result_expires=1, task_default_queue="nowhere"), name="forgetful")
+old.task(legacy.pay, wait=False, name="pay_later")
+old.task("legacy.pay", app=client(result_backend=None), wait=False, name="pay_with_no_backend")
+nowhere = f"redis+socket://{Path.cwd()}/none.sock"
+old.task("legacy.pay", app=client(result_backend=nowhere), wait=False, name="pay_with_backend_down")
+old.task("legacy.pay", app=client(broker_url=nowhere), wait=False, name="pay_with_no_broker")
+old.task(legacy.stranded, name="rerouted", options={"queue": "celery", "headers": {"tenant": "acme"}})
+strict = client(task_create_missing_queues=False)
+old.task("legacy.pay", app=strict, wait=False, name="pay_astray", options={"queue": "astray"})
 
 
 @signals.after_task_publish.connect
 def crash_after_sending(body, **_):
-    if body[1].get("what") == "crash":
+    if body[1].get("what") in ("crash", "crash-unawaited"):
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+def lose_the_reply(put):
+    def losing(channel, queue, message, **options):
+        put(channel, queue, message, **options)
+        if "unanswered" in message["headers"].get("kwargsrepr", ""):
+            raise ConnectionResetError
+
+    return losing
+
+
+Channel._put = lose_the_reply(Channel._put)

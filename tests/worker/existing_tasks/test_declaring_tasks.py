@@ -42,6 +42,28 @@ def test_only_a_task_or_a_name_is_accepted(given):
         Connector("shop").task(given)
 
 
+def test_a_task_that_is_not_awaited_gives_its_id_whatever_it_returns():
+    def work(order: int) -> complex: ...
+
+    app, connector = Celery(set_as_current=False), Connector("shop")
+    connector.task(app.task(work, shared=False), wait=False)
+    assert declarations_of(connector).actions["work"].manifest.output == types.STRING
+
+
+@pytest.mark.parametrize(
+    ("declared", "words"),
+    [
+        ({"options": {"task_id": "mine", "retry": True}}, "options cannot have retry, task_id"),
+        ({"options": {"ignore_result": True}}, "only with wait=False"),
+        ({"options": "queue=reports"}, "options must be a dict"),
+        ({"wait": "no"}, "wait must be True or False"),
+    ],
+)
+def test_what_would_break_the_sending_is_refused(declared, words):
+    with pytest.raises(TypeError, match=words):
+        Connector("shop").task("work", app=Celery(set_as_current=False), **declared)
+
+
 def test_importing_the_sdk_does_not_import_celery():
     code = "import sys, workfile_celery.sdk; sys.exit('celery' in sys.modules or 'kombu' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

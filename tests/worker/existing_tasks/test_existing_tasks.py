@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from celery import Celery
+from kombu.transport.redis import Channel
 
 from tests.support.deployment import Deployment
 from tests.support.fleet import Process
@@ -71,6 +72,8 @@ def shop(tmp_path_factory, redis_server):
         for name in ("LEGACY_URL", "LEGACY_PREFIX"):
             patch.setenv(name, shop.env[name])
         patch.setattr(sys, "path", list(sys.path))
+        # The connector replaces it.
+        patch.setattr(Channel, "_put", Channel._put)
         shop.session.close()
         shop.session = Session(shop.session.settings, load_project(shop.root))
         yield shop
@@ -91,6 +94,7 @@ def shop(tmp_path_factory, redis_server):
         ("old.overtaken: {fails: false}", "second"),
         ("old.replaced: {}", [11, 12]),
         ("old.notify: {}", "sent"),
+        ("old.rerouted: {}", "late"),
     ],
 )
 def test_a_task_runs_on_its_own_worker_and_gives_its_result(shop, body, result):
@@ -119,6 +123,8 @@ def test_what_only_celerys_json_carries_comes_back_as_text(shop):
         ("old.no_backend: {x: 1}", "task.backend", "has no result backend"),
         ("old.rpc_backend: {x: 1}", "task.backend", "only one process"),
         ("old.no_broker: {x: 1}", "task.connect", "was not sent, for its broker"),
+        ("old.pay_with_no_broker: {what: none}", "task.connect", "was not sent, for its broker"),
+        ("old.pay_astray: {what: none}", "task.send", "astray"),
     ],
 )
 def test_a_failure_has_a_stable_code(shop, body, code, words):
@@ -173,6 +179,25 @@ def test_a_crash_just_after_the_send_holds_the_run_until_the_result_is_found(sho
     shop.lets_pay("crash")
     assert run.outputs() == {"it": {"paid": "crash"}}
     assert len(shop.payments("crash")) == 1
+
+
+@pytest.mark.parametrize("action", ["pay_later", "pay_with_no_backend", "pay_with_backend_down"])
+def test_a_task_that_is_not_awaited_gives_its_id_and_runs_as_after_delay(shop, action):
+    task_id = shop.step(f"old.{action}: {{what: {action}}}").outputs()["it"]
+    assert shop.payments(action) == [task_id]
+    shop.lets_pay(action)
+    wait_until(lambda: shop.app.backend.get_state(task_id) == "SUCCESS")
+
+
+@pytest.mark.parametrize(
+    ("what", "words"),
+    [("unanswered", "may or may not have been sent"), ("crash-unawaited", "worker was lost")],
+)
+def test_a_send_that_is_not_awaited_and_may_have_happened_is_held_and_not_repeated(shop, what, words):
+    shop.lets_pay(what)
+    run = shop.step(f"old.pay_later: {{what: {what}}}, retry: {{attempts: 3}}")
+    assert words in run.until("held").held[0].message
+    assert len(shop.payments(what)) == 1
 
 
 def test_a_write_that_times_out_is_held_and_its_late_result_lifts_the_hold(shop):

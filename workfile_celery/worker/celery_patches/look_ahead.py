@@ -47,10 +47,11 @@ class LookAhead(bootsteps.StartStopStep):  # type: ignore[misc]
 
 def _take_only_for_free_slots(consumer: Any) -> None:
     """Celery has a setting for this only from 5.6."""
-    channel = consumer.task_consumer.channel
+    channel, pool = consumer.task_consumer.channel, consumer.pool
 
     def wants_more() -> bool:
-        slots = consumer.controller.max_concurrency or consumer.pool.num_processes
+        # Under gevent, older versions of Celery count only the busy slots in `num_processes`.
+        slots = consumer.controller.max_concurrency or max(pool.limit, pool.num_processes)
         return bool(channel._in_poll or len(reserved_requests) < slots)
 
     channel.qos.can_consume = wants_more

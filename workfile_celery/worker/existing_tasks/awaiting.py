@@ -23,7 +23,7 @@ from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.store import StoreUnavailable
 from workfile_celery.store.watches import Watch, task_id_of
 from workfile_celery.worker import interrupts, logs
-from workfile_celery.worker.existing_tasks import task_apps, watching
+from workfile_celery.worker.existing_tasks import backends, results, task_apps, watching
 from workfile_celery.worker.existing_tasks.task_apps import Answer
 from workfile_celery.worker.interrupts import Interrupted
 from workfile_celery.worker.outcomes import Outcomes
@@ -37,47 +37,71 @@ _PATIENCE_MS: Final = 24 * 3_600_000
 
 def send(
     process: WorkerProcess, claim: Claim, work: Work, action: BoundAction, existing: ExistingTask
-) -> None:
-    runtime, ref = process.runtime, claim.ref
+) -> AttemptOutcome | None:
+    """Send the task. Returns the outcome that was stored, or None if the task is now awaited."""
+    began_s = process.runtime.clock.monotonic()
+    outcome = _send(process, claim, work, action, existing)
+    if outcome:
+        claims.finish(process.runtime, claim, outcome)
+        process.observer.took(claim.ref, outcome, process.runtime.clock.monotonic() - began_s)
+    return outcome
+
+
+def _send(
+    process: WorkerProcess, claim: Claim, work: Work, action: BoundAction, existing: ExistingTask
+) -> AttemptOutcome | None:
+    ref, task_id = claim.ref, task_id_of(claim.ref)
     outcomes = _outcomes(process, ref, work)
     with ExitStack() as stack:
         stack.enter_context(logs.scrubbed_by(outcomes.scrubber))
         try:
             args, kwargs = existing.arguments(action.inputs.keywords(reveal(work.arguments)))
-            connection = _reach(existing, ref, stack)
+            connection = _reach(existing, task_id, stack)
+            if existing.waits:
+                options = results.asking_for_result(existing, task_id, args, kwargs)
+            else:
+                options = task_apps.ignoring_backend(existing)
         except ActionError as error:
-            return claims.finish(runtime, claim, outcomes.raised(error))
+            return outcomes.raised(error)
         except Exception as error:
             refusal = ActionError("task.send", f"{existing.name} was not sent: {task_apps.describe(error)}")
-            return claims.finish(runtime, claim, outcomes.raised(refusal))
-        if unsent := _begin(process, claim, work):
-            return claims.finish(runtime, claim, unsent)
+            return outcomes.raised(refusal)
+        if unsent := _begin(process, claim, work, existing):
+            return unsent
         doubt = None
         try:
             with interrupts.interruptible(_CALL_S, None):
                 task_apps.publish(
                     existing,
                     connection,
-                    task_id_of(ref),
+                    task_id,
                     args,
                     kwargs,
+                    options,
                     hide_arguments=bool(outcomes.scrubber),
                 )
         except ActionError as error:
-            return claims.finish(runtime, claim, outcomes.raised(error))
+            return outcomes.raised(error)
         except (Exception, Interrupted) as error:
             cause = outcomes.scrubber.text(task_apps.describe(error))
-            doubt = _doubt(process, ref, f"The Celery task may or may not have been sent: {cause}")
-        return watches.go_on(runtime.store, ref, watching.FIRST_PAUSE_MS, sent=True, doubt=doubt)
+            doubt = _doubt(process, ref, f"The Celery task {task_id} may or may not have been sent: {cause}")
+        if not existing.waits:
+            return doubt or outcomes.returned(task_id)
+        watches.go_on(process.runtime.store, ref, watching.FIRST_PAUSE_MS, sent=True, doubt=doubt)
+        return None
 
 
-def _reach(existing: ExistingTask, ref: AttemptRef, stack: ExitStack) -> object:
+def _reach(existing: ExistingTask, task_id: str, stack: ExitStack) -> object:
     """Try the backend and the broker before the send, while a failure is still definite."""
-    task_apps.check_backend(existing)
+    if problem := backends.problem(existing):
+        raise ActionError("task.backend", problem)
     part = "result backend"
     try:
         with interrupts.interruptible(_CALL_S, None):
-            task_apps.look(existing, task_id_of(ref))
+            # Celery sets the backend up after any send, even for a result that nobody awaits.
+            backend = backends.backend_of(existing)
+            if existing.waits:
+                backend.get_task_meta(task_id, cache=False)
             part = "broker"
             return stack.enter_context(task_apps.broker(existing))
     except (Exception, Interrupted) as error:
@@ -87,50 +111,51 @@ def _reach(existing: ExistingTask, ref: AttemptRef, stack: ExitStack) -> object:
         raise ActionError("task.connect", message, retryable=True) from None
 
 
-def _begin(process: WorkerProcess, claim: Claim, work: Work) -> AttemptOutcome | None:
-    """Start the watch, or say why the task must not be sent after all."""
+def _begin(process: WorkerProcess, claim: Claim, work: Work, existing: ExistingTask) -> AttemptOutcome | None:
+    """Start the watch of a task that is awaited, or say why the task must not be sent after all."""
     runtime, ref, left_ms = process.runtime, claim.ref, None
     if work.timeout_ms is not None:
         left_ms = work.timeout_ms - int((runtime.clock.monotonic() - claim.claimed_at) * 1000)
         if left_ms <= 0:
             message = "The timeout passed before the Celery task was sent."
             return AttemptFailed(ref.step, ref.attempt, "action.timeout", message, retryable=True)
-    if watches.begin(runtime.store, ref, claim.nonce, runtime.lease_ms, left_ms) and claims.still_holds(
-        runtime, claim
-    ):
-        return None
-    return AttemptWithdrawn(ref.step, ref.attempt)
+    is_ready = not existing.waits or watches.begin(runtime.store, ref, claim.nonce, runtime.lease_ms, left_ms)
+    return (
+        None if is_ready and claims.still_holds(runtime, claim) else AttemptWithdrawn(ref.step, ref.attempt)
+    )
 
 
-def check(process: WorkerProcess, ref: AttemptRef) -> None:
+def check(process: WorkerProcess, ref: AttemptRef) -> AttemptOutcome | None:
+    """Look for the task's result. Returns the outcome that was stored, if there is one now."""
     runtime = process.runtime
     now_ms, watch = watches.read(runtime.store, ref)
     if watch is None:
-        return
+        return None
     action = process.project.action(ref.action)
     existing = action.function if action and isinstance(action.function, ExistingTask) else None
     if watch.abandoned:
         _revoke(existing, ref, watch)
         watches.end(runtime.store, ref)
-        return
+        return None
     answer, trouble = _look(process, ref, existing, watch)
     if existing and answer and answer.state in states.READY_STATES:
         try:
-            if _settle(process, ref, existing, watch, answer):
-                return
+            if _is_result(process, ref, watch, answer):
+                return _settle(process, ref, existing, watch, answer)
         except StoreUnavailable:
             raise
         except WorkfileError as refusal:
             trouble = f"Worker {process.name} cannot take its result: {refusal.message}"
-    kept_ms = task_apps.results_kept_ms(existing) if existing else None
+    kept_ms = backends.results_kept_ms(existing) if existing else None
     doubt = None if watch.doubted else _reason_to_doubt(process, ref, watch, answer, now_ms, kept_ms)
-    if doubt:
+    if doubt and not (answer and answer.state == task_apps.NOT_KEPT):
         # Before the engine hears of it, so that a reissue or a `reconcile` does not race a queued task.
         _revoke(existing, ref, watch)
     pause_ms = watching.pause_ms(watch, now_ms, kept_ms)
     watches.go_on(
         runtime.store, ref, pause_ms, seen_ms=now_ms if answer else None, trouble=trouble, doubt=doubt
     )
+    return None
 
 
 def _look(
@@ -141,41 +166,47 @@ def _look(
         return None, f"Worker {process.name} does not have {ref.action} as a Celery task."
     try:
         with interrupts.interruptible(_CALL_S, None):
-            return task_apps.look(existing, watch.task_id), None
+            return results.look(existing, watch.task_id), None
     except (Exception, Interrupted) as error:
         # Its text is left out, because it may quote a result that it could not decode.
         return None, f"Its result backend cannot be read ({type(error).__name__})."
 
 
+def _is_result(process: WorkerProcess, ref: AttemptRef, watch: Watch, answer: Answer) -> bool:
+    """Any worker marks a task as revoked, even while another is running it, so that may settle nothing."""
+    if answer.state != states.REVOKED:
+        return True
+    manifest = process.runtime.programs.plan(ref.digest).actions[ref.action]
+    return manifest.effect != "write" and not _is_overdue(watch, process.runtime.store.now_ms())
+
+
 def _settle(
     process: WorkerProcess, ref: AttemptRef, existing: ExistingTask, watch: Watch, answer: Answer
-) -> bool:
-    """Store the task's result. False if the answer is not one."""
+) -> AttemptOutcome | None:
+    """Store the task's result, unless nobody needs it any more."""
     runtime = process.runtime
-    manifest = runtime.programs.plan(ref.digest).actions[ref.action]
-    if answer.state == states.REVOKED and (
-        manifest.effect == "write" or _is_overdue(watch, runtime.store.now_ms())
-    ):
-        # Any worker marks a task as revoked, even while another is running it.
-        return False
     work = watching.work(runtime, ref)
     if work is None:
         watches.end(runtime.store, ref)
-        return True
+        return None
     outcomes = _outcomes(process, ref, work)
+    outcome = outcome_of(outcomes, existing, answer)
+    claims.finish(runtime, Claim(ref, watch.nonce, risk=outcomes.manifest.risk), outcome)
+    process.observer.took(ref, outcome, (runtime.clock.now_ms() - watch.sent_ms) / 1000)
+    return outcome
+
+
+def outcome_of(outcomes: Outcomes, existing: ExistingTask, answer: Answer) -> AttemptOutcome:
+    """Return what a task's final answer means for its attempt."""
     try:
         if answer.state == states.REVOKED:
             raise ActionError("task.revoked", f"The Celery task {existing.name} was revoked, or expired.")
         if answer.state == states.FAILURE:
-            raise task_apps.failure(existing, manifest, answer)
-        result = plain_result(ref.action, with_text_scalars(answer.result))
+            raise task_apps.failure(existing, outcomes.manifest, answer)
+        result = plain_result(outcomes.ref.action, with_text_scalars(answer.result))
     except Exception as error:
-        outcome = outcomes.raised(error)
-    else:
-        outcome = outcomes.returned(result)
-    claims.finish(runtime, Claim(ref, watch.nonce, risk=manifest.risk), outcome)
-    process.observer.took(ref, outcome, (runtime.clock.now_ms() - watch.sent_ms) / 1000)
-    return True
+        return outcomes.raised(error)
+    return outcomes.returned(result)
 
 
 def _is_overdue(watch: Watch, now_ms: int) -> bool:
@@ -193,6 +224,8 @@ def _reason_to_doubt(
     task, state = f"The Celery task {watch.task_id}", answer.state if answer else None
     if _is_overdue(watch, now_ms):
         return AttemptUnknown(ref.step, ref.attempt, "timeout", quiet_in_ms=process.runtime.lease_ms)
+    if state == task_apps.NOT_KEPT:
+        return _doubt(process, ref, task_apps.not_kept(watch.task_id))
     if state == states.REVOKED:
         return _doubt(process, ref, f"{task} was revoked or expired, and may have started before that.")
     if state == states.PENDING and kept_ms and now_ms - watch.seen_ms >= kept_ms:

@@ -1,16 +1,13 @@
-"""Another Celery app's broker and result backend, and what their answers mean."""
+"""Another Celery app's broker, and what its tasks' failures mean."""
 
+import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any, Final
 
-from celery import states
-from celery.backends.base import DisabledBackend
-from celery.backends.redis import RedisBackend
-from celery.backends.rpc import RPCBackend
+from celery.exceptions import QueueNotFound
 from celery.utils.serialization import get_pickled_exception
 from kombu.exceptions import EncodeError, SerializerNotInstalled
 
@@ -37,86 +34,28 @@ _NOT_REBUILT: Final = re.compile(r"<class '([^']+)'>\((.*)\)", re.DOTALL)
 _CHAINED: Final = re.compile(r"^(?:[ |]+\| )?(?:[\w<>]+\.)*(\w+)(?::|$)", re.MULTILINE)
 _QUOTED: Final = re.compile(r"\b([A-Z]\w*)\(")
 _PASSWORD: Final = re.compile(r"(://[^:/@\s]*:)\S+@")
+# The state of a task that has succeeded, and whose result its worker has thrown away.
+NOT_KEPT: Final = "NOT_KEPT"
+_TO_KEEP: Final = "Give the task ignore_result=False, or its workers Celery 5.6.3 or later."
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`state` is Celery's. `PENDING` means only that the backend knows nothing."""
+    """`state` is Celery's, or `NOT_KEPT`. `PENDING` means only that the backend knows nothing.
+
+    `traceback` is None if the worker did not keep it. So is the `result` of a failure.
+    """
 
     state: str
     result: Any
-    traceback: str = ""
-
-
-def check_backend(existing: ExistingTask) -> None:
-    app, problem = existing.app, None
-    try:
-        backend = _backend(existing)
-    except Exception as error:
-        problem = f"has a result backend that cannot be set up ({describe(error)})"
-    else:
-        if isinstance(backend, DisabledBackend):
-            problem = "has no result backend"
-        elif isinstance(backend, RPCBackend) or getattr(backend, "backend", None) == "memory":
-            problem = "has a result backend that only one process can read"
-    if problem:
-        advice = "Set its result_backend to one such as Redis or a database, here and on its workers."
-        raise ActionError("task.backend", f"The Celery app of {existing.name} {problem}. {advice}")
-    if app.conf.task_always_eager:
-        message = f"The Celery app of {existing.name} has task_always_eager set, so it sends no task."
-        raise ActionError("task.backend", message)
-
-
-def _backend(existing: ExistingTask) -> Any:
-    return existing.app.backend if existing.task is None else existing.task.backend
-
-
-def results_kept_ms(existing: ExistingTask) -> int | None:
-    kept = existing.app.conf.result_expires
-    seconds = kept.total_seconds() if isinstance(kept, timedelta) else float(kept or 0)
-    return int(seconds * 1000) or None
-
-
-def look(existing: ExistingTask, task_id: str) -> Answer:
-    backend = _backend(existing)
-    meta = backend.get_task_meta(task_id, cache=False)
-    answer = Answer(meta["status"], meta.get("result"), meta.get("traceback") or "")
-    if answer.state == states.PENDING or answer.state in states.READY_STATES:
-        return answer
-    return _second_copy(backend, task_id) or answer
-
-
-def _asking_for_second_copy(backend: Any, task_id: str) -> dict[str, Any]:
-    """Options that make the task's worker keep its final result where no later state replaces it.
-
-    A task that retries itself sends its next try first and stores RETRY afterwards, which can erase that
-    try's result for good. On Redis, each member of a chord also adds its final result to the chord's own key.
-    This chord is never given a size, so its body is never sent.
-    """
-    if not isinstance(backend, RedisBackend):
-        return {}
-    body = {"task": "celery.accumulate", "args": [], "kwargs": {}, "options": {}}
-    return {"group_id": task_id, "group_index": 0, "chord": body}
-
-
-def _second_copy(backend: Any, task_id: str) -> Answer | None:
-    if not isinstance(backend, RedisBackend):
-        return None
-    client, key = backend.client, backend.get_key_for_group(task_id, ".j")
-    # Which of the two it is depends on the `result_chord_ordered` of the task's worker.
-    read = {b"zset": client.zrange, b"list": client.lrange}.get(client.type(key))
-    for stored in read(key, 0, -1) if read else ():
-        _, member, state, result = backend.decode(stored)
-        if member == task_id:
-            failed = state in states.EXCEPTION_STATES
-            return Answer(state, backend.exception_to_python(result) if failed else result)
-    return None
+    traceback: str | None = ""
 
 
 @contextmanager
 def broker(existing: ExistingTask) -> Iterator[Any]:
     """A new connection, already open: one from a pool may be dead, and a failed send on it is ambiguous."""
-    with existing.app.connection_for_write() as connection:
+    # Without this, RabbitMQ would not say whether it has a message. Other brokers take no notice of it.
+    with existing.app.connection_for_write(transport_options={"confirm_publish": True}) as connection:
         connection.ensure_connection(max_retries=0)
         yield connection
 
@@ -127,13 +66,14 @@ def publish(
     task_id: str,
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
+    extra: Mapping[str, Any],
     *,
     hide_arguments: bool,
 ) -> None:
-    """Once, with no retry. `ActionError` means that nothing was sent."""
-    options = {"task_id": task_id, "connection": connection, "retry": False}
-    options |= {"ignore_result": False, "add_to_parent": False}
-    options |= _asking_for_second_copy(_backend(existing), task_id)
+    """Send it once, with `extra` options and no retry. `ActionError` means that nothing was sent."""
+    # Celery writes into the headers and links that it is given.
+    options = {**copy.deepcopy(existing.options), **extra}
+    options |= {"task_id": task_id, "connection": connection, "retry": False, "add_to_parent": False}
     if hide_arguments:
         options |= {"argsrepr": "(withheld)", "kwargsrepr": "(withheld)"}
     try:
@@ -144,6 +84,18 @@ def publish(
     except (EncodeError, SerializerNotInstalled) as error:
         message = f"The arguments of {existing.name} cannot be serialized: {describe(error)}"
         raise ActionError("task.send", message) from None
+    except QueueNotFound as error:
+        raise ActionError("task.send", f"{existing.name} was not sent: {describe(error)}") from None
+
+
+def ignoring_backend(existing: ExistingTask) -> dict[str, Any]:
+    """Return the options with which to send a task whose result is not awaited.
+
+    The sender then needs no result backend, while the header leaves the worker to store what it would have.
+    """
+    ignores = existing.options.get("ignore_result", getattr(existing.task, "ignore_result", None))
+    headers = {**(existing.options.get("headers") or {}), "ignore_result": ignores}
+    return {"ignore_result": True, "headers": headers}
 
 
 def revoke(existing: ExistingTask, task_id: str) -> None:
@@ -157,6 +109,11 @@ def failure(existing: ExistingTask, manifest: ActionManifest, answer: Answer) ->
 
     A backend keeps no exception's cause, so a wrapped timeout shows only in the traceback.
     """
+    if answer.result is None:
+        message = f"The Celery task {existing.name} failed, and its worker kept no exception. {_TO_KEEP}"
+        if manifest.effect == "write":
+            return UnknownOutcome(message, code="task.failed")
+        return ActionError("task.failed", message, retryable=True)
     error = get_pickled_exception(answer.result)
     if isinstance(error, ActionError | UnknownOutcome):
         return error
@@ -165,18 +122,25 @@ def failure(existing: ExistingTask, manifest: ActionManifest, answer: Answer) ->
         name, text = original[1], original[2]
     name = name.rpartition(".")[2]
     message = f"The Celery task {existing.name} failed with {name}: {text}".removesuffix(": ")
-    names = {name, *_CHAINED.findall(answer.traceback), *_QUOTED.findall(text)}
+    names = {name, *_CHAINED.findall(answer.traceback or ""), *_QUOTED.findall(text)}
     broke_off = isinstance(error, BaseException) and is_connection_fault(error)
     if manifest.effect == "write" and (
         broke_off or names & _CUT_SHORT or any(map(names_connection_fault, names))
     ):
         return UnknownOutcome(message, code=f"task.{name}")
+    if manifest.effect == "write" and answer.traceback is None:
+        why = f"Its worker kept no traceback, which might show a timeout. {_TO_KEEP}"
+        return UnknownOutcome(f"{message.rstrip('.')}. {why}", code=f"task.{name}")
     expected = tuple(getattr(existing.task, "throws", None) or ())
     is_expected = isinstance(error, expected) or name in [kind.__name__ for kind in expected]
     # A worker that does not know the task stores this, with no traceback since nothing ran.
     never_ran = name == "NotRegistered" and not answer.traceback
     kind = ActionError if is_expected or never_ran else Unproven
     return kind(f"task.{name}", message, retryable=manifest.safe_to_repeat)
+
+
+def not_kept(task_id: str) -> str:
+    return f"The Celery task {task_id} succeeded, but its worker kept no result. {_TO_KEEP}"
 
 
 def describe(error: BaseException) -> str:
