@@ -13,6 +13,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import ROOT, Step
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import nodes, times
+from workfile_celery.plan.typed import untyped
 from workfile_celery.plan.values import Value, conceal
 from workfile_celery.runtime.views import ENDED, RUN_PATH, Reason, RunView
 from workfile_celery.runtime.views.progress import Progress
@@ -118,7 +119,7 @@ class _Stalls:
         elif step.wait:
             self.needs_beat = True
             for wanted in step.wait.filters.values():
-                payload = shlex.quote(msgspec.json.encode(_payload(wanted.match)).decode())
+                payload = shlex.quote(msgspec.json.encode(untyped(_payload(wanted.match))).decode())
                 command = f"workfile emit {shlex.quote(wanted.event_name)} --run {run} --payload {payload}"
                 yield Reason("event", f"{name} waits for the event {wanted.event_name}.", command)
         elif wait := self.progress.attempt_waits.get(step.path):

@@ -4,17 +4,13 @@ import functools
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime, time
-from decimal import Decimal
 from typing import Any, Final, NoReturn
-from uuid import UUID
 
 from msgspec import UNSET
 
-from workfile_celery.plan.values import MAX_DEPTH
 from workfile_celery.sdk.errors import ActionError, DeclarationError
 from workfile_celery.sdk.members import Member, signature_of
-from workfile_celery.sdk.plain import to_plain
+from workfile_celery.sdk.task_values import task_arguments
 
 _Parameter = inspect.Parameter
 # A worker sets these itself, so that an attempt is one message with one result.
@@ -28,6 +24,7 @@ class ExistingTask:
     """It stands where an action has its function. A worker sends it, and never calls it.
 
     `task` is None if the app knows it by name alone. With `takes_any`, any argument is accepted.
+    Unless it `is_apps_own`, the app may be one that only sends, with other settings than the task's workers.
     Unless it `waits`, the action's result is the task's id. `options` are Celery's, for each send.
     """
 
@@ -42,10 +39,12 @@ class ExistingTask:
         if isinstance(given, str) and given:
             self.name, self.app = given, _resolved(app if app is not None else _current_app())
             self.task = _resolved(self.app.tasks.get(given))
+            self.is_apps_own = False
         elif hasattr(given, "apply_async") and hasattr(given, "run") and not isinstance(given, type):
             task = _resolved(given)
             self.name, self.app = task.name, _resolved(app if app is not None else task.app)
             self.task = _resolved(self.app.tasks.get(self.name, task))
+            self.is_apps_own = self.task is task
         else:
             raise DeclarationError("it must be a Celery task, or a task's name")
         self.__name__ = self.name.rpartition(".")[2]
@@ -79,7 +78,7 @@ class ExistingTask:
         """Positional and keyword arguments, in the forms that the task's serializer can carry."""
         own = self.options.get("serializer") or getattr(self.task, "serializer", None)
         serializer = own or self.app.conf.task_serializer
-        keywords = dict(loaded) if serializer == "pickle" else _for_json(loaded)
+        keywords = task_arguments(loaded, serializer)
         star = next((p for p in self._parameters if p.kind is p.VAR_POSITIONAL), None)
         rest = keywords.pop(star.name, ()) if star else ()
         in_order = [
@@ -125,30 +124,3 @@ def _member(member: Member, parameter: inspect.Parameter) -> Member:
     return replace(
         member, annotation=annotation, required=parameter.default is parameter.empty, default=UNSET
     )
-
-
-def with_text_scalars(result: Any, depth: int = 0) -> Any:
-    """Celery's JSON carries these and a workflow has no type for them, but the task is not ours to change."""
-    if depth > MAX_DEPTH:
-        return result
-    match result:
-        case Mapping():
-            return {key: with_text_scalars(member, depth + 1) for key, member in result.items()}
-        case list() | tuple():
-            return [with_text_scalars(item, depth + 1) for item in result]
-        case Decimal() | UUID():
-            return str(result)
-        case datetime() if result.utcoffset() is not None:
-            return result
-        case date() | time():
-            return result.isoformat()
-    return result
-
-
-def _for_json(value: Any) -> Any:
-    """Celery's JSON carries a `datetime` as one."""
-    if isinstance(value, Mapping):
-        return {key: _for_json(member) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return [_for_json(item) for item in value]
-    return value if isinstance(value, datetime) else to_plain(value)

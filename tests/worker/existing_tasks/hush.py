@@ -10,7 +10,7 @@ for task in (quiet.total, quiet.mail, quiet.refuse):
     hush.task(task)
 hush.task(quiet.refuse, effect="read", name="refuse_read")
 
-# It knows neither the task nor that its result is ignored.
+# An app that only sends, and does not know that the task's own app ignores results.
 stranger = Celery(
     broker=quiet.app.conf.broker_url, backend=quiet.app.conf.result_backend, set_as_current=False
 )

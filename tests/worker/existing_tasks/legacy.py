@@ -43,6 +43,11 @@ def invoice():
 
 
 @app.task
+def described(value):
+    return repr(value)
+
+
+@app.task
 def gather(first, *more, **named):
     return [first, more, named]
 

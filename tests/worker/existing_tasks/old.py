@@ -11,7 +11,7 @@ from kombu.transport.redis import Channel
 from workfile_celery.sdk import Connector
 
 old = Connector("old", version="1.0.0")
-for task in (legacy.add, legacy.year_of, legacy.gather, legacy.flaky, legacy.invoice):
+for task in (legacy.add, legacy.year_of, legacy.gather, legacy.flaky, legacy.invoice, legacy.described):
     old.task(task, effect="read")
 for task in (legacy.notify, legacy.pay, legacy.mishap, legacy.stranded, legacy.overtaken, legacy.replaced):
     old.task(task)

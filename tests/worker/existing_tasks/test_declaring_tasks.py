@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from decimal import Decimal
 
 import pytest
 from celery import Celery
@@ -30,9 +29,9 @@ def test_what_a_task_does_not_annotate_is_json():
 
 
 def test_an_annotation_that_cannot_be_mapped_is_named():
-    def work(amount: Decimal): ...
+    def work(amount: complex): ...
 
-    with pytest.raises(TypeError, match=r"shop\.work: amount: Decimal cannot be mapped"):
+    with pytest.raises(TypeError, match=r"shop\.work: amount: complex cannot be mapped"):
         manifest_of(work)
 
 

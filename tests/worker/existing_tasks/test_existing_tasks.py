@@ -47,7 +47,7 @@ class Shop(Deployment):
         (self.root / f"{what}.open").touch()
 
     def watches(self, run):
-        work = self.session.store.command("HGETALL", self.session.store.keys("work", run.id))
+        work = self.session.store.redis.hgetall(self.session.store.keys("work", run.id))
         return [json.loads(value) for field, value in work.items() if field.startswith(b"task|")]
 
     def task_of(self, run):
@@ -103,12 +103,11 @@ def test_a_task_runs_on_its_own_worker_and_gives_its_result(shop, body, result):
     assert shop.watches(run) == []
 
 
-def test_what_only_celerys_json_carries_comes_back_as_text(shop):
-    assert shop.step("old.invoice: {}").outputs(60)["it"] == {
-        "total": "1.10",
-        "id": "00000000-0000-0000-0000-000000000001",
-        "when": ["2026-01-02T03:04:05", "2026-01-02", "03:04:05"],
-    }
+def test_what_celerys_json_carries_reaches_the_next_task_as_it_was(shop):
+    text = """
+        steps: [{made: {old.invoice: {}}}, {seen: {old.described: {value: "{{ made }}"}}}]
+        outputs: {seen: "{{ seen }}"}"""
+    assert shop.launch(text).outputs(60) == {"seen": repr(sys.modules["legacy"].invoice())}
 
 
 @pytest.mark.parametrize(

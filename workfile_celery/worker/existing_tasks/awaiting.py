@@ -17,7 +17,7 @@ from workfile_celery.runtime.claims import Claim, Work
 from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk import ActionError
 from workfile_celery.sdk.actions import BoundAction, plain_result
-from workfile_celery.sdk.tasks import ExistingTask, with_text_scalars
+from workfile_celery.sdk.tasks import ExistingTask
 from workfile_celery.store import watches
 from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.store import StoreUnavailable
@@ -203,7 +203,7 @@ def outcome_of(outcomes: Outcomes, existing: ExistingTask, answer: Answer) -> At
             raise ActionError("task.revoked", f"The Celery task {existing.name} was revoked, or expired.")
         if answer.state == states.FAILURE:
             raise task_apps.failure(existing, outcomes.manifest, answer)
-        result = plain_result(outcomes.ref.action, with_text_scalars(answer.result))
+        result = plain_result(outcomes.ref.action, answer.result)
     except Exception as error:
         return outcomes.raised(error)
     return outcomes.returned(result)

@@ -38,7 +38,7 @@ def asking_for_result(existing: ExistingTask, task_id: str, args: Any, kwargs: A
         link = _mark(route, task_id, "done")
     else:
         copying = route | {"task_id": _id(task_id, "value")}
-        if existing.task is None or existing.app.conf.task_ignore_result:
+        if not existing.is_apps_own or existing.app.conf.task_ignore_result:
             copying["link"] = _mark(route, task_id, "done", countdown=_MARK_DELAY_S)
         link = _call("celery.accumulate", copying, index=0)
     links = {"link": link, "link_error": _mark(route, task_id, "failed")}
@@ -95,7 +95,7 @@ def _in_links(existing: ExistingTask, backend: Any, task_id: str) -> Answer | No
 
 
 def _may_ignore(existing: ExistingTask) -> bool:
-    return existing.task is None or bool(existing.task.ignore_result)
+    return not existing.is_apps_own or bool(existing.task.ignore_result)
 
 
 def _route(existing: ExistingTask, args: Any, kwargs: Any) -> dict[str, Any]:
