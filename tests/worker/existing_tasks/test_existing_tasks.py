@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,15 @@ class Shop(Deployment):
 
     def task_of(self, run):
         return wait_until(lambda: self.watches(run))[0]["task_id"]
+
+    @contextmanager
+    def serving_stranded_tasks(self):
+        """An older worker marks a task as revoked only when it takes the task's message."""
+        self.app.control.add_consumer("unserved")
+        try:
+            yield
+        finally:
+            assert self.app.control.cancel_consumer("unserved", reply=True, limit=1, timeout=30)
 
     def ages(self, run, **fields_ms):
         """As if that much time had passed, in one step so that no check comes between."""
@@ -224,14 +234,17 @@ def test_a_read_that_times_out_or_is_cancelled_is_revoked(shop, timeout):
         run.cancel()
     view = run.ended()
     assert view.status == "cancelled" if timeout == "1h" else view.error["code"] == "action.timeout"
-    wait_until(lambda: shop.app.backend.get_state(task_id) == "REVOKED" and not shop.watches(run))
+    wait_until(lambda: not shop.watches(run))
+    with shop.serving_stranded_tasks():
+        wait_until(lambda: shop.app.backend.get_state(task_id) == "REVOKED")
 
 
 def test_a_revoked_read_fails_and_a_revoked_write_is_ambiguous(shop):
     read, write = shop.step("old.stranded_read: {}"), shop.step("old.stranded: {}")
     shop.app.control.revoke([shop.task_of(read), shop.task_of(write)])
-    assert read.ended().error["code"] == "task.revoked"
-    assert "was revoked" in write.until("held").held[0].message
+    with shop.serving_stranded_tasks():
+        assert read.ended().error["code"] == "task.revoked"
+        assert "was revoked" in write.until("held").held[0].message
     write.resolve("it", "value", "by hand")
     assert write.outputs() == {"it": "by hand"}
     wait_until(lambda: not shop.watches(write))

@@ -32,7 +32,7 @@ class _Polled:
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.cycle = Poller()
+        self.cycle = Poller()  # type: ignore[no-untyped-call]
 
     def register_with_event_loop(self, connection: Any, hub: Any) -> None:
         self.cycle.hub = hub

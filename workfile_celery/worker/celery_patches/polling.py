@@ -27,7 +27,7 @@ class StampsRequests:
         super()._brpop_start(*arguments, **options)  # type: ignore[misc]
 
 
-class Poller(MultiChannelPoller):  # type: ignore[misc]
+class Poller(MultiChannelPoller):
     """`hub` is the event loop that its sockets are registered with, if there is one."""
 
     hub: Any = None
@@ -48,13 +48,13 @@ class Poller(MultiChannelPoller):  # type: ignore[misc]
 
     def on_poll_start(self) -> None:
         self._refuse_silence()
-        super().on_poll_start()
+        super().on_poll_start()  # type: ignore[no-untyped-call]
 
     def get(self, callback: Any, timeout: float | None = None) -> None:
         self._refuse_silence()
         if any(channel.active_queues and not channel.qos.can_consume() for channel in self._channels):
             timeout = min(timeout or _FULL_PAUSE_S, _FULL_PAUSE_S)
-        super().get(callback, timeout)
+        super().get(callback, timeout)  # type: ignore[no-untyped-call]
 
     def on_readable(self, fileno: int) -> None:
         channel, kind = self._fd_to_chan.get(fileno, (None, None))
@@ -62,7 +62,7 @@ class Poller(MultiChannelPoller):  # type: ignore[misc]
             # Nothing was asked, so Redis has hung up.
             channel.client.connection.disconnect()
         elif channel:
-            super().on_readable(fileno)
+            super().on_readable(fileno)  # type: ignore[no-untyped-call]
 
     def _refuse_silence(self) -> None:
         for channel in self._channels:
