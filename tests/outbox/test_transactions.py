@@ -1,5 +1,6 @@
 """What a commit, a rollback and bad values do, in each kind of application."""
 
+import enum
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -76,11 +77,14 @@ def test_an_event_reaches_the_run_that_the_same_transaction_starts(app, shop):
 
 
 def test_keys_and_ids_hold_across_transactions(app, shop):
-    for _ in range(2):
+    class Name(enum.StrEnum):
+        ORDER = "order"
+
+    for key in (one := uuid4(), str(one)):
         with app.transaction():
-            assert app.start("order", {"n": 1}, idempotency_key="one") is None
-            app.trigger("triggered", {"n": 1}, id="one")
-            app.emit("other", id="one")
+            assert app.start(Name.ORDER, {"n": 1}, idempotency_key=key) is None
+            app.trigger("triggered", {"n": 1}, id=key)
+            app.emit("other", id=key)
     assert (len(shop.runs("order")), len(shop.runs("triggered")), shop.events()) == (1, 1, 1)
     assert app.rows() == []
 

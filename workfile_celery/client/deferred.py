@@ -50,33 +50,36 @@ class Emit:
 
 
 Call: TypeAlias = Start | Trigger | Emit
+Key: TypeAlias = str | UUID | None
 
 
-def start(workflow: str, inputs: Any, idempotency_key: str | None, dry_run: bool) -> Start:
-    _check_texts(workflow=workflow, idempotency_key=idempotency_key)
-    return Start(workflow, arguments.plain_inputs(inputs), idempotency_key, bool(dry_run))
+def start(workflow: str, inputs: Any, idempotency_key: Key, dry_run: bool) -> Start:
+    key = _key(idempotency_key, "idempotency_key")
+    return Start(_text(workflow, "workflow"), arguments.plain_inputs(inputs), key, bool(dry_run))
 
 
-def trigger(workflow: str, payload: Any, id: str | None, entry: str | None) -> Trigger:
-    _check_texts(workflow=workflow, entry=entry)
+def trigger(workflow: str, payload: Any, id: Key, entry: str | None) -> Trigger:
+    given = arguments.plain(payload, "payload", "invocation.trigger")
     return Trigger(
-        workflow, arguments.plain(payload, "payload", "invocation.trigger"), arguments.event_id(id), entry
+        _text(workflow, "workflow"), given, _key(arguments.event_id(id), "id"), _key(entry, "entry")
     )
 
 
-def emit(event: str, payload: Any, id: str | None, run: str | UUID | None) -> Emit:
-    # A model may keep the run's id in a UUID column.
-    run = None if run is None else str(run)
-    _check_texts(event=event, id=id)
-    if not event.strip():
+def emit(event: str, payload: Any, id: Key, run: Key) -> Emit:
+    if not (name := _text(event, "event")).strip():
         raise WorkfileError("event.invalid", "An event needs a name.")
-    return Emit(event, arguments.plain(payload, "payload", "event.invalid"), id, run)
+    return Emit(name, arguments.plain(payload, "payload", "event.invalid"), _key(id, "id"), _key(run, "run"))
 
 
-def _check_texts(**given: object) -> None:
-    for name, text in given.items():
-        if not (isinstance(text, str) or (text is None and name not in ("workflow", "event"))):
-            raise WorkfileError("usage", f"{name} must be a string, and is a {type(text).__name__}.")
+def _key(given: Key, name: str) -> str | None:
+    return None if given is None else _text(arguments.key(given), name)
+
+
+def _text(given: object, name: str) -> str:
+    """Return it as a plain `str`, which a member of `TextChoices` is not."""
+    if not isinstance(given, str):
+        raise WorkfileError("usage", f"{name} must be a string, and is of the type {type(given).__name__}.")
+    return str.__str__(given)
 
 
 class Fleet:

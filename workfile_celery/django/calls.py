@@ -10,6 +10,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from workfile_celery.client import deferred
+from workfile_celery.client.deferred import Key
 from workfile_celery.client.transactions import is_in_test, is_in_transaction
 from workfile_celery.errors import WorkfileError
 from workfile_celery.outbox import process
@@ -28,7 +29,7 @@ def start(
     workflow: str,
     inputs: Any = None,
     *,
-    idempotency_key: str | None,
+    idempotency_key: Key,
     dry_run: bool = False,
     using: str | None = None,
 ) -> str | None: ...
@@ -38,7 +39,7 @@ def start(
     workflow: str,
     inputs: Any = None,
     *,
-    idempotency_key: str | None = None,
+    idempotency_key: Key = None,
     dry_run: bool = False,
     using: str | None = None,
 ) -> str | None:
@@ -51,7 +52,7 @@ def start(
 
 
 def trigger(
-    workflow: str, payload: Any, *, id: str | None = None, entry: str | None = None, using: str | None = None
+    workflow: str, payload: Any, *, id: Key = None, entry: str | None = None, using: str | None = None
 ) -> None:
     """Deliver an event to a deployed workflow when the transaction commits."""
     _write(deferred.trigger(workflow, payload, id, entry), using)
@@ -61,8 +62,8 @@ def emit(
     event: str,
     payload: Any = None,
     *,
-    id: str | None = None,
-    run: str | uuid.UUID | None = None,
+    id: Key = None,
+    run: Key = None,
     using: str | None = None,
 ) -> None:
     """Publish an event, or address it to one run, when the transaction commits."""

@@ -2,7 +2,6 @@
 
 import asyncio
 from typing import Any, TypeAlias, overload
-from uuid import UUID
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
@@ -10,6 +9,7 @@ from sqlalchemy.orm import Session, scoped_session
 from sqlalchemy.util import greenlet_spawn
 
 from workfile_celery.client import deferred
+from workfile_celery.client.deferred import Key
 from workfile_celery.outbox import Row, process
 from workfile_celery.sqlalchemy import sessions
 from workfile_celery.sqlalchemy.table import SqlTable, define
@@ -46,7 +46,7 @@ class Outbox(_Outbox):
         workflow: str,
         inputs: Any = None,
         *,
-        idempotency_key: str | None,
+        idempotency_key: Key,
         dry_run: bool = False,
     ) -> str | None: ...
 
@@ -56,7 +56,7 @@ class Outbox(_Outbox):
         workflow: str,
         inputs: Any = None,
         *,
-        idempotency_key: str | None = None,
+        idempotency_key: Key = None,
         dry_run: bool = False,
     ) -> str | None:
         """Start a deployed workflow when the session commits, and return the id that its run will have.
@@ -72,7 +72,7 @@ class Outbox(_Outbox):
         workflow: str,
         payload: Any,
         *,
-        id: str | None = None,
+        id: Key = None,
         entry: str | None = None,
     ) -> None:
         """Deliver an event to a deployed workflow when the session commits."""
@@ -84,8 +84,8 @@ class Outbox(_Outbox):
         event: str,
         payload: Any = None,
         *,
-        id: str | None = None,
-        run: str | UUID | None = None,
+        id: Key = None,
+        run: Key = None,
     ) -> None:
         """Publish an event, or address it to one run, when the session commits."""
         self._write(session, deferred.emit(event, payload, id, run))
@@ -133,7 +133,7 @@ class AsyncOutbox(_Outbox):
         workflow: str,
         inputs: Any = None,
         *,
-        idempotency_key: str | None,
+        idempotency_key: Key,
         dry_run: bool = False,
     ) -> str | None: ...
 
@@ -143,7 +143,7 @@ class AsyncOutbox(_Outbox):
         workflow: str,
         inputs: Any = None,
         *,
-        idempotency_key: str | None = None,
+        idempotency_key: Key = None,
         dry_run: bool = False,
     ) -> str | None:
         row = await self._write(session, deferred.start(workflow, inputs, idempotency_key, dry_run))
@@ -155,7 +155,7 @@ class AsyncOutbox(_Outbox):
         workflow: str,
         payload: Any,
         *,
-        id: str | None = None,
+        id: Key = None,
         entry: str | None = None,
     ) -> None:
         await self._write(session, deferred.trigger(workflow, payload, id, entry))
@@ -166,8 +166,8 @@ class AsyncOutbox(_Outbox):
         event: str,
         payload: Any = None,
         *,
-        id: str | None = None,
-        run: str | UUID | None = None,
+        id: Key = None,
+        run: Key = None,
     ) -> None:
         await self._write(session, deferred.emit(event, payload, id, run))
 
