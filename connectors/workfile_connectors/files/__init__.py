@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, TypedDict
 
-from workfile_celery.sdk import SCHEMA_REGION, ActionError, Connector, Context, Item
+from workfile_celery.sdk import AS_JSON, SCHEMA_REGION, ActionError, Connector, Context, Item
 from workfile_connectors.files import cells, poll, tables, text
 from workfile_connectors.files.connection import FilesConnection
 from workfile_connectors.files.folder import Folder, path_problem, tidy
@@ -154,7 +154,8 @@ def read_csv(
     A timestamp is such a date with a time and an offset.
 
     - `types`: The columns to convert; the rest are strings. `order_id` also names the column `Order ID`.
-      An empty cell is then null. A `date` becomes ISO 8601 text, and `(5)` and `5-` are negative.
+      An empty cell is then null, and `(5)` and `5-` are negative. Read money as `decimal`, which keeps every
+      digit.
     - `delimiter`: By default it is found, among comma, semicolon, tab and `|`.
     - `decimal`: By default it is found for each column. `1,234` with nothing else to go by is refused.
     - `date_format`: A `strptime` format, for dates that are ambiguous, as with a year of two digits.
@@ -177,7 +178,7 @@ def read_csv(
 def write_csv(
     ctx: Context,
     path: str,
-    rows: list[Any],
+    rows: Annotated[list[Any], AS_JSON],
     columns: list[str] | None = None,
     delimiter: str = ",",
     escape_formulas: bool = True,
@@ -199,14 +200,14 @@ def write_csv(
 def read_jsonl(ctx: Context, path: str, encoding: str = "utf-8") -> Rows:
     """Read one JSON value from each line that is not blank.
 
-    - `schema`: The type of one row.
+    - `schema`: The type of one row. A `decimal` is read exactly, from a number or a string.
     """
     return {"rows": text.parse_json_lines(path, _read_text(ctx, path, encoding))}
 
 
 @files.action(idempotency="natural", check=_objections)
-def write_jsonl(ctx: Context, path: str, rows: list[Any]) -> Written:
-    """Write each row as one line of JSON."""
+def write_jsonl(ctx: Context, path: str, rows: Annotated[list[Any], AS_JSON]) -> Written:
+    """Write each row as one line of JSON. A decimal is a string, so that no reader rounds it."""
     return _write(ctx, path, text.encode(text.format_json_lines(rows), "utf-8"))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal
+from uuid import UUID
 
 from workfile_celery.sdk import ActionError
 from workfile_connectors.files.dates import DateColumn
@@ -13,7 +14,7 @@ from workfile_connectors.files.tables import Table
 from workfile_connectors.files.text import malformed
 from workfile_connectors.files.titles import plain_name
 
-Kind = Literal["string", "int", "number", "bool", "date", "timestamp"]
+Kind = Literal["string", "int", "number", "decimal", "bool", "uuid", "date", "timestamp"]
 Mark = Literal[".", ","]
 
 _BOOLS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -26,8 +27,10 @@ _NUMBERS = {
     for mark, grouper in ((".", ","), (",", "."))
 }
 _LONGEST_NUMBER = 400
+_SCIENTIFIC = "is in scientific notation, where a spreadsheet drops digits."
 # The minus sign, and the full-width signs, marks and digits of East Asian keyboards.
 _AS_ASCII = {0x2212: "-"} | {ord(character) + 0xFEE0: character for character in "+-.,0123456789"}
+_UUID = re.compile(r"(?:urn:uuid:)?\{?([0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8})\}?")
 _ACCOUNTING_NEGATIVE = re.compile(r"\(([^+-]+)\)|([^+-]+)-")
 
 
@@ -67,11 +70,15 @@ def _reader(
 ) -> Callable[[str], Any]:
     if kind == "bool":
         return _bool
+    if kind == "uuid":
+        return _uuid
     if kind == "date":
         return DateColumn(texts, date_format).read_date
     if kind == "timestamp":
         return DateColumn(texts, date_format).read_timestamp
     marks: list[str] = [decimal] if decimal else _possible_marks([*map(_plain_number, texts)], delimiter)
+    if kind == "decimal":
+        return lambda text: _exact(_plain_number(text), marks)
     return lambda text: _number(_plain_number(text), marks, whole=kind == "int")
 
 
@@ -96,10 +103,10 @@ def _decimal(text: str, mark: str) -> Decimal | None:
     if found is None or not (found["whole"].strip("+-") or found["fraction"]):
         return None
     whole = re.sub("[^0-9+-]", "", found["whole"])
-    return Decimal(f"{whole}.{found['fraction'] or 0}{found['exponent'] or ''}")
+    return Decimal(f"{whole}.{found['fraction'] or ''}{found['exponent'] or ''}")
 
 
-def _number(text: str, marks: list[str], *, whole: bool) -> int | float:
+def _reading(text: str, marks: list[str]) -> Decimal:
     readings = {number for mark in marks or _NUMBERS if (number := _decimal(text, mark)) is not None}
     if not readings or not all(map(math.isfinite, readings)):
         raise ValueError("is not a plain number.")
@@ -107,14 +114,34 @@ def _number(text: str, marks: list[str], *, whole: bool) -> int | float:
         raise ValueError('depends on the decimal mark. Set `decimal` to "." or ",".')
     if not marks and re.search("[.,]", text):
         raise ValueError("is among numbers that use both decimal marks.")
-    (number,) = readings
+    return readings.pop()
+
+
+def _exact(text: str, marks: list[str]) -> Decimal:
+    number = _reading(text, marks)
+    # 1.5E-7 is how programs write a small decimal, and 1.23457E+11 has lost its last digits.
+    if int(number.as_tuple().exponent) > 0 or "e+" in text.lower():
+        raise ValueError(_SCIENTIFIC)
+    if number.adjusted() < -_LONGEST_NUMBER:
+        raise ValueError("has too many places.")
+    return number
+
+
+def _number(text: str, marks: list[str], *, whole: bool) -> int | float:
+    number = _reading(text, marks)
     if whole and "e" in text.lower():
-        raise ValueError("is in scientific notation, where a spreadsheet drops digits.")
+        raise ValueError(_SCIENTIFIC)
     if number == number.to_integral_value() and ("e" not in text.lower() or abs(number) < 2**53):
         return int(number)
     if whole:
         raise ValueError("is not a whole number.")
     return float(number)
+
+
+def _uuid(text: str) -> UUID:
+    if not (found := _UUID.fullmatch(text.lower())):
+        raise ValueError("is not a uuid of 32 hexadecimal digits.")
+    return UUID(found[1])
 
 
 def _bool(text: str) -> bool:

@@ -51,14 +51,14 @@ class DateColumn:
                 if len(readings) == 1:
                     self._day_is_first[found["mark"]].update(readings)
 
-    def read_date(self, text: str) -> str:
+    def read_date(self, text: str) -> date:
         if self._format:
-            return _formatted(text, self._format).date().isoformat()
+            return _formatted(text, self._format).date()
         day, clock = _split(text)
         read = self._day(day)
         if clock and (clock.tzinfo or clock != time()):
             raise ValueError("has a time of day. To drop it, set `date_format`.")
-        return read.isoformat()
+        return read
 
     def read_timestamp(self, text: str) -> datetime:
         with suppress(OverflowError):

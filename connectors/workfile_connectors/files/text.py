@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from workfile_celery.sdk import ActionError, decode_text
+from workfile_celery.sdk import ActionError, Numeral, decode_text
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 
@@ -50,7 +50,7 @@ def encode(text: str, encoding: str) -> bytes:
 
 
 def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+    if not math.isfinite(number := Numeral(text)):
         raise ValueError("It holds NaN or infinity")
     return number
 

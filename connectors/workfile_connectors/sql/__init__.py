@@ -38,15 +38,27 @@ sql = Connector(
 
     | Column | Value |
     |---|---|
-    | A decimal | A number where that is exact, without trailing zeros, and otherwise text. |
+    | A decimal, a uuid, a date | A `decimal` with all of its places, a `uuid`, a `date`. |
     | A timestamp with a zone | A timestamp. |
-    | A timestamp without one, a date, a time | ISO 8601 text. |
+    | A timestamp without one, a time | ISO 8601 text. |
     | An interval | A duration. With months, or with parts of both signs, it is ISO 8601 text such as `P1M`. |
     | Bytes | `{base64}`, which is also how to give them in `params`. |
     | An array | A list. |
     | PostgreSQL's JSON | Its value. A number in it with too many digits is `{"$json": "<digits>"}`. |
     | A stored JSON `null`, which is not SQL's | `{"$json": "null"}`. |
     | Any other, and what those forms cannot hold, such as `infinity` | The database's own text. |
+
+    A `schema` that declares `number` or `int` makes one of a decimal, where that keeps its value. A column
+    rounds a decimal to its own scale. Inside JSON a decimal is written as a string, and a `schema` reads one
+    from a string or a number.
+
+    SQLite has none of the three types, and MariaDB gives a uuid as text, so declare them in `schema` there.
+    On both, `insert_many` writes a uuid to a `char(32)` column without hyphens, as Django does. Compare such
+    a column with `replace(:id, '-', '')`.
+
+    SQLite keeps 15 digits of a number, without trailing zeros. A longer decimal is refused, unless
+    `insert_many` puts it in a `TEXT` column. Its arithmetic is that of floats, so `round` a sum that is to be
+    read as a decimal.
 
     SQLite and MariaDB give a bool as 0 or 1, and JSON as text. MariaDB gives only six digits of a `FLOAT`,
     and takes a timestamp in `insert_many`, but only text without a zone in `params`.

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy import exc
 
 from workfile_celery.sdk import ActionError, UnknownOutcome, ascii_host
+from workfile_connectors.sql import values
 from workfile_connectors.sql.connection import SqlConnection
 from workfile_connectors.sql.dialects import dialect_of
 from workfile_connectors.sql.dialects.base import ONLY_READS, Dialect, first_line
@@ -42,7 +43,8 @@ class Transaction:
             self.dialect.check_read(statement)
         else:
             self.dialect.before_write(self.database, statement)
-        return statement, self.dialect.encode(self.database, fill(statement, params, self.dialect.lists))
+        pieces = fill(statement, values.from_workflow(params), self.dialect.lists)
+        return statement, self.dialect.encode(self.database, pieces)
 
     def run(self, pieces: Pieces, *, streams: bool = False) -> sa.CursorResult[Any]:
         text, parameters = for_driver(pieces, self.database.dialect.paramstyle)

@@ -73,7 +73,7 @@ def _inserts(
         names = ", ".join(quoted(work.database, name) for name in columns)
         start = f"INSERT INTO {target} ({names}){work.dialect.before_inserted_values} VALUES ("
         end = ")" + _on_conflict(work, list(columns), key)
-        for row in alike:
+        for row in map(values.from_workflow, alike):
             yield [start, *joined([column.bind(row[name])] for name, column in columns.items()), end]
 
 

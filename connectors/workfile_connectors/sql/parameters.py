@@ -1,5 +1,6 @@
 """SQL as pieces of text and values, from a statement and its `params` to what a driver takes."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -36,7 +37,7 @@ def fill(statement: Statement, params: Mapping[str, Any], lists: ListSyntax) -> 
     words = statement.words
     slots: list[Pieces] = [[text] for text in statement.texts]
     # PostgreSQL matches an expression with its copy in GROUP BY only if they have the same parameter.
-    shared = {name: Bound(value, name) for name, value in params.items()}
+    shared = functools.cache(lambda name, place: Bound(params[name], name, place))
     emptied = []
     for placeholder in statement.placeholders:
         name, place, value = placeholder.name, placeholder.place, params[placeholder.name]
@@ -44,8 +45,12 @@ def fill(statement: Statement, params: Mapping[str, Any], lists: ListSyntax) -> 
         if place is Place.NULL_TEST:
             # PostgreSQL can give no type to a parameter here.
             slot.append("NULL" if value is None else "1")
-        elif place not in (Place.AFTER_IN, Place.MEMBER) or not isinstance(value, list | dict):
-            slot.append(Bound(value, name, place) if isinstance(value, list | dict) else shared[name])
+        elif not isinstance(value, list | dict):
+            is_in = place is Place.MEMBER and words[placeholder.opener] == "("
+            matters = values.is_typed(value) and (is_in or place is Place.STORED)
+            slot.append(shared(name, place if matters else Place.OTHER))
+        elif place not in (Place.AFTER_IN, Place.MEMBER):
+            slot.append(Bound(value, name, place))
         elif not (members := value if isinstance(value, list) else [value]):
             emptied.append(placeholder)
         elif place is Place.AFTER_IN:
@@ -60,15 +65,15 @@ def fill(statement: Statement, params: Mapping[str, Any], lists: ListSyntax) -> 
 
 
 def _members(name: str, members: list[Any], lists: ListSyntax) -> Pieces:
-    def single(value: Any) -> Pieces:
+    def single(value: Any, place: Place = Place.OTHER) -> Pieces:
         if isinstance(value, list | dict) and values.as_bytes(value) is None:
             advice = "Give a list of single values, or of lists that each hold one row's values."
             raise ActionError("sql.request", f"IN cannot compare with what {name} holds. {advice}")
-        return [Bound(value, name)]
+        return [Bound(value, name, place if values.is_typed(value) else Place.OTHER)]
 
     if all(isinstance(member, list) for member in members):
         return [lists.before_rows, *joined(["(", *joined(map(single, row)), ")"] for row in members)]
-    return joined(map(single, members))
+    return joined(single(member, Place.MEMBER) for member in members)
 
 
 def _leave_out(empty: Placeholder, words: Sequence[str], slots: list[Pieces], lists: ListSyntax) -> None:

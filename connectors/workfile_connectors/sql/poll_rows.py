@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+from workfile_celery.sdk import as_json
 from workfile_connectors.sql import values
 from workfile_connectors.sql.poll_state import Watch
 
@@ -69,7 +70,7 @@ def _rises(value: Any) -> bool:
 def comparable(value: Any) -> Any:
     """As JSON that the database reads back as the same value."""
     if isinstance(value, bytes | memoryview | float):
-        return values.from_column(value)
+        return as_json(values.from_column(value))
     return value if isinstance(value, int) else str(value)
 
 

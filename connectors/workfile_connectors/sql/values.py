@@ -6,14 +6,36 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
+from uuid import UUID
 
-from workfile_celery.sdk import ActionError
+from workfile_celery.sdk import ActionError, Numeric, as_json
 
-# A workflow's integers end at 4,200 digits.
+# A workflow's integers end at 4,200 digits, and its decimals at 1,000.
 MOST_DIGITS = 4_000
+_MOST_DECIMAL_DIGITS = 1_000
+# The thread's own context belongs to the project's code, and may round.
+_FLOAT_DIGITS = Context(prec=17)
 _BYTES_KEYS = ({"base64"}, {"base64", "filename", "content_type"})
+
+
+def from_workflow(value: Any) -> Any:
+    """Return an argument as JSON in which decimals, uuids and dates keep their types."""
+    match value:
+        case None | str() | int() | float() | Decimal() | UUID():
+            return value
+        case dict():
+            return {key: from_workflow(member) for key, member in value.items()}
+        case list():
+            return [from_workflow(item) for item in value]
+        case bytes():
+            return from_column(value)
+    return value if type(value) is date else as_json(value)
+
+
+def is_typed(value: Any) -> bool:
+    return isinstance(value, Decimal | UUID | date)
 
 
 def as_bytes(value: Any) -> bytes | None:
@@ -26,21 +48,31 @@ def as_bytes(value: Any) -> bytes | None:
 
 def as_decimal(value: Any) -> Any:
     """Return a float as the decimal that it prints as, so that sums and columns of money keep its digits."""
-    is_negative_zero = value == 0 and repr(value) == "-0.0"
-    return Decimal(repr(value)).normalize() if isinstance(value, float) and not is_negative_zero else value
+    if not isinstance(value, float) or repr(value) == "-0.0":
+        return value
+    return Decimal(repr(value)).normalize(_FLOAT_DIGITS)
+
+
+def as_dashless(value: Any) -> Any:
+    """Return a uuid as a `char(32)` column holds it, which is Django's where a database has no such type."""
+    return value.hex if isinstance(value, UUID) else value
 
 
 def from_column(value: Any) -> Any:
     match value:
-        case None | str() | int() | timedelta():
+        case None | str() | int() | timedelta() | UUID():
             return value
         case float():
             return value if math.isfinite(value) else str(Decimal(value))
         case Decimal():
-            return exact(value)
-        case datetime() if value.utcoffset() is not None:
+            text = format(value, "f")
+            digits = len(text.lstrip("-").replace(".", ""))
+            return Numeric(value) if value.is_finite() and digits <= _MOST_DECIMAL_DIGITS else text
+        case datetime():
+            return value.isoformat() if value.utcoffset() is None else value
+        case date():
             return value
-        case date() | time():
+        case time():
             return value.isoformat()
         case bytes() | memoryview():
             return {"base64": base64.b64encode(value).decode()}
@@ -49,15 +81,6 @@ def from_column(value: Any) -> Any:
         case list() | tuple():
             return [from_column(item) for item in value]
     return str(value)
-
-
-def exact(number: Decimal) -> int | float | str:
-    """Return a decimal as a number where that keeps its value, and otherwise as text."""
-    if number.is_finite() and number.adjusted() < MOST_DIGITS and number == number.to_integral_value():
-        return int(number)
-    if number.is_finite() and Decimal(repr(float(number))) == number:
-        return float(number)
-    return format(number, "f")
 
 
 def check_columns(names: Sequence[str]) -> None:

@@ -109,7 +109,7 @@ def test_postgres_takes_parameters_wherever_its_driver_does(pg):
         ("array[:x]::int[]", {"x": []}, []),
         ("array[1, 2] && :x", {"x": [2]}, True),
         ("cardinality(:x)", {"x": []}, 0),
-        ("(select sum(n) from unnest(:x) as n)", {"x": [0.1, 0.2, 1]}, 1.3),
+        ("(select sum(n) from unnest(:x) as n)", {"x": [0.1, 0.2, 1]}, "1.3"),
         ("(select max(t) from unnest(:x, :y::uuid[]) as u(t, id))", {"x": ["a", "b"], "y": [uuid]}, "b"),
         (f"'{uuid}'::uuid = any(:x)", {"x": [uuid]}, True),
         (":n = any(:x)", {"n": 1, "x": [1, 2**40, 2.5]}, True),
@@ -121,7 +121,7 @@ def test_postgres_takes_parameters_wherever_its_driver_does(pg):
         (":x::jsonb", {"x": '{"a": 1}'}, {"a": 1}),
         ("jsonb_build_object('k', :x)", {"x": ["a"]}, {"k": ["a"]}),
         ("position(:a in :b)", {"a": "c", "b": "abc"}, 3),
-        ("1000000.10 + :x", {"x": 0.2}, 1000000.3),
+        ("1000000.10 + :x", {"x": 0.2}, "1000000.30"),
         (":x::interval", {"x": "-P1DT2H"}, "-P1DT2H"),
         ("now() > now() - :x", {"x": "PT1H"}, True),
         (":x || ''", {"x": "-P1D"}, "-P1D"),
@@ -137,5 +137,5 @@ def test_postgres_stores_a_parameter_as_its_column_needs(pg):
     pg.execute(sql="create table t (tags text[], doc jsonb, raw bytea, amount numeric)")
     row = {"tags": ["a"], "doc": ["a"], "raw": {"base64": "AP8="}, "amount": 1234567.1234567891}
     text = "insert into t values (:tags, :doc, :raw, :amount) returning *"
-    assert pg.execute_returning(sql=text, params=row)["rows"] == [row]
+    assert pg.execute_returning(sql=text, params=row)["rows"] == [row | {"amount": "1234567.1234567892"}]
     assert "nowhere" in failure(pg.query, sql="select :x from nowhere", params={"x": [1]}).message

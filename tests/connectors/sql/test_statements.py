@@ -197,9 +197,9 @@ def test_postgres_values_become_json(pg):
         :day::date as day, timestamp '2026-01-02 03:04' as local, interval '90 s' as span, :doc::jsonb as doc,
         '\\x00ff'::bytea as raw, (array[1.5, 2, 3])[:2] as part, 2 = any(:ids) as found, $$:x$$ as dollar"""
     assert pg.query(sql=text, params={"day": "2026-01-02", "doc": {"a": [1]}, "ids": [1, 2]})["rows"] == [
-        {"price": 12.5, "whole": 3, "long": "0.12345678901234567891", "nan": "NaN", "day": "2026-01-02"}
+        {"price": "12.50", "whole": "3.00", "long": "0.12345678901234567891", "nan": "NaN"}
         | {"local": "2026-01-02T03:04:00", "span": "PT1M30S", "doc": {"a": [1]}, "raw": {"base64": "AP8="}}
-        | {"part": [1.5, 2], "found": True, "dollar": ":x"}
+        | {"day": "2026-01-02", "part": ["1.5", "2"], "found": True, "dollar": ":x"}
     ]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Final, Literal
+from typing import Final, Literal, TypeAlias
 
 from msgspec import UNSET
 
@@ -15,10 +15,15 @@ from workfile_celery.plan.values import Value
 from workfile_celery.plan.workflow import Workflow
 from workfile_celery.server.dashboard.display import inline
 
+Widget: TypeAlias = Literal["group", "choice", "text", "code", "date", "number", "json"]
+
 _DEEPEST_GROUP: Final = 3
 _EXAMPLES: Final[dict[type, str]] = {
     types.Timestamp: "2026-01-31T09:00:00Z",
     types.Duration: "1h30m",
+    types.Decimal: "0.00",
+    types.Uuid: "123e4567-e89b-12d3-a456-426614174000",
+    types.Date: "2026-01-31",
     types.ListOf: "[]",
     types.MapOf: "{}",
     types.Object: "{}",
@@ -27,11 +32,14 @@ _EXAMPLES: Final[dict[type, str]] = {
 
 @dataclass(frozen=True)
 class Control:
-    """`name` is the form's name for it. A `text` is taken as typed, and a `number` or `json` is parsed."""
+    """`name` is the form's name for it.
+
+    A `text` is taken as typed, a `code` or `date` is trimmed, and a `number` or `json` is parsed.
+    """
 
     name: str
     label: str
-    widget: Literal["group", "choice", "text", "number", "json"]
+    widget: Widget
     hint: str
     required: bool
     nullable: bool
@@ -77,7 +85,7 @@ def _control(name: str, label: str, member: types.Field, depth: int, *, sensitiv
         if isinstance(inner, types.Refined):
             sensitive, rules = sensitive or inner.sensitive, rules | inner.rules
         inner = inner.inner
-    widget: Literal["group", "choice", "text", "number", "json"] = "json"
+    widget: Widget = "json"
     choices: dict[str, Value] = {}
     members: tuple[Control, ...] = ()
     match inner:
@@ -93,6 +101,10 @@ def _control(name: str, label: str, member: types.Field, depth: int, *, sensitiv
             widget, choices = "choice", {value or '""': value for value in inner.values}
         case types.String() | types.Timestamp() | types.Duration():
             widget = "text"
+        case types.Decimal() | types.Uuid():
+            widget = "code"
+        case types.Date():
+            widget = "date"
         case types.Int() | types.Number():
             widget = "number"
     placeholder = _EXAMPLES.get(type(inner), "")
@@ -100,6 +112,9 @@ def _control(name: str, label: str, member: types.Field, depth: int, *, sensitiv
         placeholder = member.default if isinstance(member.default, str) else inline(member.default)
     kind = "object" if widget == "group" else types.describe(member.type)
     hint = ", ".join([kind, *(f"{rule} {inline(bound)}" for rule, bound in rules.items())])
+    if widget == "date" and member.default is not UNSET and not sensitive:
+        # A date's field shows no placeholder.
+        hint += f", default {placeholder}"
     required, nullable = member.required and member.default is UNSET, types.admits_null(member.type)
     return Control(name, label, widget, hint, required, nullable, sensitive, placeholder, choices, members)
 
@@ -116,6 +131,8 @@ def value_of(control: Control, form: Mapping[str, str], limits: Limits, before: 
     text = form.get(control.name, "")
     if control.widget == "text":
         return text or UNSET
+    if control.widget in ("code", "date"):
+        return text.strip() or UNSET
     if control.widget == "choice":
         return control.choices.get(text, text or UNSET)
     if text.strip():

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from workfile_celery.sdk import ActionError
+from workfile_celery.sdk import ActionError, as_json
 from workfile_connectors.sql import statement, values
 from workfile_connectors.sql.parameters import Bound, ListSyntax, Pieces, bounds_in
 from workfile_connectors.sql.statement import Place, Statement
@@ -116,7 +116,15 @@ def pooled_engine(url: sa.URL, options: Mapping[str, Any]) -> sa.Engine:
 
 
 def as_json_text(value: Any) -> Any:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+    """Return a list or a map as JSON, and a decimal, a uuid or a date as its text."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=as_json)
+    return as_json(value) if values.is_typed(value) else value
+
+
+def as_json_document(value: Any) -> Any:
+    """For a JSON column that holds text, where a string is taken to be JSON already."""
+    return json.dumps(as_json(value)) if values.is_typed(value) else as_json_text(value)
 
 
 def misplaced_list(name: str) -> ActionError:

@@ -8,6 +8,7 @@ import json
 from decimal import Decimal
 from typing import Any
 
+from workfile_celery.sdk import Numeral, as_json
 from workfile_connectors.sql.values import MOST_DIGITS
 
 _KEY = "$json"
@@ -26,11 +27,11 @@ def dump(value: Any) -> str:
         return "{" + ", ".join(f"{dump(key)}: {dump(member)}" for key, member in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(dump, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, default=as_json)
 
 
 def _fraction(text: str) -> Any:
-    return float(text) if Decimal(repr(float(text))) == Decimal(text) else {_KEY: text}
+    return Numeral(text) if Decimal(repr(float(text))) == Decimal(text) else {_KEY: text}
 
 
 def _integer(text: str) -> Any:

@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
@@ -98,17 +99,25 @@ class MySql(Dialect):
         # A DECIMAL has at most 65 digits, 30 of them after the point.
         if isinstance(value, float) and 1e-13 < abs(value) < 1e35:
             return values.as_decimal(value)
+        # The server would round a longer number, also on its way to a column of text.
+        if isinstance(value, Decimal) and len(f"{value:f}".lstrip("-").replace(".", "")) <= 65:
+            return value
         return super().to_driver(value)
 
     def columns(self, database: sa.Connection, schema: str, table: str) -> Mapping[str, Column]:
         listing = for_driver([f"SHOW COLUMNS FROM {quoted_table(database, schema, table)}"], "pyformat")
         return {
             row.Field: Column(
-                self._bind_moment if row.Type.startswith(("datetime", "timestamp")) else self.bind,
+                self._binder(row.Type),
                 is_generated=" GENERATED" in row.Extra.replace("DEFAULT_GENERATED", ""),
             )
             for row in database.exec_driver_sql(*listing)
         }
+
+    def _binder(self, kind: str) -> Callable[[Any], Bound]:
+        if kind == "char(32)":
+            return lambda value: self.bind(values.as_dashless(value))
+        return self._bind_moment if kind.startswith(("datetime", "timestamp")) else self.bind
 
     def _bind_moment(self, value: Any) -> Bound:
         """The server takes no zone, and reads a time in that of its session."""

@@ -4,14 +4,18 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
+from decimal import Decimal
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 import psycopg
 import sqlalchemy as sa
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ExecStatus
 
+from workfile_celery.sdk import as_json
 from workfile_connectors.sql import statement, values
 from workfile_connectors.sql.dialects import exact_json
 from workfile_connectors.sql.dialects.base import (
@@ -39,8 +43,9 @@ _CODES = {
     "57014": "sql.timeout",
     "25006": "sql.read_only",
 }
-# A function, an operator or a parameter that the types do not settle.
-_UNSETTLED = ("42725", "42804", "42883", "42P18")
+# A function, an operator, a cast or a parameter that the types do not settle.
+_UNSETTLED = ("42725", "42804", "42846", "42883", "42P18")
+_TEXT_LIKE: dict[type, str] = {UUID: "uuid", date: "date"}
 _TYPES = """
     WITH RECURSIVE walk (asked, type, is_array) AS (
         SELECT oid, oid, false FROM pg_catalog.pg_type WHERE oid = ANY(%s::oid[])
@@ -87,7 +92,8 @@ class Postgres(Dialect):
     def encode(self, database: sa.Connection, pieces: Pieces) -> Pieces:
         # `id = ANY(:ids)` must not fail on a number that is too large for the column.
         pieces = _swap(pieces, {b: _with_own_type(b) for b in bounds_in(pieces) if _is_compared_numbers(b)})
-        sent = {bound: replace(bound, value=values.as_decimal(bound.value)) for bound in bounds_in(pieces)}
+        pieces = _with_uuids_and_dates(database, pieces)
+        sent = {bound: replace(bound, value=_as_sent(bound.value)) for bound in bounds_in(pieces)}
         if unclear := [bound for bound in sent if _depends_on_type(bound.value)]:
             expected = _expected_types(database, pieces, is_last_try=False)
             if expected is None:
@@ -136,6 +142,24 @@ def _swap(pieces: Pieces, changes: Mapping[Bound, Bound]) -> Pieces:
     return [changes.get(piece, piece) if isinstance(piece, Bound) else piece for piece in pieces]
 
 
+def _as_sent(value: Any) -> Any:
+    """Return a single value as the driver takes it. The form of a list or a map is settled later."""
+    return str(value) if type(value) in _TEXT_LIKE else values.as_decimal(value)
+
+
+def _with_uuids_and_dates(database: sa.Connection, pieces: Pieces) -> Pieces:
+    """Give them their types, as `:day + 1` needs, unless the statement takes them only as text."""
+    free = [bound for bound in bounds_in(pieces) if _can_have_own_type(bound)]
+    typed = [bound for bound in free if _element_type([bound.value]) in _TEXT_LIKE.values()]
+    # In `unnest(:ids, :amounts)` and `:day + :span`, the others need their types too.
+    others = [bound for bound in free if _depends_on_type(bound.value)]
+    for chosen in dict.fromkeys([frozenset(typed), frozenset(typed + others)]) if typed else ():
+        attempt = _swap(pieces, {bound: _with_own_type(bound) for bound in chosen})
+        if _parameter_oids(database, attempt, is_last_try=False) is not None:
+            return attempt
+    return _swap(pieces, {bound: replace(bound, value=as_json(bound.value)) for bound in typed})
+
+
 def _depends_on_type(value: Any) -> bool:
     return isinstance(value, list | dict) or (isinstance(value, str) and bool(DURATION.fullmatch(value)))
 
@@ -165,11 +189,11 @@ def _as_expected(bound: Bound, kind: Type) -> Bound:
 
 
 def _with_own_type(bound: Bound) -> Bound:
-    """Return a list as an array of its members' type, a duration as an interval, and bytes as such."""
+    """Return a list as an array of its members' type, a duration as an interval, and others as they are."""
     if isinstance(bound.value, list):
         kind = Type(_element_type(bound.value), is_array=True)
     else:
-        kind = Type("interval" if isinstance(bound.value, str) else "bytea")
+        kind = Type("interval" if isinstance(bound.value, str) else _element_type([bound.value]))
     template = f"CAST({{}} AS {kind.name}{'[]' * kind.is_array})"
     return replace(bound, value=to_driver(bound.value, kind), template=template)
 
@@ -179,8 +203,10 @@ def _element_type(items: list[Any]) -> str:
     kinds = set(map(type, leaves))
     if kinds == {int} and all(abs(leaf) < 2**63 for leaf in leaves):
         return "bigint"
-    if kinds and kinds <= {int, float}:
+    if kinds and kinds <= {int, float, Decimal}:
         return "numeric"
+    if len(kinds) == 1 and kinds <= _TEXT_LIKE.keys():
+        return _TEXT_LIKE[type(leaves[0])]
     if dict in kinds:
         return "jsonb" if any(values.as_bytes(leaf) is None for leaf in leaves) else "bytea"
     return "boolean" if kinds == {bool} else "text"
@@ -195,13 +221,22 @@ def _leaves(items: list[Any]) -> Iterator[Any]:
 
 
 def _expected_types(database: sa.Connection, pieces: Pieces, *, is_last_try: bool) -> list[Type] | None:
-    """Have the statement parsed, and not run. Return its parameters' types, or None if they are unsettled."""
+    """Return the types of the statement's parameters, or None if they are unsettled."""
+    if (oids := _parameter_oids(database, pieces, is_last_try=is_last_try)) is None:
+        return None
+    kinds = _types(database, oids)
+    # A statement that takes no parameters, such as DDL, reports its own error when it runs.
+    return [kinds.get(oid, Type("text")) for oid in oids] or [Type("text")] * len(bounds_in(pieces))
+
+
+def _parameter_oids(database: sa.Connection, pieces: Pieces, *, is_last_try: bool) -> list[int] | None:
+    """Have the statement parsed, and not run."""
     driver: Any = database.connection.driver_connection
     dumpers = Transformer(driver)
     # The driver gives a type only to numbers and bools.
     given = [
         dumpers.get_dumper(sent, PyFormat.TEXT).oid if not isinstance(sent, str | list | dict | None) else 0
-        for sent in (values.as_decimal(bound.value) for bound in bounds_in(pieces))
+        for sent in (_as_sent(bound.value) for bound in bounds_in(pieces))
     ]
     text, _ = for_driver(pieces, "numeric_dollar")
     database.exec_driver_sql("SAVEPOINT parameters")
@@ -217,10 +252,7 @@ def _expected_types(database: sa.Connection, pieces: Pieces, *, is_last_try: boo
         database.exec_driver_sql("ROLLBACK TO parameters")
         return None
     database.exec_driver_sql("RELEASE parameters")
-    oids = [reply.param_type(n) for n in range(reply.nparams)]
-    kinds = _types(database, oids)
-    # A statement that takes no parameters, such as DDL, reports its own error when it runs.
-    return [kinds.get(oid, Type("text")) for oid in oids] or [Type("text")] * len(given)
+    return [reply.param_type(n) for n in range(reply.nparams)]
 
 
 def _own_array_loaders(result: sa.CursorResult[Any], described: Any) -> dict[int, Callable[[str], Any]]:

@@ -6,8 +6,9 @@ Where Python's type would lose something or fail, a value stays in PostgreSQL's 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
+from uuid import UUID
 
 import psycopg
 from psycopg.abc import AdaptContext, Buffer
@@ -61,6 +62,9 @@ def to_driver(value: Any, kind: Type) -> Any:
     if kind.name == "interval" and isinstance(value, str) and DURATION.fullmatch(value) and value[0] == "-":
         # PostgreSQL takes a sign on each part, and none on the whole.
         return re.sub(r"[\d.]+", r"-\g<0>", value[1:])
+    if isinstance(value, UUID | date):
+        # Text has no type for the driver, so it also goes to a column of text.
+        return str(value)
     return exact_json.dump(value) if isinstance(value, list | dict) else values.as_decimal(value)
 
 
@@ -138,14 +142,14 @@ class _IntervalLoader(Loader):
             return text
         years, months, days, sign, hours, minutes, seconds, fraction = match.groups("")
         sign = sign.strip("+")
-        date = [f"{int(n)}{unit}" for n, unit in ((years, "Y"), (months, "M"), (days, "D")) if n]
+        calendar = [f"{int(n)}{unit}" for n, unit in ((years, "Y"), (months, "M"), (days, "D")) if n]
         clock = [f"{sign}{int(n)}{unit}" for n, unit in ((hours, "H"), (minutes, "M")) if n.strip("0")]
         if seconds.strip("0") or fraction:
             clock.append(f"{sign}{int(seconds)}{fraction}S")
-        if not date and not clock:
+        if not calendar and not clock:
             return "PT0S"
-        iso = "P" + "".join(date) + ("T" if clock else "") + "".join(clock)
-        is_negative_duration = not years and not months and iso.count("-") == len(date + clock)
+        iso = "P" + "".join(calendar) + ("T" if clock else "") + "".join(clock)
+        is_negative_duration = not years and not months and iso.count("-") == len(calendar + clock)
         return "-" + iso.replace("-", "") if is_negative_duration else iso
 
 

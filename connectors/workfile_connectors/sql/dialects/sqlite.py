@@ -5,23 +5,25 @@ import math
 import re
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
-from workfile_celery.sdk import project_folder
-from workfile_connectors.sql import statement
+from workfile_celery.sdk import ActionError, Numeral, project_folder
+from workfile_connectors.sql import statement, values
 from workfile_connectors.sql.dialects.base import (
     QUERY_VERBS,
     Column,
     Dialect,
     Refusal,
-    as_json_text,
+    as_json_document,
     first_line,
 )
 from workfile_connectors.sql.parameters import Bound, ListSyntax, Pieces, for_driver
-from workfile_connectors.sql.statement import Statement
+from workfile_connectors.sql.statement import Place, Statement
 
 _CODES = {
     "SQLITE_BUSY": "sql.conflict",
@@ -31,6 +33,8 @@ _CODES = {
 }
 _STEPS_BETWEEN_CHECKS = 100_000
 _INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
+# How many digits of a number SQLite keeps, unless it is an integer of 64 bits.
+_DIGITS_KEPT = 15
 _ROWID_NAMES = ("rowid", "oid", "_rowid_")
 
 
@@ -64,19 +68,30 @@ class Sqlite(Dialect):
         return statement.SQLITE
 
     def columns(self, database: sa.Connection, schema: str, table: str) -> Mapping[str, Column]:
-        def bind_real(value: Any) -> Bound:
-            return self.bind(_INFINITIES.get(value, value) if isinstance(value, str) else value)
-
-        def bind_json(value: Any) -> Bound:
-            return Bound(as_json_text(value))
-
-        columns = {}
         listing = "SELECT name, upper(type), hidden FROM pragma_table_xinfo(?, ?)"
-        for name, kind, hidden in database.exec_driver_sql(listing, (table, schema or None)):
-            is_real = re.search("REAL|FLOA|DOUB|NUMERIC|DECIMAL", kind)
-            bind = bind_real if is_real else bind_json if kind == "JSON" else self.bind
-            columns[name] = Column(bind, is_generated=hidden in (2, 3))
-        return columns
+        return {
+            name: Column(partial(self._bind_to, name, kind), is_generated=hidden in (2, 3))
+            for name, kind, hidden in database.exec_driver_sql(listing, (table, schema or None))
+        }
+
+    def _bind_to(self, name: str, kind: str, value: Any) -> Bound:
+        if kind == "JSON":
+            return Bound(as_json_document(value))
+        if isinstance(value, str) and re.search("REAL|FLOA|DOUB|NUMERIC|DECIMAL", kind):
+            return Bound(_INFINITIES.get(value, value))
+        if isinstance(value, Decimal) and kind and not re.search("CHAR|CLOB|TEXT|BLOB|ANY", kind):
+            return Bound(_number_text(name, value, has_integers=not re.search("REAL|FLOA|DOUB", kind)))
+        return self.bind(values.as_dashless(value) if kind == "CHAR(32)" else value)
+
+    def encode(self, database: sa.Connection, pieces: Pieces) -> Pieces:
+        return super().encode(database, [part for piece in pieces for part in _with_decimal_sent(piece)])
+
+    def rows(self, result: sa.CursorResult[Any]) -> Iterator[Sequence[Any]]:
+        """A `schema` can make a decimal of a float, unless it has digits that come from binary arithmetic."""
+        for row in result:
+            yield [
+                Numeral(repr(v)) if isinstance(v, float) and _is_kept(Decimal(repr(v))) else v for v in row
+            ]
 
     def count_changes(self, database: sa.Connection, write: Statement, result: sa.CursorResult[Any]) -> int:
         # The driver counts nothing for WITH, and a statement with RETURNING must be read to its end.
@@ -122,6 +137,39 @@ class Sqlite(Dialect):
     def refusal(self, error: BaseException) -> Refusal:
         state = getattr(error, "sqlite_errorname", "")
         return Refusal(first_line(error), state or None, _CODES.get("_".join(state.split("_")[:2])))
+
+
+def _is_kept(number: Decimal) -> bool:
+    """Whether a float gives this number back."""
+    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+    return number.is_finite() and len(digits) <= _DIGITS_KEPT and abs(number.adjusted()) < 300
+
+
+def _number_text(name: str, number: Decimal, *, has_integers: bool = True) -> str:
+    """Return text that SQLite turns into the same number, or refuse a decimal that it would round."""
+    if has_integers and number == int(number) and 10**_DIGITS_KEPT <= abs(int(number)) < 2**63:
+        # With a point, it would pass through a float on its way to an integer.
+        return str(int(number))
+    if not _is_kept(number):
+        raise ActionError(
+            "sql.request",
+            f"{name} is a decimal of more than the {_DIGITS_KEPT} digits that SQLite keeps of a number. "
+            "Round it, or give it with string(...) and keep it in a TEXT column.",
+        )
+    return f"{number:f}"
+
+
+def _with_decimal_sent(piece: str | Bound) -> Pieces:
+    """SQLite has no decimals. Text is converted by a column, but is greater than any sum or product."""
+    if not (isinstance(piece, Bound) and isinstance(piece.value, Decimal)):
+        return [piece]
+    text = Bound(_number_text(piece.name, piece.value))
+    # As an integer, it would make a division drop its fraction.
+    number = Bound(text.value, template=f"CAST({{}} AS {'REAL' if _is_kept(piece.value) else 'INTEGER'})")
+    if piece.place is Place.MEMBER:
+        # In IN, a number does not make a column of text compare as numbers.
+        return [text, ", ", number]
+    return [text if piece.place is Place.STORED else number]
 
 
 def _words(sql: str) -> list[str]:
