@@ -49,10 +49,10 @@ def create_app(project: Project, settings: Settings) -> Celery:
         known = {name: ref[name] for name in messages.AttemptRef.__struct_fields__ if name in ref}
         raise_if_failed(attempts.perform(this_process(), msgspec.convert(known, messages.AttemptRef)))
 
-    @app.task(name=watches.CHECK_TASK, shared=False)  # type: ignore[untyped-decorator]
+    @app.task(name=watches.CHECK_TASK, shared=False, throws=(AttemptFailure,))  # type: ignore[untyped-decorator]
     def check(**ref: Any) -> None:
         known = {name: ref[name] for name in messages.AttemptRef.__struct_fields__ if name in ref}
-        awaiting.check(this_process(), msgspec.convert(known, messages.AttemptRef))
+        raise_if_failed(awaiting.check(this_process(), msgspec.convert(known, messages.AttemptRef)))
 
     @app.task(name=messages.DECIDE_TASK, shared=False)  # type: ignore[untyped-decorator]
     def decide(run: str, **_later_fields: Any) -> None:

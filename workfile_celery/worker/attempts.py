@@ -36,8 +36,7 @@ def perform(process: WorkerProcess, ref: AttemptRef) -> AttemptOutcome | None:
         if not work:
             return None
         if isinstance(action.function, ExistingTask):
-            awaiting.send(process, claim, work, action, action.function)
-            return None
+            return awaiting.send(process, claim, work, action, action.function)
         outcome = process.observer.attempt(ref, lambda: _call(process, claim, work, action, connection))
         claims.finish(runtime, claim, outcome)
         return outcome
@@ -65,7 +64,7 @@ def _call(
     sensitive = runtime.programs.may_meet_secrets(ref.digest)
     given = [work.arguments, work.created.inputs, work.created.payload] if sensitive else None
     scrubber = Scrubber(given, connection.secrets, connection.credentials)
-    context = context_of(process, ref, work, connection, scrubber)
+    context = context_of(process, claim, work, connection, scrubber)
     outcomes = Outcomes(
         ref,
         action.manifest,

@@ -8,17 +8,18 @@ from workfile_celery.engine.inputs import Event
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.plan.conform import Mismatch, conformer
+from workfile_celery.plan.typed import to_python
 from workfile_celery.plan.types import JSON
-from workfile_celery.plan.values import Fault, Value, check_size
+from workfile_celery.plan.values import Fault, Value, check_size, reveal
 from workfile_celery.project.connections import OpenConnection
-from workfile_celery.runtime.claims import Work
+from workfile_celery.runtime.claims import Claim, Work
 from workfile_celery.runtime.host import Host
 from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk import Context
 from workfile_celery.sdk.errors import Unproven
 from workfile_celery.store import events
-from workfile_celery.store.messages import AttemptRef
 from workfile_celery.worker import logs
+from workfile_celery.worker.keeping import StoreKeeper
 from workfile_celery.worker.process import WorkerProcess
 
 
@@ -35,9 +36,9 @@ def emitted_event(name: str, payload: Value, work: Work, scrubber: Scrubber) -> 
 
 
 def context_of(
-    process: WorkerProcess, ref: AttemptRef, work: Work, connection: OpenConnection, scrubber: Scrubber
+    process: WorkerProcess, claim: Claim, work: Work, connection: OpenConnection, scrubber: Scrubber
 ) -> Context:
-    runtime = process.runtime
+    runtime, ref = process.runtime, claim.ref
     emitted: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
 
     def emit(name: str, payload: Value) -> None:
@@ -66,5 +67,7 @@ def context_of(
         emit=emit,
         now=now,
         reissued=work.reissued,
+        checkpoint=claim.checkpoint and to_python(reveal(claim.checkpoint.value)),
+        _keeper=StoreKeeper(runtime, claim, work, scrubber),
         _host=Host(runtime, process.project, scrubber),
     )
