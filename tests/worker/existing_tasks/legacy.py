@@ -78,7 +78,7 @@ def overtaken(self, fails):
 
 @app.task(bind=True)
 def replaced(self):
-    return self.replace(group(add.s(1), add.s(2)))
+    return self.replace(group(add.s(n) for n in range(8)))
 
 
 @app.task(ignore_result=True)

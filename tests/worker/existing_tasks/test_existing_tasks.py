@@ -102,7 +102,7 @@ def shop(tmp_path_factory, redis_server):
         ("old.private: {word: hush}", "HUSH"),
         ("old.flaky: {}", 2),
         ("old.overtaken: {fails: false}", "second"),
-        ("old.replaced: {}", [11, 12]),
+        ("old.replaced: {}", list(range(10, 18))),
         ("old.notify: {}", "sent"),
         ("old.rerouted: {}", "late"),
     ],
