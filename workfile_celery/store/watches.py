@@ -42,7 +42,8 @@ def task_id_of(ref: AttemptRef) -> str:
 def _check_message(ref: AttemptRef) -> str:
     id = f"{messages.task_id(ref.run, ref.step, ref.attempt)}-check"
     shown = f"workflow={ref.workflow!r}, step={ref.step!r}, attempt={ref.attempt}"
-    return messages.envelope(CHECK_TASK, id, messages.CONTROL_QUEUE, ref, shown, root_id=ref.run).decode()
+    name = f"{ref.action} (check)"
+    return messages.envelope(CHECK_TASK, id, messages.CONTROL_QUEUE, ref, shown, ref.run, name).decode()
 
 
 def begin(store: Store, ref: AttemptRef, nonce: str, lease_ms: int, left_ms: int | None) -> bool:

@@ -33,7 +33,8 @@ def test_a_process_starts_once_and_every_action_has_flasks_context(tmp_path, red
 
 def test_sentry_gets_one_event_for_an_exception_with_its_step_and_no_secret(tmp_path, redis_server):
     actions = """
-    import json, sentry_sdk
+    import json, logging, sentry_sdk
+    from sentry_sdk.integrations.logging import LoggingIntegration
 
     class ToFile(sentry_sdk.Transport):
         def capture_envelope(self, envelope):
@@ -43,7 +44,8 @@ def test_sentry_gets_one_event_for_an_exception_with_its_step_and_no_secret(tmp_
 
     @app.on_process_start
     def start_sentry():
-        sentry_sdk.init("http://key@127.0.0.1:1/1", transport=ToFile)
+        errors = LoggingIntegration(event_level=logging.ERROR)
+        sentry_sdk.init("http://key@127.0.0.1:1/1", transport=ToFile, integrations=[errors])
 
     @app.around_attempt
     def tag(ctx):

@@ -19,12 +19,19 @@ Result = TypeVar("Result")
 _loops_cared_for: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
 
 
+class _Fixup(DjangoWorkerFixup):  # type: ignore[misc]
+    def _close_database(self, *arguments: Any, **options: Any) -> None:
+        super()._close_database(*arguments, **options)
+        # Celery 5.4 keeps a connection under CONN_MAX_AGE, and the first query after a restart then fails.
+        connections.close_all()
+
+
 def look_after(app: Any, worker: Any) -> object:
     """Close connections before the pool starts, after a fork, and around each task.
 
     Keep what it returns, since Celery's signals hold it weakly.
     """
-    fixup = DjangoWorkerFixup(app)
+    fixup = _Fixup(app)
     fixup.worker = worker
     fixup.install()
     for connection in connections.all(initialized_only=True):
