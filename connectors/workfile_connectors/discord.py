@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict
 
-from workfile_celery.sdk import SENSITIVE, ActionError, Connector, Context
+from workfile_celery.sdk import SENSITIVE, ActionError, Connector, Context, Numeral
 from workfile_connectors.http.call import Fields
 from workfile_connectors.service import RETRY, ServiceConnection, characters, failures
 
@@ -80,7 +80,7 @@ def post(ctx: Context, body: dict[str, Any], thread_id: str | None = None) -> Po
         reply = perform(ctx, Post("discord", ctx.connection.webhook_url, body, query=query)).body
     except ActionError as error:
         # The body has the wait with its fraction, where the header rounds it.
-        if error.retryable and type(wait_s := stated(error, "retry_after")) in (int, float):
+        if error.retryable and type(wait_s := stated(error, "retry_after")) in (int, Numeral):
             raise ActionError(error.code, error.message, True, wait_s, error.details) from None
         raise explained(error, stated(error, "message")) from None
     reply = reply if isinstance(reply, dict) else {}
