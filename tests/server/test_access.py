@@ -27,6 +27,8 @@ KEYLESS = {
     ("GET", "/login"),
     ("POST", "/login"),
     ("GET", "/login/{file}"),
+    ("GET", "/links/{token}"),
+    ("POST", "/links/{token}"),
     ("POST", "/hooks/{workflow}"),
     ("POST", "/hooks/{workflow}/{entry}"),
 }
