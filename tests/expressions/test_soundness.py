@@ -6,6 +6,8 @@ import json
 import os
 import random
 import re
+from datetime import date, timedelta
+from decimal import Decimal
 
 import msgspec
 import pytest
@@ -21,6 +23,7 @@ from workfile_celery.plan.conform import conformer
 from workfile_celery.plan.expressions import ARITY, Apply, Const, Expr
 from workfile_celery.plan.types import Field, ListOf, MapOf, Object, nullable
 from workfile_celery.plan.values import WITHHELD, Fault, Secret, conceal, equal, reveal
+from workfile_celery.sdk.plain import to_plain
 
 SEEDS = range(int(os.environ.get("SOUNDNESS_SEEDS", "3")))
 RECORD = Object({"a": Field(types.INT, True), "b": Field(types.STRING), "t": Field(types.DURATION)}, True)
@@ -44,6 +47,9 @@ SHAPES = [
     types.BOOL,
     types.TIMESTAMP,
     types.DURATION,
+    types.DECIMAL,
+    types.UUID,
+    types.DATE,
     PRIORITY,
     RECORD,
 ]
@@ -268,9 +274,10 @@ def test_every_operation_foresees_every_kind_of_operand():
         [[]],
         {"a": 1},
     ]
+    typed = to_plain([Decimal("9e900"), date.min, timedelta.max, [Decimal(0), 1.5]])
     for name, (fewest, most) in ARITY.items():
         for count in range(fewest, (most or 2) + 1):
-            for operands in itertools.product(values, repeat=count):
+            for operands in itertools.product(values + typed, repeat=count):
                 value = outcome(Apply(name, tuple(map(Const, operands))), {})
                 if isinstance(value, Fault):
                     assert "could not be evaluated" not in value.message, (name, operands)

@@ -3,6 +3,7 @@
 import re
 
 from workfile_celery.plan import types
+from workfile_celery.plan.typed import DateText, DecimalText, UuidText
 
 SCALARS = {
     types.Int: [0, 1, -2, 3, 2**62],
@@ -11,6 +12,9 @@ SCALARS = {
     types.Bool: [True, False],
     types.Timestamp: ["2026-01-01T00:00:00Z", "2026-01-01T00:00:00.5Z"],
     types.Duration: ["PT0S", "PT9H", "-P1D"],
+    types.Decimal: [DecimalText(text) for text in ("0", "19.90", "-2.5", "19.9", "9" * 600)],
+    types.Uuid: [UuidText("123e4567-e89b-12d3-a456-426614174000")],
+    types.Date: [DateText("2026-01-31"), DateText("2024-02-29")],
     types.Null: [None],
 }
 # The names that the tests' own objects declare, so that one object's stray member is another's field.
@@ -18,7 +22,7 @@ _STRAYS = ["a", "b", "c", "t", "12", "id", "sku", "count", "note", "fee", "base6
 _ODD = ["stray", 7, 0.5, True, [1, "a"], {"a": "x"}]
 # Faults that depend on values, which no type rules out.
 VALUE_FAULTS = re.compile(
-    r"by zero|64-bit|too large|out of range|not empty|expression_cost|RE2|`format_time` failed|negative"
+    r"too long|by zero|64-bit|too large|out of range|not empty|expression_cost|RE2|`format_time` failed|negative"
     r"|^The string (given to|is not a)|^The text given to `from_json`|breaks the constraint"
     r"|undeclared member.* does not fit|`\w+` failed: (the time zone|a time of day)"
 )

@@ -60,7 +60,7 @@ def apply_type_notes(fields: dict[str, Value]) -> None:
 
 
 def _checked(kind: type[Typed] | type[Numeral], stored: str) -> Value:
-    if kind is Numeral or kind is DecimalText:
+    if issubclass(kind, Numeral | DecimalText):
         parse_decimal(stored)
     restored = kind.restore(stored)
     return restored if isinstance(restored, Numeral) else typed(restored.python())
