@@ -144,7 +144,7 @@ def test_what_the_checker_refuses(text):
         ("round(price, 1000000000)", "at most 1,000 digits"),
         ("decimal('1e' + '999999999')", "at most 1,000 digits"),
         ("int(huge)", "64-bit"),
-        ("number(huge)", "too large"),
+        ("number(huge + decimal(0.5))", "too large"),
         ("price + s", "needs a decimal or an int"),
         ("range(100000).map(x, huge / 7)", "expression_cost"),
     ],

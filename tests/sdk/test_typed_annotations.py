@@ -46,7 +46,7 @@ def loaded(annotation, given):
         (list[Line], [Line(Decimal("1.10"), date(2026, 1, 1))]),
         (Invoice, Invoice(id=ID, total=Decimal("1.10"))),
         *((str | UUID, given) for given in (ID, str(ID))),
-        *((Decimal | float | int, given) for given in (Decimal("1.10"), 1.1, 1)),
+        *((Decimal | int | float, given) for given in (Decimal("1.10"), 1.1, 1)),
         (time, time(9)),
         (bytes, b"\xff"),
     ],

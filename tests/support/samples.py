@@ -22,7 +22,7 @@ _STRAYS = ["a", "b", "c", "t", "12", "id", "sku", "count", "note", "fee", "base6
 _ODD = ["stray", 7, 0.5, True, [1, "a"], {"a": "x"}]
 # Faults that depend on values, which no type rules out.
 VALUE_FAULTS = re.compile(
-    r"too long|by zero|64-bit|too large|out of range|not empty|expression_cost|RE2|`format_time` failed|negative"
+    r"by zero|64-bit|too large|out of range|not empty|expression_cost|RE2|`format_time` failed|negative"
     r"|^The string (given to|is not a)|^The text given to `from_json`|breaks the constraint"
     r"|undeclared member.* does not fit|`\w+` failed: (the time zone|a time of day)"
 )

@@ -1,4 +1,4 @@
-"""What one action or task returns reaches the next as the same Python value, by every way that leads there."""
+"""What one action or task returns reaches the next as the same Python value, by whatever way."""
 
 import json
 from decimal import Decimal
@@ -11,7 +11,7 @@ from tests.support.waiting import wait_until
 from tests.system.typed_values.till import ROW, described
 from workfile_celery import Client
 from workfile_celery.client import runs
-from workfile_celery.client.definitions import plan_of
+from workfile_celery.client.replays import plan_of
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.canonical import canonical_json
 from workfile_celery.runtime.starting import Request

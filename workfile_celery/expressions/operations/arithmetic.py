@@ -108,7 +108,10 @@ def _signed(
 ) -> Callable[[Meter, Value], Value]:
     def run(meter: Meter, value: Value) -> Value:
         if type(value) in STRINGS:
-            return time_text(change(_as_duration(meter, user, value)), value)
+            try:
+                return time_text(change(_as_duration(meter, user, value)), value)
+            except OverflowError:
+                raise Fault("The time is out of range.") from None
         if type(value) is DecimalText:
             return exact.decimal_text(change_exactly(exact.as_decimal(meter, user, value)))
         return in_range(change(as_number(user, value)))

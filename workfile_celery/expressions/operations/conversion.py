@@ -10,7 +10,7 @@ from workfile_celery.expressions.operations.exact import as_decimal, decimal_tex
 from workfile_celery.expressions.operations.operands import as_string, in_range, time_text, wrong_kind
 from workfile_celery.plan import times, types
 from workfile_celery.plan.conform import Mismatch, conformer
-from workfile_celery.plan.typed import TYPED, DateText, DecimalText, TimestampText, UuidText
+from workfile_celery.plan.typed import STRINGS, TYPED, DateText, DecimalText, TimestampText, UuidText
 from workfile_celery.plan.values import Fault, Value
 
 _INT: Final = re.compile(r"[+-]?[0-9]{1,4000}")
@@ -72,7 +72,7 @@ def _text(meter: Meter, *parts: Value) -> str:
 
 
 def _int(meter: Meter, value: Value) -> Value:
-    if type(value) is str:
+    if type(value) in STRINGS:
         if not _INT.fullmatch(value):
             raise Fault("The string given to `int` is not a whole number.")
         meter.charge(len(value))
@@ -85,7 +85,7 @@ def _int(meter: Meter, value: Value) -> Value:
 
 
 def _number(meter: Meter, value: Value) -> Value:
-    if type(value) is str or type(value) is DecimalText:
+    if isinstance(value, str):
         meter.charge(len(value))
         if not _NUMBER.fullmatch(value):
             raise Fault("The string given to `number` is not a number.")
@@ -111,7 +111,7 @@ def _date(meter: Meter, value: Value) -> Value:
 def _typed(meter: Meter, kind: type[DecimalText | UuidText | DateText], value: Value) -> Value:
     if type(value) is kind:
         return value
-    if type(value) is not str:
+    if type(value) not in STRINGS:
         raise wrong_kind(kind.tag, "a number or a string" if kind is DecimalText else "a string", value)
     meter.charge(CONVERSION + len(value))
     try:
