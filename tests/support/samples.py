@@ -24,7 +24,7 @@ _ODD = ["stray", 7, 0.5, True, [1, "a"], {"a": "x"}]
 VALUE_FAULTS = re.compile(
     r"by zero|64-bit|too large|out of range|not empty|expression_cost|RE2|`format_time` failed|negative"
     r"|^The string (given to|is not a)|^The text given to `from_json`|breaks the constraint"
-    r"|undeclared member.* does not fit|`\w+` failed: (the time zone|a time of day)"
+    r"|undeclared member.* does not fit|`\w+` failed: (the time zone|a time of day)|too long|`==` cannot mix"
 )
 
 

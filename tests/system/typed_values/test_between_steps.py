@@ -11,10 +11,11 @@ from tests.support.waiting import wait_until
 from tests.system.typed_values.till import ROW, described
 from workfile_celery import Client
 from workfile_celery.client import runs
-from workfile_celery.client.replays import plan_of
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.canonical import canonical_json
+from workfile_celery.project.workflow_files import plan_of
 from workfile_celery.runtime.starting import Request
+from workfile_celery.sdk.plain import to_plain
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +53,7 @@ def test_through_a_loop_a_child_run_an_event_and_a_snapshot(till):
         steps:
           - got: {till.row: null}
           - each: {wf.for_each: "{{ [got] }}", as: item, steps: [{kept: "{{ item }}"}]}
-          - child: {wf.call: ./passing.yaml, with: {row: "{{ each[0].kept }}"}}
+          - child: {wf.call: ./passing.yaml, with: {row: "{{ each.iterations[0].kept }}"}}
           - pad: {till.padding: null}
           - heard:
               wf.wait_for: {event.received: {name: rung}}
@@ -90,7 +91,7 @@ def test_a_retry_reuses_the_value_with_its_type(till, tmp_path):
         outputs: {{seen: "{{{{ seen }}}}"}}
     """)
     assert run.ended().status == "failed"
-    again = till.json("retry", run.id, "--yes", "--wait")
+    again = till.json("retry", run.id)
     assert again["outputs"] == {"seen": SAME}
 
 
@@ -110,14 +111,16 @@ def test_an_exported_history_is_plain_json_and_replays(till):
     assert till.json("show", run.id)["outputs"] == {"total": "59.70"}
 
 
-def test_a_serverless_workflow_keeps_the_types_of_what_jq_only_moves(till):
-    run = till.launch("""
-        document: {dsl: 1.0.0, namespace: test, name: moving, version: 1.0.0}
-        do:
-          - got: {call: till.row}
-          - seen: {call: till.describe, with: {row: '${ {id, due, label: ("No. " + .id[:3])} }'}}
-    """)
-    assert run.outputs() == {"id": SAME["id"], "due": SAME["due"], "label": "'No. 123'"}
+def test_a_serverless_workflow_sees_their_text(till):
+    text = """
+        document: {dsl: 1.0.0, namespace: test, name: texts, version: 1.0.0}
+        input: {schema: {document: {properties: {price: {type: string}}}}}
+        do: [{made: {set: {label: '${ .price + " by " + .due }', id: '${ .id }'}}}]
+    """
+    assert till.launch(text, inputs=to_plain(ROW)).outputs() == {
+        "label": "19.90 by 2026-03-01",
+        "id": str(ROW["id"]),
+    }
 
 
 def test_the_client_gives_and_gets_python_values(till, monkeypatch):

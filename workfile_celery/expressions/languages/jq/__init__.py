@@ -85,8 +85,7 @@ def prepare(source: str, cost_limit: int) -> Function:
         names = sorted(arguments)
         variables = (arguments[name] for name in names if name not in (".", CLOCK))
         data = [arguments.get("."), arguments.get(CLOCK, 0) / 1000, *variables]
-        typed: dict[str, Value] = {}
-        given = msgspec.json.encode(data, enc_hook=lambda part: untyped(typed.setdefault(part, part)))
+        given = msgspec.json.encode(data, enc_hook=untyped)
         try:
             # As text, because jq's own conversion rounds large integers.
             text = process.ask(
@@ -97,8 +96,6 @@ def prepare(source: str, cost_limit: int) -> Function:
             raise Fault(f"jq: {str(error)[:300].rstrip('.')}.") from None
         except (msgspec.MsgspecError, RecursionError):
             raise Fault("jq gave a value that is too deep, or a number that is too large.") from None
-        if typed:
-            outputs = _with_types(outputs, _unambiguous(data, typed))
         return outputs if len(outputs) > 1 else outputs[0] if outputs else None
 
     run_sealed = over_secrets(run_plain)
@@ -115,27 +112,6 @@ def prepare(source: str, cost_limit: int) -> Function:
             return result
 
     return run
-
-
-def _unambiguous(data: Value, typed: dict[str, Value]) -> dict[str, Value]:
-    """Leave out the typed values whose text is also in the data as something else."""
-    pending = [data]
-    while pending:
-        part = pending.pop()
-        if type(part) is dict or type(part) is list:
-            pending += part.values() if type(part) is dict else part
-        elif isinstance(part, str) and type(typed.get(part, part)) is not type(part):
-            del typed[part]
-    return typed
-
-
-def _with_types(output: Value, typed: dict[str, Value]) -> Value:
-    """jq sees a decimal or a date as its text. One that comes out as it went in gets its type back."""
-    if type(output) is dict:
-        return {key: _with_types(member, typed) for key, member in output.items()}
-    if type(output) is list:
-        return [_with_types(item, typed) for item in output]
-    return typed.get(output, output) if type(output) is str else output
 
 
 def _pick(value: Value, names: list[str]) -> Value:
