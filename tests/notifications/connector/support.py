@@ -159,6 +159,7 @@ class ClockedWorker(Notifying, ClockedDeployment):
             runtime=self.session.runtime,
             project=self.session.project,
             name="bench",
+            host=SimpleNamespace(prepare=lambda *_: None, call=lambda _connector, _ctx, call: call()),
             replicas=0,
             misses_replicas=False,
             leases=SimpleNamespace(keeping=contextlib.nullcontext),
