@@ -2,6 +2,7 @@
 
 import decimal
 import json
+import random
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
@@ -154,6 +155,15 @@ def test_sqlite_keeps_a_whole_decimal_of_64_bits(lite):
     big = Decimal("9007199254740993.00")
     bills(lite, {"amount": big})
     assert select(lite, "select amount from bills where amount = :x", TYPED, x=big) == [{"amount": big}]
+
+
+def test_sqlite_gives_back_every_decimal_that_it_takes(lite):
+    chance = random.Random(1)
+    amounts = [Decimal(chance.randrange(10**15)).scaleb(-chance.randrange(16)) for _ in range(5000)]
+    amounts += map(Decimal, ["1.78632552", "72021.5553860000", "33575.0354085166"])
+    bills(lite, *({"amount": amount} for amount in amounts))
+    assert [row["amount"] for row in select(lite, "select amount from bills order by n", TYPED)] == amounts
+    assert len(select(lite, "select n from bills where amount in (:x)", x=amounts[-3:])) == 3
 
 
 def test_sqlite_finds_a_decimal_in_a_column_of_text(lite):

@@ -87,11 +87,9 @@ class Sqlite(Dialect):
         return super().encode(database, [part for piece in pieces for part in _with_decimal_sent(piece)])
 
     def rows(self, result: sa.CursorResult[Any]) -> Iterator[Sequence[Any]]:
-        """A `schema` can make a decimal of a float, unless it has digits that come from binary arithmetic."""
+        driver = result.connection.connection.driver_connection
         for row in result:
-            yield [
-                Numeral(repr(v)) if isinstance(v, float) and _is_kept(Decimal(repr(v))) else v for v in row
-            ]
+            yield [_with_digits(driver, value) if isinstance(value, float) else value for value in row]
 
     def count_changes(self, database: sa.Connection, write: Statement, result: sa.CursorResult[Any]) -> int:
         # The driver counts nothing for WITH, and a statement with RETURNING must be read to its end.
@@ -139,10 +137,24 @@ class Sqlite(Dialect):
         return Refusal(first_line(error), state or None, _CODES.get("_".join(state.split("_")[:2])))
 
 
+def _with_digits(driver: Any, number: float) -> float:
+    """Let a `schema` make a decimal of a float, unless its digits show the error of binary arithmetic."""
+    digits = f"{number:.{_DIGITS_KEPT}g}"
+    # Some versions read a text such as 1.78632552 as the float next to the nearest one.
+    if (
+        float(digits) != number
+        and driver.execute("SELECT CAST(? AS REAL)", (digits,)).fetchone()[0] != number
+    ):
+        return number
+    numeral = Numeral(repr(number))
+    numeral.digits = digits
+    return numeral
+
+
 def _is_kept(number: Decimal) -> bool:
     """Whether a float gives this number back."""
     digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
-    return number.is_finite() and len(digits) <= _DIGITS_KEPT and abs(number.adjusted()) < 300
+    return len(digits) <= _DIGITS_KEPT and abs(number.adjusted()) < 300
 
 
 def _number_text(name: str, number: Decimal, *, has_integers: bool = True) -> str:
