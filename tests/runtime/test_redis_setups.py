@@ -101,7 +101,7 @@ def test_tls_checks_the_certificate_and_the_host(tmp_path, certificate):
             assert (done.returncode, "certificate verify failed" in done.stderr) == (2, True)
             with (
                 client_of(own, "one loop", untrusted) as client,
-                pytest.raises(WorkfileError, match=r"(?i)ssl|certif"),
+                pytest.raises(WorkfileError, match="certificate verify failed"),
             ):
                 client.runs()
     celerys = f"rediss://127.0.0.1:{port}/0?ssl_cert_reqs=CERT_NONE"

@@ -59,4 +59,6 @@ def selector(
 
 
 def _when(given: When | None, name: str) -> str | None:
+    if isinstance(given, datetime) and given.utcoffset() is None:
+        raise WorkfileError("usage", f"{name} is a datetime without a time zone, so it names no one moment.")
     return None if given is None else str(plain(given, f"argument {name}", "usage"))

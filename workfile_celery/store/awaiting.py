@@ -77,7 +77,13 @@ class _Awaited:
 
     def _connect(self) -> None:
         self._inner.host, self._inner.port = self.host, self.port
-        self._await(self._inner.connect(), self._inner.socket_connect_timeout + self._timeout_s)
+        try:
+            self._await(self._inner.connect(), self._inner.socket_connect_timeout + self._timeout_s)
+        except exceptions.ConnectionError as error:
+            # redis-py 5 gives only the number of such an error.
+            if isinstance(error.__context__, ssl.SSLError):
+                raise exceptions.ConnectionError(str(error.__context__)) from None
+            raise
 
     def on_connect(self) -> None:
         """Do nothing: the asyncio connection has logged in as it opened."""
