@@ -1,6 +1,8 @@
 """A new project, copied from `starter/`."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Final
@@ -20,22 +22,29 @@ def create_project(folder: Path) -> list[Path]:
             f"{folder.absolute()} already has {', '.join(taken)}. Name another folder: workfile init FOLDER"
         )
         raise WorkfileError("project.exists", message)
+    with new_files(folder) as write:
+        for name in _FILES:
+            write(folder / name, (files(__package__) / "starter" / f"{name}.txt").read_bytes())
+        write(folder / SCHEMA_FILE, editor_schema_text(load_project(folder)).encode())
+    return [folder / name for name in (*_FILES, SCHEMA_FILE)]
+
+
+@contextmanager
+def new_files(folder: Path) -> Iterator[Callable[[Path, bytes], None]]:
+    """Make the folder, and give a function that creates a file. After a failure, those files are removed."""
     written: list[Path] = []
 
-    def write(name: str, data: bytes) -> None:
-        with (folder / name).open("xb") as file:
-            written.append(folder / name)
+    def write(path: Path, data: bytes) -> None:
+        with path.open("xb") as file:
+            written.append(path)
             file.write(data)
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name in _FILES:
-            write(name, (files(__package__) / "starter" / f"{name}.txt").read_bytes())
-        write(SCHEMA_FILE, editor_schema_text(load_project(folder)).encode())
+        yield write
     except BaseException as error:
         for path in written:
             path.unlink()
         if isinstance(error, OSError):
             raise WorkfileError("usage", f"{error.filename or folder}: {error.strerror}.") from None
         raise
-    return written

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from workfile_celery.cli import author, deploy, fleet, inspect, repair, run
+from workfile_celery.cli import author, deploy, fleet, importing, inspect, repair, run
 from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_refusal, use_utf8
 from workfile_celery.errors import WorkfileError
 
@@ -44,6 +44,7 @@ app = typer.Typer(
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(rich_help_panel=_panel)(_command)
+app.add_typer(importing.import_app, rich_help_panel="Author")
 app.add_typer(fleet.keys_app, rich_help_panel="Fleet")
 
 
