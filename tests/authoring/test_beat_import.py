@@ -2,6 +2,7 @@
 
 import ast
 import json
+import sys
 from pathlib import Path
 from textwrap import dedent
 
@@ -135,14 +136,18 @@ def test_every_entry_gets_a_valid_workflow_with_a_plain_name(team):
     fires = {each["workflow"]: " ".join(each["config"].values()) for each in found["carried"]}
     assert len(fires) == 13
     assert fires.keys() > {"nightly_report", "nightly_report_2", "etc_x_test", "null"}
-    assert [fires[name] for name in ("shop_report", "typed", "typed_loosely", "shop_report_hello", "late")] == [
+    assert [
+        fires[name] for name in ("shop_report", "typed", "typed_loosely", "shop_report_hello", "late")
+    ] == [
         "30s",
         "1h30m",
         "0 22 1-7 * &sat Europe/Berlin",
         "10s",
         "*/5 * * * * Europe/Berlin",
     ]
-    assert {(report["verdict"], *report["diagnostics"]) for report in team.json("validate", "beat")} == {("valid",)}
+    assert {(report["verdict"], *report["diagnostics"]) for report in team.json("validate", "beat")} == {
+        ("valid",)
+    }
     assert (team.root / "beat/nightly_report.yaml").read_text() == dedent("""\
         # From the beat entry "Nightly report".
         name: "nightly_report"
@@ -162,7 +167,19 @@ def test_every_entry_gets_a_valid_workflow_with_a_plain_name(team):
 def test_the_tasks_get_what_celerys_own_beat_sends_them(team):
     write(team, {"shop.py": APP + CARRIED, "send_all.py": SEND_ALL})
     _, found = imported(team, "shop:app")
-    team.start_program("-m", "celery", "-A", "shop", "worker", "-Q", "celery,slow", "-P", "solo", env={"SHOP_WORKER": 1})
+    team.start_program(
+        sys.executable,
+        "-m",
+        "celery",
+        "-A",
+        "shop",
+        "worker",
+        "-Q",
+        "celery,slow",
+        "-P",
+        "solo",
+        env={"SHOP_WORKER": 1},
+    )
     received = team.root / "received"
 
     def take_all():
@@ -172,7 +189,7 @@ def test_the_tasks_get_what_celerys_own_beat_sends_them(team):
         received.unlink()
         return lines
 
-    assert team.start_program("send_all.py").wait(60) == 0
+    assert team.start_program(sys.executable, "send_all.py").wait(60) == 0
     from_celery = take_all()
     assert team.cli("deploy", "beat").returncode == 0
     team.start_worker()
@@ -251,7 +268,11 @@ def test_it_overwrites_nothing_and_takes_no_name_that_the_project_has(team):
     write(team, {"shop.py": APP + entries, "ours.py": ours, "workfile.toml": 'connectors = ["ours.py"]'})
     write(team, {"flow.yaml": "name: orders\nsteps: []", "beat/report.yaml": "steps: []"})
     before = contents(team)
-    for arguments, code in [([], "project.exists"), (["--into", ".."], "usage"), (["--into", "ours.py"], "usage")]:
+    for arguments, code in [
+        ([], "project.exists"),
+        (["--into", ".."], "usage"),
+        (["--into", "ours.py"], "usage"),
+    ]:
         assert imported(team, "shop", *arguments)[1]["error"]["code"] == code
         assert contents(team) == before
     _, found = imported(team, "shop", "--into", "my schedules")
@@ -271,7 +292,9 @@ def test_without_entries_or_an_app_nothing_is_written(team, name, code, words):
     assert (done.returncode, words in done.stderr, contents(team)) == (code, True, before)
 
 
-TEXT = st.lists(st.sampled_from(["{{", "}}", "{", "$", "'", '"', "\\", "#", ": ", "null"]) | st.text(max_size=3)).map("".join)
+TEXT = st.lists(
+    st.sampled_from(["{{", "}}", "{", "$", "'", '"', "\\", "#", ": ", "null"]) | st.text(max_size=3)
+).map("".join)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXT
 KEYS = st.sampled_from(["a", "a.b", "true", "Null", "<<", "1", "", "x-y", "é"])
 
