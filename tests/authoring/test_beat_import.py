@@ -49,7 +49,7 @@ def entry(*args, task="shop.report", schedule=crontab(0, 3), **more):
 CARRIED = """
 app.conf.beat_schedule = {
     "Nightly report": entry("sales"),
-    "nightly-report": entry("{{ run.id }} ${{{ x }}}", (1, 2), "a", "b", kwargs={"a.b": {1: None}, "when": "no"}),
+    "nightly-report": entry("{{ run.id }} ${{{ x }}}", (1, 2), "a", kwargs={"a.b": {1: None}, "when": "no"}),
     "../../etc/x.test\\n": entry("Zürich \\u2028\\U0001f600", options={"queue": "slow", "expires": 600}),
     "日報": entry(decimal.Decimal("19.90"), datetime.date(2026, 1, 31), uuid.UUID(int=1), schedule=30),
     "null": entry(datetime.datetime(2026, 1, 1, 9), b"bytes", float("inf"), options={"time_limit": 9}),

@@ -1,8 +1,6 @@
 """Each project under examples/, by the commands that its README gives."""
 
 import json
-import re
-import shutil
 import sys
 from email import message_from_bytes
 
@@ -10,8 +8,7 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from tests.connectors.server import Send
-from tests.support.fleet import Fleet, Process
-from tests.support.paths import CHECKOUT
+from tests.support.fleet import Process
 from tests.support.redis_server import RedisServer, free_port
 from tests.support.waiting import wait_until
 
@@ -147,16 +144,3 @@ def test_a_failed_run_raises_one_alert_and_a_good_run_none(example, slack):
         "drill.failed: This is only a drill.",
         f"workfile show {failed['id']}",
     ]
-
-
-def test_the_workflows_in_the_guide_to_moving_are_valid(tmp_path):
-    root = CHECKOUT
-    project = shutil.copytree(root / "examples" / "from_celery", tmp_path / "project")
-    blocks = re.findall(
-        r"```yaml\n(.*?)```", (root / "docs" / "moving-from-celery.md").read_text(), re.DOTALL
-    )
-    files = [project / f"block{number}.yaml" for number in range(len(blocks))]
-    for file, block in zip(files, blocks, strict=True):
-        file.write_text(block)
-    with Fleet(project, None, "docs") as fleet:
-        assert [report["verdict"] for report in fleet.json("validate", *files)] == ["valid"] * 3

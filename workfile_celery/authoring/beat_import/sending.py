@@ -103,7 +103,7 @@ class Sender:
         call, own = _Call(entry.args, entry.kwargs), getattr(task, "serializer", None)
         try:
             if (entry.options.get("serializer") or own or self._app.conf.task_serializer) == "json":
-                call = _Call(*json.loads(json.dumps([entry.args, entry.kwargs])))
+                call = _Call(*json.loads(json.dumps([entry.args, entry.kwargs])))  # type: ignore[no-untyped-call]
             _by_name(task, call)
         except (TypeError, ValueError) as error:
             raise CannotCarry(f"Celery's beat could not send it either: {error}.") from None
