@@ -1,5 +1,7 @@
 """One workfile.toml for several environments, and processes that lack some of its variables."""
 
+import os
+
 import pytest
 
 from tests.support.waiting import wait_until
@@ -62,6 +64,25 @@ def test_a_reference_can_be_at_any_depth_and_data_can_look_like_one(
     monkeypatch.setenv("GIVEN", "80")
     (idle_fleet.root / "port.txt").write_text("443\n")
     assert deployed_input(idle_fleet, declared, written) == value
+
+
+@pytest.mark.parametrize(
+    ("declared", "written", "value"),
+    [
+        ("decimal", '{env = "GIVEN"}', "19.90"),
+        ('"list[decimal]"', '{env = "LIST"}', ["19.90", "0.10"]),
+        ("decimal", "+1_000.190", "1000.190"),
+        ("number", "0.50", 0.5),
+        ("json", "[0.50]", [0.5]),
+        ("date", '{env = "DAY"}', "2026-01-31"),
+    ],
+)
+def test_a_decimal_keeps_its_digits(idle_fleet, monkeypatch, declared, written, value):
+    for name, text in {"GIVEN": "19.90\n", "LIST": '[19.90, "0.10"]', "DAY": "2026-01-31"}.items():
+        monkeypatch.setenv(name, text)
+    assert deployed_input(idle_fleet, declared, written) == value
+    [previewed] = idle_fleet.json("deploy", "--dry-run", "flow.yaml", env=os.environ)
+    assert (previewed["status"], previewed["inputs"]) == ("unchanged", {"value": value})
 
 
 def test_an_only_input_may_be_named_env(idle_fleet):

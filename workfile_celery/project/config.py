@@ -7,6 +7,7 @@ from typing import Final
 
 from workfile_celery.plan import times, types
 from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.typed import untyped
 from workfile_celery.plan.values import Value
 from workfile_celery.project.connection_limits import LimitSettings, read_limits
 from workfile_celery.project.overrides import Overrides, setting_at
@@ -140,7 +141,7 @@ def _connection(file: TomlFile, name: str) -> ConnectionConfig:
         scopes=None
         if scopes is None
         else frozenset(_texts(file, (*keys, "scopes"), scopes, '["orders:read"]')),
-        overlay=table.get("overlay", {}),
+        overlay=untyped(table.get("overlay", {})),
         limits=read_limits(file, name),
         fields={
             k: _with_references(file, (*keys, k), v) for k, v in table.items() if k not in CONNECTION_KEYS

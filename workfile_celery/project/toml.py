@@ -13,6 +13,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.syntax_hints import likely_cause
 from workfile_celery.formats.text import UndecodableText, decode_text
 from workfile_celery.plan import spelling, times
+from workfile_celery.plan.typed import Numeral
 from workfile_celery.plan.values import Value
 
 KeyPath: TypeAlias = tuple[str, ...]
@@ -22,7 +23,7 @@ _CODE = "project.config"
 
 @dataclass(frozen=True)
 class TomlFile:
-    """`data` is plain JSON: dates and times have become text."""
+    """`data` is plain JSON: dates and times have become text, and a fraction keeps its digits."""
 
     path: Path
     text: str
@@ -63,7 +64,7 @@ class TomlFile:
 def read_toml(path: Path) -> TomlFile:
     try:
         text = decode_text(path.read_bytes())
-        file = TomlFile(path, text, _plain(tomllib.loads(text)))
+        file = TomlFile(path, text, _plain(tomllib.loads(text, parse_float=_numeral)))
         _refuse_placeholders(file, (), file.data)
         return file
     except OSError as error:
@@ -80,6 +81,10 @@ def read_toml(path: Path) -> TomlFile:
         raise WorkfileError(_CODE, f"{path}:{line}: This is not valid TOML: {habit or cause + '.'}") from None
     except (RecursionError, ValueError, OverflowError):
         raise WorkfileError(_CODE, f"{path}: A value is nested too deeply or is too large.") from None
+
+
+def _numeral(text: str) -> Numeral:
+    return Numeral(text.replace("_", "").removeprefix("+"))
 
 
 def _refuse_placeholders(file: TomlFile, keys: KeyPath, value: Value) -> None:
