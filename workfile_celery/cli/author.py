@@ -98,11 +98,12 @@ def validate(
 
 
 def _check(project: "Project", path: Path) -> "Report":
+    from workfile_celery.doctor.tasks import with_task_faults
     from workfile_celery.formats.files import is_test
     from workfile_celery.project.workflow_files import check_file
 
     if not is_test(path):
-        return check_file(project, path)
+        return with_task_faults(project, path, check_file(project, path))
     from workfile_celery.testing.suite import load_suite
 
     return load_suite(path, download=False).report
