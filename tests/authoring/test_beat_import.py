@@ -21,6 +21,7 @@ from workfile_celery.runtime.programs import prepare
 APP = """
 import datetime, decimal, os, pathlib, uuid
 from celery import Celery
+from celery.canvas import Signature
 from celery.beat import BeatLazyFunc
 from celery.schedules import BaseSchedule, crontab, schedule, solar
 
@@ -47,6 +48,10 @@ def entry(*args, task="shop.report", schedule=crontab(0, 3), **more):
     return {"task": task, "schedule": schedule, "args": args, **more}
 """
 CARRIED = """
+@app.on_after_configure.connect
+def configured(sender, **_):
+    sender.add_periodic_task(10.0, app.signature("shop.report", ["hello"]).set(queue="slow"))
+
 app.conf.beat_schedule = {
     "Nightly report": entry("sales"),
     "nightly-report": entry("{{ run.id }} ${{{ x }}}", (1, 2), "a", kwargs={"a.b": {1: None}, "when": "no"}),
@@ -56,14 +61,10 @@ app.conf.beat_schedule = {
     "typed": entry(1.5, task="shop.typed", schedule=datetime.timedelta(minutes=90)),
     "typed loosely": entry("5", None, task="shop.typed", schedule=crontab(0, 22, "sat", "1-7")),
     "typed as whole": entry(2, None, task="shop.typed"),
-    "odd": entry(task="shop.odd", options={"link": report.si("linked")}),
+    "odd": entry(task="shop.odd", options={"link": Signature("shop.report", ["linked"], immutable=True)}),
     "elsewhere": entry(1, 2, task="other.add"),
     "elsewhere by name": entry(task="other.add", kwargs={"x": 1, "y": 2}),
 }
-
-@app.on_after_configure.connect
-def configured(sender, **_):
-    sender.add_periodic_task(10.0, report.s("hello").set(queue="slow"))
 
 @app.on_after_finalize.connect
 def finalized(sender, **_):

@@ -98,15 +98,20 @@ def validate(
 
 
 def _check(project: "Project", path: Path) -> "Report":
-    from workfile_celery.doctor.tasks import with_task_faults
     from workfile_celery.formats.files import is_test
     from workfile_celery.project.workflow_files import check_file
 
-    if not is_test(path):
-        return with_task_faults(project, path, check_file(project, path))
-    from workfile_celery.testing.suite import load_suite
+    if is_test(path):
+        from workfile_celery.testing.suite import load_suite
 
-    return load_suite(path, download=False).report
+        return load_suite(path, download=False).report
+    report = check_file(project, path)
+    # A project that has not imported Celery has no tasks, and checking them imports Redis's client.
+    if "celery" not in sys.modules:
+        return report
+    from workfile_celery.doctor.tasks import with_task_faults
+
+    return with_task_faults(project, path, report)
 
 
 def plan(file: Annotated[Path, typer.Argument(readable=False)], json: JsonFlag = False) -> None:
