@@ -7,7 +7,7 @@ tests:
   - name: the manager approves
     payload: &request {order: 0b0e7a52-6f0c-4a43-9d0e-3f5b8c1d2e4f, amount: "59.70"}
     timeline:
-      - {at: 1h, link: approve, of: approval}
+      - {at: 1h, link: approval.approve}
     expect:
       outputs: {approved: true}
       calls: {pay_back: [{amount: "-59.70"}], decline: 0}
