@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from tests.dev.test_dev import Dev
@@ -38,3 +40,5 @@ def test_links_lead_to_the_server_of_workfile_dev_with_no_setting(embedded):  # 
     assert url.startswith(f"{dev.addresses['dashboard']}/links/")
     assert dev.api.post(url).status_code == 200
     assert running.wait() == 0
+    dev.process.signal(signal.SIGINT)
+    assert dev.process.wait() == 0
