@@ -126,4 +126,4 @@ def test_the_page_on_testing(tmp_path):
     reader = Reader(tmp_path)
     reader.run("workfile init")
     reader.follow("docs/testing.md")
-    assert "6 passed" in reader.run("pytest -q")
+    assert "7 passed" in reader.run("pytest -q")

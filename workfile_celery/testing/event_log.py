@@ -11,7 +11,7 @@ from workfile_celery.engine.effects import Listen
 from workfile_celery.engine.inputs import Event, EventReceived
 from workfile_celery.plan.values import Value, reveal
 from workfile_celery.store.codec import Codec
-from workfile_celery.store.fingerprints import event_fingerprint, filter_fingerprints
+from workfile_celery.store.fingerprints import event_fingerprints, filter_fingerprints
 
 _NO_KEY: Final = Codec(None)
 
@@ -24,12 +24,12 @@ class Logged:
     event: Event
     run: str | None = None
     path: str | None = None
-    _fingerprints: dict[tuple[str, ...], str] = field(default_factory=dict)
+    _fingerprints: dict[tuple[str, ...], set[str]] = field(default_factory=dict)
 
-    def fingerprint(self, match: dict[str, Value]) -> str:
+    def fingerprints(self, match: dict[str, Value]) -> set[str]:
         if (shape := tuple(match)) not in self._fingerprints:
-            payload = reveal(self.event.payload)
-            self._fingerprints[shape] = event_fingerprint(_NO_KEY, self.event.name, payload, shape).own
+            found = event_fingerprints(_NO_KEY, self.event.name, reveal(self.event.payload), shape)
+            self._fingerprints[shape] = {digest.own for digest in found}
         return self._fingerprints[shape]
 
 
@@ -64,7 +64,7 @@ class EventLog:
                 and all(map(listen.shares_with, self._takers.get((run, number), ())))
                 and any(
                     _is_in_time(wanted, logged, number, floor)
-                    and (wanted.any_name or logged.fingerprint(wanted.match) == fingerprint)
+                    and (wanted.any_name or fingerprint in logged.fingerprints(wanted.match))
                     for wanted, fingerprint in filters
                 )
             ):

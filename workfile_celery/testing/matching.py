@@ -6,7 +6,7 @@ from typing import Final
 
 from workfile_celery.formats.tree import ListNode, MapNode, Node, text_of
 from workfile_celery.plan.patterns import compile_pattern
-from workfile_celery.plan.typed import Typed
+from workfile_celery.plan.typed import Numeral, Typed
 from workfile_celery.plan.values import Secret, Value, conceal, equal, is_sensitive
 from workfile_celery.testing.typed_data import OPERATOR, as_written, data_of, operand
 
@@ -66,8 +66,10 @@ def differences(
     elif isinstance(expected, ListNode) and type(actual) is list and len(actual) == len(expected.items):
         for index, item in enumerate(expected.items):
             yield from differences(item, actual[index], f"{subject}[{index}]", exact=exact, hidden=hidden)
-    elif not equal(data_of(expected), actual):
-        wanted = "what was expected" if hidden else brief(data_of(expected))
+    elif not equal(value := data_of(expected), actual):
+        # As a float, a decimal would lose the very digits that differ.
+        written = value.digits if isinstance(value, Numeral) else brief(value)
+        wanted = "what was expected" if hidden else written
         yield expected, f"{subject} is {_seen(actual, hidden)}, not {wanted}."
 
 

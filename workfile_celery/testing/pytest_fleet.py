@@ -1,10 +1,10 @@
 """Which tests get a fleet in memory, and what a failed one is told of it. Its imports are lazy."""
 
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import pytest
 
@@ -58,23 +58,21 @@ def _tester(item: pytest.Item) -> "Tester":
     return item.stash[_TESTER]
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
     # Here and not in a fixture, since other fixtures may start runs, and those of wider scope come first.
     scope, names = item.config.getini(_OPTION), getattr(item, "fixturenames", ())
     if scope == "all" or "workfile" in names or (scope == "django" and _is_django_test(item)):
         _tester(item)
-    return (yield)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
-    with item.stash.get(_BLOCK, ExitStack()):
-        try:
-            return (yield)
-        finally:
-            if _TESTER in item.stash:
-                del item.stash[_TESTER]
+# Wrappers of the older kind, since this is loaded into whichever pytest a project has.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Iterator[None]:
+    yield
+    if _TESTER in item.stash:
+        item.stash.get(_BLOCK, ExitStack()).close()
+        del item.stash[_TESTER]
 
 
 def _is_django_test(item: pytest.Item) -> bool:
@@ -89,13 +87,12 @@ def _is_django_test(item: pytest.Item) -> bool:
     )
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    report = (yield).get_result()
     if report.failed and _TESTER in item.stash:
         text = item.stash[_TESTER].report()
         if text and "workfile" not in getattr(item, "fixturenames", ()):
             text = _UNASKED + text
         if text:
             report.sections.append(("Captured workflows", text))
-    return report

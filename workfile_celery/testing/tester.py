@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Final, Self, TypedDict, Unpack
 
 from workfile_celery.client.client import Client
 from workfile_celery.client.handle import Run
@@ -13,11 +13,13 @@ from workfile_celery.formats.diagnostics import Reporter
 from workfile_celery.formats.tree import from_value
 from workfile_celery.plan import spelling, times
 from workfile_celery.project.project import project_root
-from workfile_celery.project.workflow_files import plan_of
+from workfile_celery.project.workflow_files import InvalidWorkflow, plan_of
 from workfile_celery.sdk.plain import to_plain
 from workfile_celery.testing.choices import Cast, ChoiceReader, Choices, check_read
 from workfile_celery.testing.fleet.library import Library
 from workfile_celery.testing.fleet.operations import Fleet
+from workfile_celery.testing.fleet.world import World
+from workfile_celery.testing.loops import off_the_loop
 from workfile_celery.testing.mocks import as_python
 from workfile_celery.testing.playing import WHY_NO_LINK, play, standing_of
 from workfile_celery.testing.record import Record
@@ -25,6 +27,8 @@ from workfile_celery.testing.reports import story_text, told, trace_text
 from workfile_celery.testing.results import Result, SentEvent, Started, result_of
 from workfile_celery.testing.subject import Subject
 from workfile_celery.testing.suite import failures_of, project_for
+
+_RUNS_REPORTED: Final = 10
 
 
 class Keys(TypedDict, total=False):
@@ -52,12 +56,15 @@ class Tester:
         self._folder = Path(folder)
         self._subjects: dict[Path, Subject] = {}
         self._cast = Cast()
-        root = project_root(self._folder.resolve()) or Path.cwd()
-        library = ({} if libraries is None else libraries).setdefault(root, Library(root))
-        self._fleet = Fleet(library, self._cast)
+        self._libraries = {} if libraries is None else libraries
+        self._fleet = Fleet(self._new_world)
         self._blocks: list[ExitStack] = []
         # The name, record and start of each run that `run` has played.
         self._played: list[tuple[str, Record, int]] = []
+
+    def _new_world(self) -> World:
+        root = project_root(self._folder.resolve()) or Path.cwd()
+        return World(self._libraries.setdefault(root, Library(root)), self._cast)
 
     def __enter__(self) -> Self:
         self._blocks.append(block := ExitStack())
@@ -67,6 +74,7 @@ class Tester:
     def __exit__(self, *_: object) -> None:
         self._blocks.pop().close()
 
+    @off_the_loop
     def run(
         self,
         workflow: str | Path,
@@ -132,7 +140,8 @@ class Tester:
                 known = [world.subject(choices.workflow)]
             found = {key for subject in known for key in choices.within(subject.outline).names}
             for key in sorted(choices.names - found):
-                world.library.check_valid(key)
+                if faulty := world.library.invalid_with(key):
+                    raise InvalidWorkflow(faulty)
                 hint = spelling.hint(key, set[str]().union(*(subject.outline.keys() for subject in known)))
                 raise AssertionError(
                     f"{choices.workflow or 'This project'} has no step or action `{key}`.{hint}"
@@ -150,6 +159,7 @@ class Tester:
         return Client()
 
     @property
+    @off_the_loop
     def started(self) -> list[Started]:
         """The fleet's runs, oldest first, without those that a `wf.call` started."""
         with self._fleet.opened() as world:
@@ -162,6 +172,7 @@ class Tester:
         ]
 
     @property
+    @off_the_loop
     def events(self) -> list[SentEvent]:
         """The events that were published to the fleet, or to one of its runs, oldest first."""
         with self._fleet.opened() as world:
@@ -173,6 +184,7 @@ class Tester:
         """The time on the fleet's virtual clock."""
         return self._fleet.world.agenda.now()
 
+    @off_the_loop
     def advance(self, by: timedelta | datetime | str = "0s") -> None:
         """Have the fleet do all that is due, while so much time passes, or until that time."""
         __tracebackhide__ = True
@@ -183,6 +195,7 @@ class Tester:
             raise ValueError(f"The clock cannot go back. It is at {self.now.isoformat()}.")
         self._fleet.advance(by_ms)
 
+    @off_the_loop
     def follow(self, link: str, run: Started | Run | str | None = None) -> None:
         """Confirm a link, given its URL, or as `WAIT.NAME`. Raises `AssertionError` if it does not work.
 
@@ -193,6 +206,7 @@ class Tester:
             if not world.follow_link(link.strip(), None if run is None else _id_of(run)):
                 raise AssertionError(f"The link {link} does not work now. {WHY_NO_LINK}")
 
+    @off_the_loop
     def result(self, run: Started | Run | str) -> Result:
         """Return one of the fleet's runs as it stands, with its calls. A child's are among its caller's."""
         with self._fleet.opened() as world:
@@ -205,17 +219,16 @@ class Tester:
             )
 
     def report(self) -> str:
-        """Return what has happened in every run so far, with the tracebacks of real actions."""
-        world = self._fleet.world
-        own = [staged for staged in list(world.runs.values()) if staged.turns and not staged.created.parent]
-        stories = [
-            *self._played,
-            *(
-                (f"{s.created.workflow}, run {s.id}, {s.run.state.status}", s.record, s.turns[0].at_ms)
-                for s in own
-            ),
-        ]
-        return "\n".join([*(story_text(*story) for story in stories), *world.unused])
+        """Return what has happened in the latest runs, with the tracebacks of real actions."""
+        parts = [story_text(*played) for played in self._played[-_RUNS_REPORTED:]]
+        if self._fleet.was_used:
+            world = self._fleet.world
+            own = [staged for staged in list(world.runs.values()) if staged.turns and not staged.prefix]
+            for staged in own[-_RUNS_REPORTED:]:
+                title = f"{staged.created.workflow}, run {staged.id}, {staged.run.state.status}"
+                parts.append(story_text(title, staged.record, staged.turns[0].at_ms))
+            parts += world.unused[-_RUNS_REPORTED:]
+        return "\n".join(parts)
 
 
 def _id_of(run: Started | Run | str) -> str:

@@ -9,22 +9,23 @@ from typing import Final
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats import files
 from workfile_celery.formats.diagnostics import Report
+from workfile_celery.formats.text import UndecodableText, decode_text
 from workfile_celery.plan import spelling
 from workfile_celery.project import Project, load_project
 from workfile_celery.project.workflow_files import InvalidWorkflow, check_file, plan_of
 from workfile_celery.testing.subject import Subject
 
-# A project also holds YAML and JSON of other kinds, whose faults as workflows mean nothing.
-_IS_WORKFLOW: Final = re.compile(rb"^\s{0,4}\"?(steps|states|do)\"?\s*:", re.MULTILINE)
+# Most of an app's YAML and JSON is of other kinds, and would be slow to compile for nothing.
+_SIGN_OF_A_WORKFLOW: Final = re.compile(r"""\b(steps|states|do|plan_format)["']?\s*:""")
 
 
 class Library:
     """It compiles the project's files when they are first needed, and may serve many tests."""
 
-    def __init__(self, root: Path | None) -> None:
+    def __init__(self, root: Path) -> None:
         self._root = root
         self._valid: dict[Path, Subject] = {}
-        self._invalid: dict[Path, Report] = {}
+        self._invalid: dict[Path, tuple[str, Report]] = {}
         self._runnable: dict[Path, Subject] = {}
         self._by_name: dict[str, dict[str, Path]] | None = None
 
@@ -44,7 +45,8 @@ class Library:
             self._by_name = None
         found = list(self._names().get(name, {}).values())
         if not found:
-            self.check_valid(name)
+            if faulty := self.invalid_with(name):
+                raise InvalidWorkflow(faulty)
             hint = spelling.hint(name, self._names())
             raise WorkfileError(
                 "workflow.not_found", f"No workflow in {self.project.root} is named {name}.{hint}"
@@ -56,20 +58,11 @@ class Library:
             self._runnable[found[0]] = Subject(self.project, plan_of(self.project, found[0]))
         return self._runnable[found[0]]
 
-    def check_valid(self, word: str) -> None:
-        """Raise the faults of each workflow that is invalid, and so unknown here, if it has this word."""
+    def invalid_with(self, word: str) -> list[Report]:
+        """Return the reports of the workflows that have this word, but are invalid and so unknown here."""
         self._names()
-        pattern = re.compile(rf"(?<![\w.-]){re.escape(word)}(?![\w.-])".encode(errors="replace"))
-        faulty = []
-        for path, report in self._invalid.items():
-            try:
-                text = files.read_bounded(path, self.project.limits.definition_bytes)
-            except files.Unreadable:
-                continue
-            if files.stem_of(path) == word or (_IS_WORKFLOW.search(text) and pattern.search(text)):
-                faulty.append(report)
-        if faulty:
-            raise InvalidWorkflow(faulty)
+        pattern = re.compile(rf"(?<![\w.-]){re.escape(word)}(?![\w.-])")
+        return [report for text, report in self._invalid.values() if pattern.search(text)]
 
     def _names(self) -> dict[str, dict[str, Path]]:
         """Return the files by name and digest, since a compiled plan may lie beside its source."""
@@ -85,9 +78,15 @@ class Library:
         return self._by_name
 
     def _compile(self, path: Path) -> Subject | None:
+        try:
+            text = decode_text(files.read_bounded(path, self.project.limits.definition_bytes))
+        except (files.Unreadable, UndecodableText):
+            return None
+        if not _SIGN_OF_A_WORKFLOW.search(text):
+            return None
         report = check_file(self.project, path)
         if report.plan is None:
-            self._invalid[path] = report
+            self._invalid[path] = f"{files.stem_of(path)} {text}", report
         else:
             self._valid[path] = Subject(self.project, report.plan)
         return self._valid.get(path)

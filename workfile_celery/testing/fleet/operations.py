@@ -1,7 +1,5 @@
 """What a client or an outbox asks of a fleet, answered in memory."""
 
-import asyncio
-import functools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import Concatenate, Final, ParamSpec, TypeVar
+from typing import Final
 
 from workfile_celery.client import events, retries
 from workfile_celery.client.deferred import Call, Emit, Start, Trigger
@@ -24,58 +22,45 @@ from workfile_celery.formats.files import is_test
 from workfile_celery.outbox import redirected
 from workfile_celery.plan.values import Value
 from workfile_celery.project.settings import Settings
-from workfile_celery.project.team_app import uses_django
 from workfile_celery.project.workflow_files import files_at, plan_of
 from workfile_celery.runtime import resolving
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RunSummary, RunView
-from workfile_celery.store import pausing
 from workfile_celery.testing.cases import MOCK, Stuck
-from workfile_celery.testing.choices import Cast
 from workfile_celery.testing.fleet import viewing
 from workfile_celery.testing.fleet.admission import CODEC
-from workfile_celery.testing.fleet.library import Library
 from workfile_celery.testing.fleet.world import World
-from workfile_celery.testing.loops import is_on_a_loop
+from workfile_celery.testing.loops import off_the_loop
 from workfile_celery.testing.subject import Subject
 from workfile_triggers.admission import Incoming
 from workfile_triggers.binding import bind
-
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 
 _is_working: Final = ContextVar("is_working", default=False)
 _HOW_TO_ANSWER: Final = "Give mocks with workfile.mock(), and make actions real with workfile.real()."
 
 
-def _off_the_loop(
-    method: Callable[Concatenate["Fleet", Parameters], Result],
-) -> Callable[Concatenate["Fleet", Parameters], Result]:
-    """Do an `AsyncClient`'s call in a thread, where an outbox or a real action may use the database."""
-
-    @functools.wraps(method)
-    def call(fleet: "Fleet", /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        work = functools.partial(method, fleet, *args, **kwargs)
-        if not pausing.is_async():
-            return work()
-        if not uses_django():
-            return pausing.pause_for(asyncio.to_thread(work))
-        from asgiref.sync import sync_to_async
-
-        return pausing.pause_for(sync_to_async(work)())
-
-    return call
-
-
 class Fleet:
     """The `Operations` of a client. Only `advance` and `wait` make attempts, in the caller's thread."""
 
-    def __init__(self, library: Library, cast: Cast) -> None:
-        self.world = World(library, cast)
+    def __init__(self, make_world: Callable[[], World]) -> None:
+        self._make_world = make_world
+        self._making = threading.Lock()
+        self._world: World | None = None
         self._flushes: list[Callable[[], object]] = []
         self._worker = threading.Lock()
         self._failure: BaseException | None = None
+
+    @property
+    def world(self) -> World:
+        """It is made when first needed, by when a test has frozen the time or changed its folder."""
+        with self._making:
+            self._world = self._world or self._make_world()
+            return self._world
+
+    @property
+    def was_used(self) -> bool:
+        return self._world is not None
 
     @contextmanager
     def intercepting(self) -> Iterator[None]:
@@ -89,7 +74,7 @@ class Fleet:
     @contextmanager
     def opened(self) -> Iterator[World]:
         """Give the block the world to itself, with all that outboxes hold sent, and decide on what it did."""
-        if self._flushes and not is_on_a_loop():
+        if self._flushes:
             self._flushes[-1]()
         with self._locked() as world:
             yield world
@@ -170,24 +155,24 @@ class Fleet:
         project = self.world.library.project
         return Subject(project, plan_of(project, path))
 
-    @_off_the_loop
+    @off_the_loop
     def start(self, workflow: str | Path, request: Request) -> str:
         with self.opened() as world:
             if isinstance(workflow, str):
                 return world.start(world.subject(workflow), request, is_deployed=True)
             return world.start(self.subject_at(workflow), request, is_deployed=False)
 
-    @_off_the_loop
+    @off_the_loop
     def trigger(self, workflow: str, entry: str | None, event: Incoming) -> Admitted:
         with self.opened() as world:
             return world.admission.deliver(world.subject(workflow), entry, event.payload, event.id)
 
-    @_off_the_loop
+    @off_the_loop
     def emit(self, event: str, payload: Value, id: str | None, run: str | None) -> None:
         with self.opened() as world:
             world.send(self._event(event, payload), id, run)
 
-    @_off_the_loop
+    @off_the_loop
     def deploy(self, paths: Sequence[Path]) -> dict[str, int]:
         with self.opened() as world:
             found = {file.resolve() for path in paths for file in files_at(path, with_tests=False)}
@@ -202,22 +187,22 @@ class Fleet:
                     world.deployed[name] = subject, version + 1
             return {name: world.deployed[name][1] for name in subjects}
 
-    @_off_the_loop
+    @off_the_loop
     def runs(self, selector: Selector, cursor: str | None, limit: int) -> Page[RunSummary]:
         with self.opened() as world:
             return viewing.page(world, selector, cursor, limit)
 
-    @_off_the_loop
+    @off_the_loop
     def summary(self, run: str) -> RunSummary:
         with self.opened() as world:
             return viewing.summary(world, run)
 
-    @_off_the_loop
+    @off_the_loop
     def view(self, run: str) -> RunView:
         with self.opened() as world:
             return viewing.view(world, run)
 
-    @_off_the_loop
+    @off_the_loop
     def wait(self, run: str, timeout_s: float | None) -> RunSummary:
         with self.opened() as world:
             state = world.find(run).run.state
@@ -232,7 +217,7 @@ class Fleet:
             )
         return seen
 
-    @_off_the_loop
+    @off_the_loop
     def cancel(self, run: str) -> None:
         with self.opened() as world:
             staged = world.find(run)
@@ -240,7 +225,7 @@ class Fleet:
                 staged.record.note(world.now_ms, staged.prefix, "a client cancels the run")
                 world.post(run, CancelRequested())
 
-    @_off_the_loop
+    @off_the_loop
     def resolve(self, run: str, path: str, how: How, value: Value, hold: int | None) -> None:
         with self.opened() as world:
             staged = world.find(run)
@@ -248,7 +233,7 @@ class Fleet:
             world.post(run, resolving.resolution(staged.run, step, how, value))
             staged.record.note(world.now_ms, staged.whole(step.path), f"a client resolves it ({how})")
 
-    @_off_the_loop
+    @off_the_loop
     def retry(
         self, run: str, request: RetryRequest, against: Path | None, force: bool, accept: Sequence[str] | None
     ) -> Retried:

@@ -1,5 +1,6 @@
 """What a fleet would keep in Redis: its deployments, its runs, and the ids that it has seen."""
 
+import functools
 import hashlib
 import time
 import uuid
@@ -11,6 +12,7 @@ from workfile_celery.engine.takers import why_untakeable
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import identity, reveal
+from workfile_celery.project.workflow_files import InvalidWorkflow
 from workfile_celery.runtime import starting
 from workfile_celery.runtime.starting import Request
 from workfile_celery.sdk.plain import to_plain
@@ -46,6 +48,7 @@ class World(Stage):
         # What became of the events that started no run, and whose sender was not told.
         self.unused: list[str] = []
         self._cast = cast
+        self._topics = functools.cache(_topics)
         self._keys: dict[tuple[str, str], tuple[str, set[str], int]] = {}
         self._event_ids: dict[tuple[str, str | None, str], int] = {}
 
@@ -149,6 +152,9 @@ class World(Stage):
     def publish(self, logged: Logged) -> None:
         listeners = [] if logged.run else list(self._listeners(logged.event.name))
         super().publish(logged)
+        if faulty := self.library.invalid_with(logged.event.name):
+            fault = InvalidWorkflow(faulty).message
+            self.unused.append(f"An invalid workflow names the event {logged.event.name}: {fault}")
         for subject, entry in listeners:
             receipt = self.admission.offer(subject, entry, logged.event.payload)
             if receipt.reason:
@@ -163,7 +169,7 @@ class World(Stage):
     def _listeners(self, event: str) -> Iterator[tuple[Subject, str]]:
         for subject in self.workflows():
             workflow = subject.plan.workflow
-            for topic, entry in _topics(subject):
+            for topic, entry in self._topics(subject):
                 if topic == f"event:{event}":
                     yield self.subject(workflow.qualified_name or workflow.name), entry
 

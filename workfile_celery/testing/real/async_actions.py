@@ -2,17 +2,21 @@
 
 import asyncio
 import inspect
+import os
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, ParamSpec, TypeVar
+from contextvars import ContextVar
+from typing import Any, Final, ParamSpec, TypeVar
+from unittest.mock import patch
 
-from asgiref.sync import async_to_sync, sync_to_async
+from asgiref.sync import SyncToAsync, async_to_sync, sync_to_async
 
 from workfile_celery.sdk.loop import wait_for
-from workfile_celery.testing.loops import is_on_a_loop
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+
+_is_in_action: Final = ContextVar("is_in_action", default=False)
 
 
 def with_queries_here(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -20,22 +24,29 @@ def with_queries_here(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         result = function(*arguments, **keywords)
-        if not inspect.isawaitable(result) or is_on_a_loop():
+        if not inspect.isawaitable(result):
             return result
-        # The action runs on the process's lasting loop, as in a worker, so that pooled clients survive.
-        # It inherits the context variables by which `sync_to_async` finds the thread in `async_to_sync`.
-        return async_to_sync(asyncio.to_thread)(wait_for, _without_other_threads(result))
+        # Otherwise `async_to_sync` makes a loop for each call, which pooled clients do not survive.
+        lasting = {"main_event_loop": wait_for(_running_loop()), "main_event_loop_pid": os.getpid()}
+        with patch.dict(vars(SyncToAsync.threadlocal), lasting):
+            return async_to_sync(_without_other_threads)(result)
 
     return call
 
 
+async def _running_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.get_running_loop()
+
+
 async def _without_other_threads(action: Awaitable[Result]) -> Result:
-    loop = asyncio.get_running_loop()
-    loop.set_default_executor(_TestThread())
+    token = _is_in_action.set(True)
+    asyncio.get_running_loop().set_default_executor(_EXECUTOR)
     try:
         return await action
+    except asyncio.CancelledError as error:
+        raise RuntimeError("The action was cancelled by its own code.") from error
     finally:
-        loop.set_default_executor(ThreadPoolExecutor())
+        _is_in_action.reset(token)
 
 
 class _TestThread(ThreadPoolExecutor):
@@ -44,6 +55,11 @@ class _TestThread(ThreadPoolExecutor):
     def submit(
         self, fn: Callable[Parameters, Result], /, *args: Parameters.args, **kwargs: Parameters.kwargs
     ) -> Future[Result]:
+        if not _is_in_action.get():
+            return super().submit(fn, *args, **kwargs)
         return asyncio.run_coroutine_threadsafe(
             sync_to_async(fn)(*args, **kwargs), asyncio.get_running_loop()
         )
+
+
+_EXECUTOR: Final = _TestThread()

@@ -1,0 +1,3 @@
+name: audit
+on: {event.received: {name: order.placed}}
+steps: []
