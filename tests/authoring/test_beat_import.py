@@ -2,6 +2,7 @@
 
 import ast
 import json
+import shutil
 import sys
 from pathlib import Path
 from textwrap import dedent
@@ -9,6 +10,7 @@ from textwrap import dedent
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from redis import Redis
 
 from tests.support.fleet import Fleet
 from tests.support.waiting import wait_until
@@ -228,11 +230,14 @@ def test_what_cannot_be_carried_over_is_named_with_its_reason(team):
     assert team.cli("validate", "beat").returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ["TIME_ZONE", "CELERY_TIMEZONE"])
 def test_a_django_project_has_its_zone_its_discovered_tasks_and_its_database_named(team, zone):
     settings = f"""
         INSTALLED_APPS = ["django.contrib.contenttypes", "orders", "django_celery_beat"]
         {zone} = "Asia/Tokyo"
+        CELERY_BROKER_URL = "{team.env["SHOP_BROKER"]}"
+        CELERY_TASK_DEFAULT_QUEUE = "{team.env["WORKFILE_NAMESPACE"]}"
         CELERY_RESULT_BACKEND = "db+sqlite:///results.db"
         CELERY_BEAT_SCHEDULE = {{"close": {{"task": "orders.tasks.close", "schedule": 60, "args": [3]}}}}
         """
@@ -261,6 +266,11 @@ def test_a_django_project_has_its_zone_its_discovered_tasks_and_its_database_nam
     assert team.cli("validate", "beat", env={}).returncode == 0
     write(team, {"workfile.toml": 'connectors = ["beat/beat_tasks.py"]'})
     assert team.cli("validate", "beat", env={}).returncode == 0
+    team.start_worker()
+    assert team.json("run", f"beat/{close['workflow']}.yaml", env={})["status"] == "succeeded"
+    with Redis.from_url(team.env["SHOP_BROKER"]) as broker:
+        [message] = broker.lrange(team.env["WORKFILE_NAMESPACE"], 0, -1)
+    assert json.loads(message)["headers"]["kwargsrepr"] == "{'days': 3}"
 
 
 def test_it_overwrites_nothing_and_takes_no_name_that_the_project_has(team):
@@ -283,6 +293,8 @@ def test_it_overwrites_nothing_and_takes_no_name_that_the_project_has(team):
     write(team, {"workfile.toml": 'connectors = ["ours.py", "my schedules/beat_tasks.py"]'})
     assert team.cli("validate", ".").returncode == 0
     assert imported(team, "shop", "--into", "my schedules")[1]["error"]["code"] == "project.exists"
+    shutil.rmtree(team.root / "my schedules")
+    assert imported(team, "shop", "--into", "my schedules")[1] == found | {"to_configure": []}
 
 
 @pytest.mark.parametrize(("name", "code", "words"), [("shop", 1, "no beat entries"), ("shpo", 2, "shpo")])

@@ -156,6 +156,19 @@ def test_the_key_must_be_an_admins_for_those_workflows(checkout, served, monkeyp
     assert "guarded" not in names(served)
 
 
+@pytest.mark.parametrize("path", ["/", "..", "a/ .yaml", "a\0b.yaml", "x" * 300])
+def test_a_path_that_names_no_workflow_is_refused(served, path):
+    reply = served.api().post("/deployments", json={"workflows": [{"path": path, "source": "steps: []"}]})
+    assert reply.status_code == 422
+
+
+def test_a_path_reaches_no_file_of_the_server(served):
+    (served.deployment.root / "mail.txt").write_text("Hello")
+    item = {"path": f"{served.deployment.root}/reads.yaml", "source": "steps: [{a: {wf.render: [mail.txt]}}]"}
+    refusal = served.api().post("/deployments", json={"workflows": [item]}).json()["error"]
+    assert "not among the files that were sent" in refusal["message"]
+
+
 def test_a_wrong_address_is_explained(checkout, served):
     checkout.write("plain.yaml", "steps: []")
     with socket.socket() as closed:

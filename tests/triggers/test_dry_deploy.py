@@ -20,7 +20,6 @@ def everything(fleet):
 
 def previewed(fleet):
     """The preview, once it has been seen to change nothing and to foretell the deployment."""
-    fleet.session.check_redis()
     before = everything(fleet)
     found, text = (
         fleet.json("deploy", "--dry-run", "flow.yaml")[0],

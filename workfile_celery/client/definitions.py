@@ -71,6 +71,7 @@ def check(
     path, texts = Path(f"{name or _UNNAMED}.yaml"), checked_files(definition)
     if sent_from:
         path = Path(os.path.normpath(Path("/", sent_from)))
+        check_name(path.stem)
         texts = {os.path.normpath(path.parent / part): text for part, text in texts.items()}
         texts[str(path)] = definition.source
     catalog = deployment_catalog(session, {*qualify, name or ""})

@@ -95,6 +95,13 @@ class Project:
         inputs = self._config.inputs
         return copy.deepcopy(inputs.get(qualified_name or workflow_name, inputs.get(workflow_name, {})))
 
+    def without_connectors(self, *entries: str) -> "Project":
+        """Return the project without those entries of `connectors`, or itself if it has none of them."""
+        kept = [entry for entry in self._config.connectors if os.path.normpath(entry) not in entries]
+        if len(kept) == len(self._config.connectors):
+            return self
+        return Project(TomlFile(self._file.path, self._file.text, self._file.data | {"connectors": kept}))
+
     def connector(self, name: str) -> Declarations | None:
         return self._registry.find(name)
 

@@ -50,19 +50,21 @@ def import_beat(project: Project, app_name: str, folder: Path) -> Imported:
         raise WorkfileError("usage", f"--into must be a folder in the project, {display(root)}.")
     _refuse_taken([folder / _CONNECTOR_FILE])
     reading = read_app(app_name, root)
-    sender = Sender(reading.app, project, free_name("beat", project.catalog.connector_names(), "beat"))
+    listed = connector_path.relative_to(root).as_posix()
+    # After an earlier import has been removed, workfile.toml may still list its file.
+    rest = project.without_connectors(listed)
+    sender = Sender(reading.app, rest, free_name("beat", rest.catalog.connector_names(), "beat"))
     done = Imported(left=reading.left, notes=reading.notes)
-    texts = _workfiles(reading, sender, folder, _workflow_names(project, folder), done)
+    texts = _workfiles(reading, sender, folder, _workflow_names(rest, folder), done)
     if not texts:
         return done
     spelt, app_import = _app_import(app_name, reading.app)
     texts[folder / _CONNECTOR_FILE] = sender.source(app_import)
-    listed = quoted(connector_path.relative_to(root).as_posix())
     if not os.path.lexists(root / CONFIG_FILE):
-        config = f"connectors = [{listed}]\ncelery_app = {quoted(spelt)}\n"
+        config = f"connectors = [{quoted(listed)}]\ncelery_app = {quoted(spelt)}\n"
         texts[Path(os.path.relpath(root / CONFIG_FILE))] = config
-    else:
-        done.to_configure.append(f"Add {listed} to `connectors` in {CONFIG_FILE}.")
+    elif rest is project:
+        done.to_configure.append(f"Add {quoted(listed)} to `connectors` in {CONFIG_FILE}.")
     _refuse_taken([*texts])
     with new_files(folder) as write:
         for path, text in texts.items():
