@@ -42,8 +42,7 @@ def with_type_notes(record: msgspec.Struct) -> dict[str, Value]:
         notes.append({"at": at, "type": part.tag} | ({} if part.stored() == part else {"as": part.stored()}))
         return untyped(part)
 
-    fields = put_back(fields, [])
-    return fields | {_NOTES: notes}
+    return {**put_back(fields, []), _NOTES: notes}
 
 
 def apply_type_notes(fields: dict[str, Value]) -> None:

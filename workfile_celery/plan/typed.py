@@ -205,7 +205,7 @@ class Numeral(float):
         return cls(stored)
 
 
-TYPED: Final = frozenset(
+TYPED: Final[frozenset[type[Typed]]] = frozenset(
     {
         DecimalText,
         NumericText,
