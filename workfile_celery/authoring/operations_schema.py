@@ -65,6 +65,8 @@ def _or_expression(schema: Schema) -> Schema:
 def _with_expressions_inside(schema: Schema) -> Schema:
     """Formats go too: editors know a duration only as ISO 8601."""
     relaxed = {key: value for key, value in schema.items() if key not in ("format", "anyOf", "oneOf")}
+    if schema.get("format") == "decimal":
+        relaxed["type"] = ["string", "number"]
     if options := schema.get("anyOf", schema.get("oneOf")):
         relaxed["anyOf"] = [_with_expressions_inside(option) for option in options]
     for key in ("items", "additionalProperties"):

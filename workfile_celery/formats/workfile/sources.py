@@ -119,9 +119,10 @@ def _path_type(scope: Scope, path: Scalar, payload: Type) -> Type:
 
 
 def _matched(scope: Scope, node: Node, at_path: Type) -> Expr:
-    """Equality needs less than assignment: any string can be compared with an enum."""
-    if has_expression(node) and isinstance(non_null(at_path), types.Enum | types.Int):
-        wider = types.STRING if isinstance(non_null(at_path), types.Enum) else types.NUMBER
+    """Equality needs less than assignment: any string can be compared with an enum, a uuid or a date."""
+    narrow = non_null(at_path)
+    if has_expression(node) and isinstance(narrow, types.Enum | types.Uuid | types.Date | types.Int):
+        wider = types.NUMBER if isinstance(narrow, types.Int) else types.STRING
         at_path = types.nullable(wider) if isinstance(at_path, types.Nullable) else wider
     elif has_expression(node) and isinstance(outline(at_path), types.Either):
         at_path = types.JSON
