@@ -1,8 +1,9 @@
 # Every target sets up what it needs. PYTHON and REDIS_FROM steer the set-up; ARGS goes to pytest.
 READY := .venv/.ready
 IN_VENV := PATH="$$PWD/.venv/bin:$$PATH"
+IN_OLDEST := PATH="$$PWD/.venv-oldest/bin:$$PATH"
 
-.PHONY: bench chaos help setup demo test test-slow test-all simulate lint constraints
+.PHONY: bench chaos help setup demo test test-slow test-all test-oldest simulate lint constraints
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -29,6 +30,18 @@ test-slow: setup ## Run the slow tests
 
 test-all: test test-slow ## Run every test
 
+test-oldest: setup .venv-oldest/.ready ## Run the tests that lean on dependencies, at their oldest versions
+	$(IN_OLDEST) pytest -n 2 @tests/oldest.txt $(ARGS)
+	@# The newest Celery sends the tasks, and the oldest runs them.
+	TASK_WORKER_PYTHON="$$PWD/.venv-oldest/bin/python" $(IN_VENV) pytest -n 2 \
+		tests/worker/existing_tasks/test_ignored_results.py -k 'database and app'
+
+.venv-oldest/.ready: pyproject.toml constraints-oldest.txt
+	@sh scripts/create-venv.sh .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check -c constraints-oldest.txt \
+		-e '.[all,django,test]'
+	@touch $@
+
 simulate: setup ## Simulate faults: SEEDS=1000 from FIRST=0 in JOBS processes, or trace one SEED
 	$(IN_VENV) python -m tests.system.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FIRST),--first $(FIRST)) \
 		$(if $(JOBS),--jobs $(JOBS)) $(if $(SEED),--seed $(SEED))
@@ -54,5 +67,6 @@ lint: $(READY) ## Check style, formatting, types, layers and the store's boundar
 	$(IN_VENV) lint-imports
 	$(IN_VENV) python scripts/check_store_calls.py
 
-constraints: ## Pin the newest versions that pyproject.toml allows
-	@sh scripts/pin-constraints.sh
+constraints: ## Pin the newest and the oldest versions that pyproject.toml allows
+	@sh scripts/pin-constraints.sh newest
+	@sh scripts/pin-constraints.sh oldest
