@@ -68,7 +68,8 @@ def _uuid4():
 
 def _getpid():
     world = Outside.world
-    return world.pid_offset + world.scheduler.process.pid
+    # A world makes its own store before it is staged.
+    return world.pid_offset + world.scheduler.process.pid if world and world.scheduler.process else 0
 
 
 def _new_store(_settings, *, patience_s):
