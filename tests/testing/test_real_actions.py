@@ -161,13 +161,20 @@ def test_a_test_file_cannot_make_an_action_real(project):
     assert "exactly one of" in message
 
 
-def test_a_failure_has_the_actions_own_traceback_and_the_report_has_no_credential(run):
+def test_a_failure_has_the_actions_own_traceback_and_the_report_has_no_credential(run, caplog):
     tester = Tester()
     with pytest.raises(AssertionError, match="LookupError: The bank does not know") as failure:
         run("it: {bank.balance: {}}", tester, real="it", expect={"status": "succeeded"})
-    assert isinstance(failure.value.__cause__, LookupError)
-    assert 'raise LookupError("The bank does not know " + ctx.connection.key)' in tester.report()
-    assert "90210" not in tester.report() + str(failure.value)
+    assert failure.value.__cause__ is None
+    assert 'raise LookupError("The bank does not know " + ctx.connection.key)' in str(failure.value)
+    assert "in balance" in tester.report() and "in balance" in caplog.text
+    assert "90210" not in tester.report() + str(failure.value) + caplog.text
+
+
+def test_an_exception_that_can_hold_no_secret_is_the_cause_of_the_failure(run):
+    with pytest.raises(AssertionError) as failure:
+        run("it: {mill.load: {}}", expect={"status": "succeeded"})
+    assert failure.value.__cause__.code == "mill.jam"
 
 
 def test_a_missing_credential_is_named(run, monkeypatch):

@@ -104,9 +104,12 @@ class Tester:
         else:
             played = play(subject, case, judges=False, record=record)
         if failures := failures_of(played, case, reporter):
-            cause = record.raised[-1].error if record.raised else None
-            trace = trace_text(record.lines(case.start_ms))
-            raise AssertionError(f"{told(failures)}\nWhat happened:\n{trace}") from cause
+            message = f"{told(failures)}\nWhat happened:\n{trace_text(record.lines(case.start_ms))}"
+            last = record.raised[-1] if record.raised else None
+            if last and last.scrubber:
+                # pytest would print the exception and its frames' arguments as they are.
+                raise AssertionError(message + last.text())
+            raise AssertionError(message) from last.error if last else None
         return result_of(played.standing, record, subject.outline, case.start_ms)
 
     def _subject(self, workflow: str | Path) -> Subject:

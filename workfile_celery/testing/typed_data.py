@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Final
 
 from workfile_celery.formats.tree import ListNode, MapNode, Node, Scalar, to_written
-from workfile_celery.plan.typed import TYPED, DateText, DecimalText, Typed, UuidText, typed
+from workfile_celery.plan.typed import BY_TAG, DateText, DecimalText, Typed, UuidText, typed
 from workfile_celery.plan.values import Value
 
 OPERATOR: Final = "$typed"
-_KINDS: Final[dict[str, type[Typed]]] = {kind.tag: kind for kind in TYPED}
+_KINDS: Final[dict[str, type[Typed]]] = {tag: kind for tag, kind in BY_TAG.items() if issubclass(kind, Typed)}
 
 
 def operand(node: Node, operator: str) -> Node | None:

@@ -120,6 +120,11 @@ def test_an_actions_own_transactions_commit_or_roll_back(db, workfile, tmp_path)
     assert [each.payload for each in workfile.started] == ["a", "c"]
 
 
+def test_an_actions_canvas_reaches_no_broker_or_backend(workfile, tmp_path):
+    result = play(workfile, tmp_path, "{store.fan_out: {}}")
+    assert (result.exceptions, [task.args[0] for task in result.tasks]) == ([], [1, 2, 3, 5, 6])
+
+
 def test_a_view_without_the_fixture_or_a_database(client):
     assert client.get("/tell").status_code == 200
     assert [run.workflow for run in Client().runs()] == ["audit"]

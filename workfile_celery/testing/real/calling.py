@@ -85,7 +85,8 @@ class RealActions:
         def note(error: BaseException) -> None:
             staged.record.raised.append(Raised(path, ref.attempt, error, scrubber))
 
-        with _team_app(project), tasks.caught(staged.record.tasks):
+        logs.install()
+        with _team_app(project), tasks.caught(staged.record.tasks), logs.scrubbed_by(scrubber):
             if isinstance(action.function, ExistingTask):
                 return tasks.attempt(action, action.function, outcomes, _as_on_a_worker, note)
             connector.hooks.start()

@@ -1,5 +1,6 @@
 """Celery tasks without a broker: one that a step names runs here, and one that real code sends is noted."""
 
+import functools
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -7,7 +8,7 @@ from typing import Any
 from unittest.mock import patch
 
 from celery import Celery, states
-from celery.backends.base import Backend
+from celery.backends.cache import CacheBackend
 from kombu import serialization
 
 from workfile_celery.engine.inputs import AttemptOutcome
@@ -31,9 +32,11 @@ def caught(sent: list[SentTask]) -> Iterator[None]:
         serializer = options.get("serializer") or app.conf.task_serializer
         args, kwargs = _carried([args or (), kwargs or {}], serializer)
         sent.append(SentTask(name, tuple(args), kwargs))
-        return app.AsyncResult(options.get("task_id") or str(uuid.uuid4()), backend=Backend(app))
+        return app.AsyncResult(options.get("task_id") or str(uuid.uuid4()))
 
-    with patch.object(Celery, "send_task", send_task):
+    # A group, a chord and `update_state` use the result backend without sending anything.
+    backend = property(functools.cache(functools.partial(CacheBackend, backend="memory")))
+    with patch.multiple(Celery, send_task=send_task, backend=backend):
         yield
 
 
@@ -44,7 +47,10 @@ def attempt(
     as_on_a_worker: Callable[[], AbstractContextManager[object]],
     note: Callable[[BaseException], None],
 ) -> AttemptOutcome:
-    """Run the task, with its arguments and its result passed through its app's serializers."""
+    """Run the task, with its arguments and its result passed through its app's serializers.
+
+    Call it inside `caught`.
+    """
     app = existing.app
     task = existing.task or app.tasks.get(existing.name)
     if task is None:
@@ -59,7 +65,7 @@ def attempt(
         note(error)
         message = f"{existing.name} was not sent: {task_apps.describe(error)}"
         return outcomes.raised(error if isinstance(error, ActionError) else ActionError("task.send", message))
-    backend, trace, task_id = Backend(app), "", task_id_of(outcomes.ref)
+    backend, trace, task_id = app.backend, "", task_id_of(outcomes.ref)
     try:
         with as_on_a_worker():
             done = task.apply(
@@ -81,5 +87,5 @@ def attempt(
 
 
 def _carried(value: Any, serializer: str) -> Any:
-    content_type, encoding, data = serialization.registry.dumps(value, serializer)
-    return serialization.registry.loads(data, content_type, encoding, accept=[content_type])
+    content_type, encoding, data = serialization.dumps(value, serializer)  # type: ignore[no-untyped-call]
+    return serialization.loads(data, content_type, encoding, accept=[content_type])  # type: ignore[no-untyped-call]

@@ -4,7 +4,7 @@ from contextlib import suppress
 from decimal import Decimal
 
 from asgiref.sync import sync_to_async
-from celery import shared_task
+from celery import chord, group, shared_task
 from django.core.mail import send_mail
 from django.db import IntegrityError, transaction
 
@@ -50,6 +50,13 @@ async def count(ctx: Context) -> list[int]:
         await sync_to_async(threading.get_ident)(),
         id(asyncio.get_running_loop()),
     ]
+
+
+@store.action()
+def fan_out(ctx: Context) -> None:
+    group(close.s(n, "group") for n in (1, 2)).delay()
+    (close.s(3, "chain") | close.si(4, "chain")).delay()
+    chord([close.s(5, "chord"), close.s(6, "chord")])(close.si(7, "chord"))
 
 
 @store.action(idempotency="natural")
