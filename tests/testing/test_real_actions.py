@@ -168,6 +168,7 @@ def test_a_failure_has_the_actions_own_traceback_and_the_report_has_no_credentia
     assert failure.value.__cause__ is None
     assert 'raise LookupError("The bank does not know " + ctx.connection.key)' in str(failure.value)
     assert "in balance" in tester.report() and "in balance" in caplog.text
+    assert "workfile_celery" not in tester.report()
     assert "90210" not in tester.report() + str(failure.value) + caplog.text
 
 

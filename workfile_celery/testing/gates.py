@@ -18,12 +18,15 @@ class Gatekeeper:
         # By workflow, the runs that have not ended. Each waiting one is given with the gate that it is at.
         self._waiting: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._running: defaultdict[str, set[str]] = defaultdict(set)
+        self._with_other_gates: set[str] = set()
         self._key_lines: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         # By lane, until when each run that has passed the throttle counts.
         self._windows: defaultdict[str, dict[str, float]] = defaultdict(dict)
 
     def enter(self, run: str, gates: Gates) -> None:
         self._gates[run] = gates
+        if gates.key or gates.throttle:
+            self._with_other_gates.add(gates.workflow_id)
         self._waiting[gates.workflow_id][run] = (
             "key" if gates.key else "throttle" if gates.throttle else "slot"
         )
@@ -57,18 +60,23 @@ class Gatekeeper:
 
     def _open(self, workflow: str) -> None:
         waiting, running = self._waiting[workflow], self._running[workflow]
-        slots_are_taken = False
-        for run, gate in list(waiting.items()):
+        slots_are_taken, admitted = False, list[str]()
+        for run, gate in waiting.items():
             gates = self._gates[run]
             if gate == "key" and self._key_lines[workflow, gates.key or ""][0] == run:
                 gate = "throttle" if gates.throttle else "slot"
             if gate == "throttle" and gates.throttle and self._has_room(gates.throttle):
                 gate, self._windows[gates.throttle.lane][run] = "slot", math.inf
             waiting[run] = gate
-            if gate == "slot":
-                slots_are_taken = slots_are_taken or len(running) >= (gates.concurrency or math.inf)
-                if not slots_are_taken:
-                    self._let_in(run, gates)
+            if gate != "slot":
+                continue
+            slots_are_taken |= len(running) + len(admitted) >= (gates.concurrency or math.inf)
+            if not slots_are_taken:
+                admitted.append(run)
+            elif workflow not in self._with_other_gates:
+                break
+        for run in admitted:
+            self._let_in(run, self._gates[run])
 
     def _has_room(self, throttle: ThrottleGate) -> bool:
         counted = sum(until_ms > self._agenda.now_ms for until_ms in self._windows[throttle.lane].values())

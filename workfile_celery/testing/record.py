@@ -71,7 +71,11 @@ class Raised:
     scrubber: Scrubber
 
     def text(self) -> str:
-        trace = self.scrubber.text("".join(traceback.format_exception(self.error)))
+        """Return its traceback, from the first frame that is not ours and without secrets."""
+        frames = self.error.__traceback__
+        while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("workfile_celery."):
+            frames = frames.tb_next
+        trace = self.scrubber.text("".join(traceback.format_exception(type(self.error), self.error, frames)))
         return f"Attempt {self.attempt} of {shown(self.path)} raised:\n{trace}"
 
 
