@@ -43,6 +43,9 @@ def celerys(make, zone, start):
     own = make(app=app, nowfun=lambda: now.astimezone(app.timezone))
     while True:
         last = now.astimezone(app.timezone)
+        # Celery 5.4 misjudges a wait across a clock change by an hour, and learns better as the time nears.
+        for early in (26 * HOUR, 3 * HOUR):
+            now += max(own.remaining_estimate(last) - early, timedelta(0))
         due = now + own.remaining_estimate(last)
         now = due - SECOND
         assert not own.is_due(last).is_due

@@ -85,6 +85,26 @@ def test_a_decimal_keeps_its_digits(idle_fleet, monkeypatch, declared, written, 
     assert (previewed["status"], previewed["inputs"]) == ("unchanged", {"value": value})
 
 
+def test_other_places_in_a_decimal_make_a_new_version(idle_fleet):
+    assert [deployed_input(idle_fleet, "decimal", written) for written in ("19.9", "19.90")] == [
+        "19.9",
+        "19.90",
+    ]
+
+
+def test_a_serverless_workflows_input_is_read_as_its_schema_says(idle_fleet, monkeypatch):
+    monkeypatch.setenv("GIVEN", "80")
+    idle_fleet.configure('[workflows.flow.inputs]\ntext = {env = "GIVEN"}\nother = {env = "GIVEN"}')
+    idle_fleet.deploy(
+        """
+        document: {dsl: 1.0.0, namespace: test, name: flow, version: 1.0.0}
+        input: {schema: {document: {type: object, properties: {text: {type: string}}}}}
+        do: [{only: {set: {a: 1}}}]
+        """
+    )
+    assert deployments.load(idle_fleet.store, "flow").active.record.inputs == {"text": "80", "other": 80}
+
+
 def test_an_only_input_may_be_named_env(idle_fleet):
     assert deployed_input(idle_fleet, "string", '"production"', name="env") == "production"
 
@@ -145,6 +165,9 @@ def test_authoring_needs_only_the_variables_that_it_uses(production):
     assert listed[0] == "2026-01-01T09:00:00Z"
     production.write("tests: [{name: it, inputs: {token: x, at: '@daily'}}]", "flow.test")
     assert production.cli("test").returncode == 0
+    production.write("tests: [{name: it, inputs: {token: x}}]", "flow.test")
+    done = production.cli("test")
+    assert (done.returncode != 0, "needs the variable AT" in done.stdout + done.stderr) == (True, True)
 
 
 def test_a_sensitive_input_is_shown_and_stored_nowhere_in_the_clear(production):

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.serverless.identity import contents_of, first_change
-from workfile_celery.plan.values import equal, reveal
+from workfile_celery.plan.typed import untyped
+from workfile_celery.plan.values import Value, ValueWithheld, reveal
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.project import Project
 from workfile_celery.runtime import links
@@ -262,7 +263,17 @@ def _is_active(runtime: Runtime, current: Deployment, record: VersionRecord) -> 
             raise
         # Sealed under another key, which is a reason to deploy it again.
         return False
-    return equal(reveal(opened.inputs), reveal(record.inputs))
+    return is_same(opened.inputs, record.inputs)
+
+
+def is_same(deployed: Value, given: Value) -> bool:
+    """Whether no run could tell the two apart, as it can `19.9` and `19.90`. What is withheld differs."""
+    try:
+        return json.encode(untyped(reveal(deployed)), order="sorted") == json.encode(
+            untyped(reveal(given)), order="sorted"
+        )
+    except ValueWithheld:
+        return False
 
 
 def _poll_messages(name: str, wiring: Wiring) -> dict[str, str]:

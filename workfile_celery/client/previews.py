@@ -20,11 +20,8 @@ from workfile_celery.plan.values import (
     WITHHELD,
     WITHHELD_TEXT,
     Value,
-    ValueWithheld,
     conceal,
-    equal,
     is_sensitive,
-    reveal,
 )
 from workfile_celery.plan.workflow import Plan, TriggerEntry
 from workfile_celery.store import deployments
@@ -140,17 +137,10 @@ def _differences(noun: str, before: Mapping[str, Value], after: Mapping[str, Val
     for name, value in after.items():
         if name not in before:
             yield f"{noun}{name} is added: {shown(conceal(value))}."
-        elif not _is_same(before[name], value):
+        elif not lifecycle.is_same(before[name], value):
             # What is only now marked as sensitive was just as secret before.
             was = WITHHELD if is_sensitive(value) else before[name]
             yield f"{noun}{name} changes from {shown(conceal(was))} to {shown(conceal(value))}."
-
-
-def _is_same(before: Value, after: Value) -> bool:
-    try:
-        return equal(reveal(before), reveal(after))
-    except ValueWithheld:
-        return False
 
 
 def shown(concealed: Value) -> str:
