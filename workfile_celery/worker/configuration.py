@@ -11,10 +11,20 @@ from workfile_celery.store.connection import Broker, Location
 from workfile_celery.worker.celery_patches.broker import connection_to
 
 
+class _App(Celery):  # type: ignore[misc]
+    """Connects to its own `broker_url`, which another app's CELERY_BROKER_URL would otherwise override.
+
+    `broker_read_url` and `broker_write_url` would do that, but older workers tell Flower their passwords.
+    """
+
+    def _connection(self, _url: str, *arguments: Any, **options: Any) -> Any:
+        return super()._connection(self.conf.changes["broker_url"], *arguments, **options)
+
+
 def bare_app(settings: Settings, action_queues: Iterable[str], *, at_primary: bool) -> Celery:
     assert settings.redis_url is not None
     location = Location(settings.redis_url, settings.namespace)
-    app = Celery("workfile", set_as_current=False, fixups=[])
+    app = _App("workfile", set_as_current=False, fixups=[])
     app.conf.update(_configuration(location.broker(at_primary=at_primary), action_queues))
     app.amqp.Connection = connection_to(location)
     return app
@@ -23,9 +33,6 @@ def bare_app(settings: Settings, action_queues: Iterable[str], *, at_primary: bo
 def _configuration(broker: Broker, action_queues: Iterable[str]) -> dict[str, Any]:
     queues = dict.fromkeys([messages.CONTROL_QUEUE, messages.DEFAULT_QUEUE, *sorted(action_queues)])
     return {
-        # Unlike `broker_url`, these two are not overridden by another app's CELERY_BROKER_URL.
-        "broker_read_url": broker.url,
-        "broker_write_url": broker.url,
         "broker_url": broker.url,
         "broker_use_ssl": broker.tls,
         "broker_transport_options": {
