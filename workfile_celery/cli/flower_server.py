@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any, Final
 
 from flower import command, urls
-from flower.app import Flower
 from tornado.options import Error as OptionError
 from tornado.options import options
 
+from workfile_celery.cli.flower_app import Flower
 from workfile_celery.errors import WorkfileError
 from workfile_celery.project.settings import Settings, drop_empty
 from workfile_celery.worker.app import control_app
