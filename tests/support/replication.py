@@ -121,7 +121,9 @@ class Watched(_FailsOver):
         self.url = f"redis+sentinel://{hosts}/flows/1?sentinel_password=watchword"
 
     def _find_primary(self, _old=None):
-        ports = {watcher.sentinel_get_master_addr_by_name("flows")[1] for watcher in self._watchers}
+        # Not through its methods for sentinels, which fail on a plain client in redis-py 6.
+        asked = ("SENTINEL GET-MASTER-ADDR-BY-NAME", "flows")
+        ports = {watcher.execute_command(*asked)[1] for watcher in self._watchers}
         return self._at(ports.pop()) if len(ports) == 1 else None
 
     def heal(self):
@@ -134,8 +136,10 @@ class Watched(_FailsOver):
         wait_until(is_whole, 90, "the sentinels to see every server")
 
     def _sees_all(self, watcher):
-        primary = watcher.sentinel_master("flows")
-        replicas = [each for each in watcher.sentinel_slaves("flows") if each["flags"] == "slave"]
+        primary = watcher.execute_command("SENTINEL MASTER", "flows")
+        replicas = [
+            each for each in watcher.execute_command("SENTINEL SLAVES", "flows") if each["flags"] == "slave"
+        ]
         in_step = sum(each["master-link-status"] == "ok" for each in replicas)
         seen = primary["flags"], primary["num-other-sentinels"] + 1, in_step
         return seen == ("master", self._sentinel_count, self._replica_count)

@@ -46,7 +46,7 @@ class Sender:
 
     def __init__(self, location: Location) -> None:
         self._location = location
-        self._pid = os.getpid()
+        self._pid: int | None = None
         self._resting: Idle = []
         # An unknown option of the URL shows only once a connection object is made.
         self.new_connection()
