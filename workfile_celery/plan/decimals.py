@@ -26,10 +26,12 @@ _DECIMAL: Final = re.compile(r"[+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+
 
 
 def parse_decimal(text: str) -> Decimal:
+    if len(text) > 2 * MAX_DIGITS:
+        raise ValueError(TOO_LONG)
     match = _DECIMAL.fullmatch(text)
     if match is None:
         raise ValueError("a decimal is like 1234.50, with a point and no separators, spaces or currency")
-    if len(text) > 2 * MAX_DIGITS or len((match["exponent"] or "").lstrip("0")) > 4:
+    if len((match["exponent"] or "").lstrip("0")) > 4:
         raise ValueError(TOO_LONG)
     return Decimal(text)
 
