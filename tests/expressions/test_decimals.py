@@ -135,6 +135,13 @@ def test_what_the_checker_refuses(text):
 
 
 @pytest.mark.parametrize(
+    ("text", "way"), [("price * ratio", "decimal("), ("price + s", "string("), ("due + 1d", "add_days")]
+)
+def test_a_refusal_says_what_to_write(text, way):
+    assert way in check_expression(text, TYPED).problems[0].help
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("price / 0", "by zero"),
@@ -145,7 +152,7 @@ def test_what_the_checker_refuses(text):
         ("decimal('1e' + '999999999')", "at most 1,000 digits"),
         ("int(huge)", "64-bit"),
         ("number(huge + decimal(0.5))", "too large"),
-        ("price + s", "needs a decimal or an int"),
+        ("price + s", "cannot take a decimal and a string"),
         ("range(100000).map(x, huge / 7)", "expression_cost"),
     ],
 )

@@ -245,6 +245,10 @@ def _mismatches(name: Word, arguments: Sequence[Checked], candidates: list[_Matc
     help = f"Nothing converts implicitly. It takes: {forms}."
     if _has(arguments, types.Decimal) and _has(arguments, types.Number):
         help = MIXTURE_HELP
+    elif _has(arguments, types.Decimal) and _has(arguments, types.String):
+        help = "Convert one side with `string(...)` or `decimal(...)`."
+    elif _has(arguments, types.Date) and name.text in ("+", "-"):
+        help = "Count with dates by `add_days`, `add_months` and `days_between`."
     for argument in arguments:
         if isinstance(present := non_null(argument.type), types.Either | types.Anything):
             help = conversion_help(present, types.JSON) or help

@@ -6,10 +6,10 @@ from decimal import Decimal
 from typing import Final
 
 from workfile_celery.expressions.cost import CONVERSION, Meter
-from workfile_celery.expressions.operations.operands import as_string, wrong_kind
+from workfile_celery.expressions.operations.operands import as_string
 from workfile_celery.plan.decimals import EXACT, MAX_DIGITS, TOO_LONG
 from workfile_celery.plan.typed import DecimalText
-from workfile_celery.plan.values import Fault, Value
+from workfile_celery.plan.values import Fault, Value, kind_of
 
 ROUNDING_RULES: Final = {
     "half_up": decimal.ROUND_HALF_UP,
@@ -51,7 +51,8 @@ def as_decimal(meter: Meter, user: str, value: Value) -> Decimal:
         return decimal_text(Decimal(value)).python()
     if type(value) is float:
         raise mixture(user)
-    raise wrong_kind(user, "a decimal or an int beside a decimal", value)
+    advice = " Convert one of them with `string(...)` or `decimal(...)`." if type(value) is str else ""
+    raise Fault(f"`{user}` cannot take a decimal and {kind_of(value)}.{advice}")
 
 
 def decimal_text(number: Decimal) -> DecimalText:
