@@ -85,8 +85,8 @@ def test_literal_checks_run_and_a_broken_one_is_reported(make_project):
         ("import helper", "helper.py:1: shop.py cannot be imported: KeyError: 'TOKEN'"),
         ("raise SystemExit(3)", "shop.py:1: shop.py cannot be imported: SystemExit: 3"),
         (
-            HEAD + "c = Connector('c')\n@c.action\ndef f(ctx, a: bytes): ...",
-            "shop.py:3: shop.py cannot be imported: Cannot declare c.f: a: bytes cannot be mapped",
+            HEAD + "c = Connector('c')\n@c.action\ndef f(ctx, a: complex): ...",
+            "shop.py:3: shop.py cannot be imported: Cannot declare c.f: a: complex cannot be mapped",
         ),
         ("a = 1", "workfile.toml:1: shop.py defines no connector"),
         (HEAD + "a, b = Connector('c'), Connector('c')", "workfile.toml:1: Two connectors are named c"),

@@ -256,7 +256,7 @@ def test_a_rate_is_a_count_and_a_period(tmp_path, text, rate):
             f"rate_limit = {value}"
             for value in ("100", '"0/1m"', '"1/0s"', '"1/often"', '"1/999d"', '"1.5/s"')
         ),
-        *(f"concurrency = {value}" for value in ("0", "-1", "true", '"2"', "1.5", '{ env = "N" }')),
+        *(f"concurrency = {value}" for value in ("0", "-1", "true", '"2"', "1.5", '{ name = "N" }')),
     ],
 )
 def test_a_faulty_limit_is_refused_with_its_line(tmp_path, line):
