@@ -22,6 +22,22 @@ def run(database, files):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_a_command_that_makes_no_call_loads_neither_the_engine_nor_redis():
+    program = """
+import sys, django
+from django.conf import settings
+database = {"ENGINE": "django.db.backends.sqlite3"}
+settings.configure(INSTALLED_APPS=["workfile_celery.django"], DATABASES={"default": database})
+django.setup()
+from workfile_celery.django import emit, start, sweep, trigger
+from workfile_celery.outbox import process
+assert list(process.tables) == ["default"]
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"redis", "celery", "workfile_celery.store", "workfile_celery.engine"} & set(loaded)
+
+
 def test_what_only_django_has():
     run("sqlite", EVERY_CASE[:1])
 

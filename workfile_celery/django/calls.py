@@ -1,7 +1,12 @@
-"""`start`, `trigger` and `emit`, as rows in the caller's transaction."""
+"""`start`, `trigger` and `emit`, as rows in the caller's transaction.
+
+Every `manage.py` command imports this, so the client is imported only when a call is made.
+"""
+
+from __future__ import annotations
 
 import uuid
-from typing import Any, Final, overload
+from typing import TYPE_CHECKING, Any, Final, overload
 from weakref import WeakKeyDictionary
 
 from django.apps import apps
@@ -9,12 +14,12 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from workfile_celery.client import deferred
-from workfile_celery.client.deferred import Key
 from workfile_celery.client.transactions import is_in_test, is_in_transaction
 from workfile_celery.errors import WorkfileError
 from workfile_celery.outbox import process
-from workfile_celery.outbox.redirect import unchecked_row
+
+if TYPE_CHECKING:
+    from workfile_celery.client.deferred import Call, Key
 
 # The batch of each connection's open transaction. After a rollback the next one takes it over.
 _batches: Final[WeakKeyDictionary[BaseDatabaseWrapper, str]] = WeakKeyDictionary()
@@ -47,6 +52,8 @@ def start(
 
     With an `idempotency_key` it returns None, since the key may lead to an earlier run.
     """
+    from workfile_celery.client import deferred
+
     row = _write(deferred.start(workflow, inputs, idempotency_key, dry_run), using)
     return row if idempotency_key is None else None
 
@@ -55,6 +62,8 @@ def trigger(
     workflow: str, payload: Any, *, id: Key = None, entry: str | None = None, using: str | None = None
 ) -> None:
     """Deliver an event to a deployed workflow when the transaction commits."""
+    from workfile_celery.client import deferred
+
     _write(deferred.trigger(workflow, payload, id, entry), using)
 
 
@@ -67,14 +76,17 @@ def emit(
     using: str | None = None,
 ) -> None:
     """Publish an event, or address it to one run, when the transaction commits."""
+    from workfile_celery.client import deferred
+
     _write(deferred.emit(event, payload, id, run), using)
 
 
-def _write(call: deferred.Call, using: str | None) -> str:
+def _write(call: Call, using: str | None) -> str:
     if not apps.is_installed("workfile_celery.django"):
         raise ImproperlyConfigured('Add "workfile_celery.django" to INSTALLED_APPS, and run migrate.')
     # Models cannot be imported while Django is still importing this package as an app.
     from workfile_celery.django.table import DjangoTable
+    from workfile_celery.outbox.redirect import unchecked_row
 
     connection = connections[using or _default_alias()]
     table, sender = DjangoTable(connection.alias), process.sender()

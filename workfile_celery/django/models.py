@@ -1,7 +1,6 @@
 from django.db import models
 
-from workfile_celery.outbox.rows import LONGEST_NAME
-from workfile_celery.outbox.table import TABLE_NAME
+from workfile_celery.outbox.table import LONGEST_NAME, TABLE_NAME
 
 
 class OutboxRow(models.Model):

@@ -10,8 +10,7 @@ from django.utils import timezone
 
 from workfile_celery.client.transactions import is_in_transaction
 from workfile_celery.django.models import OutboxRow
-from workfile_celery.outbox.rows import Row, State
-from workfile_celery.outbox.table import TABLE_NAME, Table
+from workfile_celery.outbox.table import TABLE_NAME, Row, State, Table
 
 
 def aliases() -> list[str]:

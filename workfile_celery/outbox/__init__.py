@@ -10,6 +10,6 @@ nothing; and a sender takes a row only once those before it are in Redis, so any
 """
 
 from workfile_celery.outbox.process import keep_sweeping, redirected, sweep
-from workfile_celery.outbox.rows import Row
+from workfile_celery.outbox.table import Row
 
 __all__ = ["Row", "keep_sweeping", "redirected", "sweep"]

@@ -5,9 +5,9 @@ import threading
 from typing import Protocol
 
 from workfile_celery.client.deferred import Call
-from workfile_celery.outbox.rows import Row, new_row
+from workfile_celery.outbox.rows import new_row
 from workfile_celery.outbox.sending import Pass
-from workfile_celery.outbox.table import Table
+from workfile_celery.outbox.table import Row, Table
 from workfile_celery.project import load_project
 from workfile_celery.project.settings import Settings
 from workfile_celery.store.codec import Codec

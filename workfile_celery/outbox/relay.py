@@ -15,9 +15,9 @@ from typing import Final, TypeVar
 from workfile_celery.client.deferred import Call, Fleet
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
-from workfile_celery.outbox.rows import Row, new_row
+from workfile_celery.outbox.rows import new_row
 from workfile_celery.outbox.sending import Pass, is_outage
-from workfile_celery.outbox.table import Table
+from workfile_celery.outbox.table import Row, Table
 from workfile_celery.store.codec import Codec
 
 T = TypeVar("T")

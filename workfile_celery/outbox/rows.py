@@ -2,12 +2,12 @@
 
 import re
 import uuid
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Final, Literal, TypeAlias
+from typing import Any, Final
 
 from workfile_celery.client.deferred import Call, Emit, Start, Trigger
 from workfile_celery.errors import WorkfileError
+from workfile_celery.outbox.table import LONGEST_NAME, Row
 from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.types import JSON
 from workfile_celery.plan.values import Fault, Secret, check_size, reveal
@@ -15,36 +15,9 @@ from workfile_celery.store.codec import Codec
 from workfile_celery.store.keys import STORE_FORMAT
 from workfile_celery.store.versioning import check_format
 
-# A `delayed` row is tried again by every sweep, and a `refused` one waits for an operator.
-State: TypeAlias = Literal["new", "delayed", "refused"]
-
-LONGEST_NAME: Final = 200
 _KINDS: Final[dict[str, type[Call]]] = {"start": Start, "trigger": Trigger, "emit": Emit}
 # PostgreSQL refuses NUL, and MySQL's utf8mb3 whatever takes four bytes.
 _UNSTORABLE: Final = re.compile("[\0\ud800-\udfff\U00010000-\U0010ffff]")
-
-
-@dataclass(frozen=True)
-class Row:
-    """The columns of the table. The `id` of a start is also that of its run.
-
-    The rows of one transaction share a `batch`. `name` is the workflow's or the event's, for display.
-    `code` and `message` say why the row is delayed or refused.
-    """
-
-    id: str
-    batch: str
-    format: int
-    kind: str
-    name: str
-    created_at: datetime
-    data: bytes = field(repr=False)
-    sealed: bytes = field(repr=False)
-    state: State = "new"
-    code: str = ""
-    message: str = ""
-    # The primary key, which the database counts up.
-    position: int | None = None
 
 
 def new_row(call: Call, batch: str, codec: Codec, limit_bytes: int) -> Row:

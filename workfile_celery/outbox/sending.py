@@ -7,8 +7,8 @@ from typing import Final, Protocol
 
 from workfile_celery.client.deferred import Call, Emit
 from workfile_celery.errors import WorkfileError
-from workfile_celery.outbox.rows import Row, State, call_in, storable
-from workfile_celery.outbox.table import PAGE, Table
+from workfile_celery.outbox.rows import call_in, storable
+from workfile_celery.outbox.table import PAGE, Row, State, Table
 from workfile_celery.store.codec import Codec
 
 # No row could be sent, so the pass ends and leaves them all as they are.

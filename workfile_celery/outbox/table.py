@@ -3,13 +3,41 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent import futures
-from typing import Any, Final
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Final, Literal, TypeAlias
 
 from workfile_celery.errors import WorkfileError
-from workfile_celery.outbox.rows import Row, State
 
+# A `delayed` row is tried again by every sweep, and a `refused` one waits for an operator.
+State: TypeAlias = Literal["new", "delayed", "refused"]
+
+LONGEST_NAME: Final = 200
 TABLE_NAME: Final = "workfile_outbox"
 PAGE: Final = 50
+
+
+@dataclass(frozen=True)
+class Row:
+    """The columns of the table. The `id` of a start is also that of its run.
+
+    The rows of one transaction share a `batch`. `name` is the workflow's or the event's, for display.
+    `code` and `message` say why the row is delayed or refused.
+    """
+
+    id: str
+    batch: str
+    format: int
+    kind: str
+    name: str
+    created_at: datetime
+    data: bytes = field(repr=False)
+    sealed: bytes = field(repr=False)
+    state: State = "new"
+    code: str = ""
+    message: str = ""
+    # The primary key, which the database counts up.
+    position: int | None = None
 
 
 class Table(ABC):

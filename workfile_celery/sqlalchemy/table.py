@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import LONGBLOB
 from sqlalchemy.util import await_only, greenlet_spawn
 
-from workfile_celery.outbox.rows import LONGEST_NAME, Row, State
-from workfile_celery.outbox.table import TABLE_NAME, Table
+from workfile_celery.outbox.table import LONGEST_NAME, TABLE_NAME, Row, State, Table
 
 
 def define(metadata: sa.MetaData) -> sa.Table:
