@@ -50,6 +50,10 @@ def settings(port, options=None):
     return f"INSTALLED_APPS = ['django.contrib.contenttypes']\nDATABASES = {{'default': {database}}}"
 
 
+def alchemy_url(port):
+    return url_of(port).replace("postgresql", "postgresql+psycopg", 1)
+
+
 def drop_connections(port):
     """As a restart of the server does."""
     others = "backend_type = 'client backend' and pid <> pg_backend_pid()"
@@ -101,7 +105,7 @@ def test_the_named_app_may_be_what_names_the_settings(tmp_path, redis_server, po
 def test_an_sqlalchemy_engine_that_was_used_at_import_needs_no_hook(tmp_path, redis_server, port):
     actions = f"""
     import sqlalchemy
-    engine = sqlalchemy.create_engine({url_of(port).replace("postgresql", "postgresql+psycopg", 1)!r})
+    engine = sqlalchemy.create_engine({alchemy_url(port)!r})
 
     @app.action
     def ask(ctx: Context, n: int) -> list[int]:
@@ -153,3 +157,70 @@ def test_a_start_hook_gives_each_process_a_bare_connection_of_its_own(tmp_path, 
     with team(tmp_path, redis_server, actions) as deployment:
         deployment.start_worker(concurrency=3)
         assert each(deployment, "ask") == NUMBERS
+
+
+@pytest.mark.parametrize(
+    ("connect", "answers"),
+    [
+        ("connection = psycopg.connect(URL, autocommit=True)\n    query = connection.execute", False),
+        (
+            "engine = sqlalchemy.create_engine(ALCHEMY_URL, isolation_level='AUTOCOMMIT')\n"
+            "    query = lambda text: engine.connect().exec_driver_sql(text)",
+            True,
+        ),
+    ],
+    ids=["bare", "sqlalchemy"],
+)
+def test_the_successor_of_a_sole_process_does_not_read_the_reply_that_it_left(
+    tmp_path, redis_server, port, connect, answers
+):
+    actions = f"""
+    import os, threading, psycopg, sqlalchemy
+    URL, ALCHEMY_URL = {url_of(port)!r}, {alchemy_url(port)!r}
+    {connect}
+    query("select 0").fetchone()
+
+    @app.action
+    def die(ctx: Context) -> None:
+        threading.Timer(0.5, os._exit, [1]).start()
+        query("select -1, pg_sleep(1.5)")
+
+    @app.action(effect="read")
+    def ask(ctx: Context) -> int:
+        return query("select 7").fetchone()[0]
+    """
+    with team(tmp_path, redis_server, actions) as deployment:
+        worker = deployment.start_worker(concurrency=1)
+        deployment.json("run", deployment.write("steps: [{a: {app.die: null}}]"), "--detach")
+        wait_until(lambda: "exitcode 1" in worker.log())
+        ended = run(deployment, "steps: [{a: {app.ask: null, retry: {attempts: 1}}}]\noutputs: {a: '{{ a }}'}")
+        if answers:
+            assert ended["outputs"] == {"a": 7}
+        else:
+            assert ended["status"] == "failed" and "OperationalError" in ended["error"]["message"]
+        assert ("left a connection" in worker.log()) is not answers
+
+
+def test_a_session_that_queried_at_import_works_from_the_first_attempt(tmp_path, redis_server, port):
+    actions = f"""
+    from sqlalchemy import create_engine, orm, text
+
+    class Base(orm.DeclarativeBase): ...
+
+    class Database(Base):
+        __tablename__ = "pg_database"
+        datname: orm.Mapped[str] = orm.mapped_column(primary_key=True)
+        datallowconn: orm.Mapped[bool]
+
+    Session = orm.scoped_session(orm.sessionmaker(create_engine({alchemy_url(port)!r})))
+    LOADED = Session.get(Database, "postgres")
+
+    @app.action(effect="read")
+    def ask(ctx: Context, n: int) -> int:
+        assert LOADED in Session and vars(LOADED)["datallowconn"]
+        return Session.scalar(text(f"{SELECT}"))
+    """
+    with team(tmp_path, redis_server, actions) as deployment:
+        worker = deployment.start_worker(concurrency=3)
+        assert each(deployment, "ask") == NUMBERS
+        assert "left a connection" not in worker.log()

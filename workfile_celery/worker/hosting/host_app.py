@@ -41,6 +41,7 @@ class HostApp:
         self._current = CurrentApp(project)
         self._opened = [each for each in inherited.open_connections() if each.inode not in before]
         self._unshared: list[inherited.Connection] = []
+        self._sole_use: inherited.FirstClaim | None = None
         self._hooks = {connector.name: connector.hooks for connector in project.connectors()}
         self._forks = self._is_green = False
         self._started_in: int | None = None
@@ -53,18 +54,27 @@ class HostApp:
             self._django_fixup = look_after(self._current.app or worker.app, worker)
         pool = get_implementation(worker.pool_cls)
         self._forks, self._is_green = issubclass(pool, get_implementation("prefork")), pool.is_green
-        if self._forks and (worker.concurrency != 1 or worker.options.get("autoscale")):
+        if self._forks:
             self._unshared = inherited.settle(self._opened)
+            if worker.concurrency == 1 and not worker.options.get("autoscale"):
+                self._sole_use = inherited.FirstClaim()
 
     def when_ready(self) -> None:
-        inherited.warn_of(self._unshared)
+        if not self._sole_use:
+            inherited.warn_of(self._unshared)
         if not self._forks:
             _start_background()
 
     def in_pool_process(self) -> None:
-        if self._forks:
+        if not self._forks:
+            return
+        if not self._sole_use:
             inherited.sever(self._unshared)
-            _start_background()
+        elif not self._sole_use.take():
+            # The process before this one may have died with a reply unread, which this one would get.
+            inherited.sever(self._unshared)
+            inherited.warn_of(self._unshared)
+        _start_background()
 
     def prepare(self, connector: str, function: Callable[..., object]) -> None:
         """Run all start hooks once in this process. Raise unless the function can now run here."""

@@ -51,12 +51,15 @@ def _peer(descriptor: int) -> str | None:
 
 
 def settle(opened: list[Connection]) -> list[Connection]:
-    """Close the connections that rest in SQLAlchemy's pools, and return those that a fork must not use.
+    """Close the connections of SQLAlchemy's sessions and pools, and return those that a fork must not use.
 
     A log handler's connection is not among them, because nothing is read from it.
     """
     if not opened:
         return []
+    if orm := sys.modules.get("sqlalchemy.orm"):
+        for session in _instances(orm.Session):
+            _release(session)
     if pools := sys.modules.get("sqlalchemy.pool"):
         for pool in _instances(pools.QueuePool):
             pool.dispose()
@@ -65,9 +68,31 @@ def settle(opened: list[Connection]) -> list[Connection]:
     return [each for each in opened if each.is_open() and each.descriptor not in logs]
 
 
+def _release(session: Any) -> None:
+    """End the transaction that a query began. Unlike after a rollback, the objects keep what was loaded."""
+    objects = list(session)
+    # An async session can end one only on its own event loop. Its connection is then severed like any other.
+    with suppress(Exception):
+        if session.in_transaction():
+            session.close()
+            session.add_all(objects)
+
+
 def _instances(kind: type) -> list[Any]:
     # `isinstance` would evaluate every lazy proxy.
     return [thing for thing in gc.get_objects() if issubclass(type(thing), kind)]
+
+
+class FirstClaim:
+    """Goes to the first process that asks for it, among those forked since it was made."""
+
+    def __init__(self) -> None:
+        self._reading, writing = os.pipe()
+        os.write(writing, b".")
+        os.close(writing)
+
+    def take(self) -> bool:
+        return bool(os.read(self._reading, 1))
 
 
 def warn_of(connections: list[Connection]) -> None:
