@@ -32,6 +32,7 @@ def create_app(project: Project, settings: Settings) -> Celery:
     project.stated_limits()
     host = HostApp(project)
     app = bare_app(settings, project.action_queues(), at_primary=False)
+    host.stay_current(app)
     app.conf.workfile_check_redis = _redis_check(project, settings)
     app.steps["consumer"].add(LookAhead)
     processes: dict[int, WorkerProcess] = {}

@@ -5,6 +5,7 @@ from base64 import b64decode
 
 import pytest
 
+from tests.support.waiting import wait_until
 from tests.worker.hosting.support import POOLS, run, start_worker, team
 
 pytestmark = pytest.mark.slow
@@ -123,3 +124,36 @@ def test_an_app_that_an_action_imports_for_itself_stays_current(tmp_path, redis_
             run(deployment, "steps: [{a: {app.send: null}}, {b: {app.send: null}}]")["status"] == "succeeded"
         )
         assert sent(deployment, redis_server, "shop") == ["a", "b"]
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_task_that_a_signal_handler_sends_goes_to_the_teams_app(tmp_path, redis_server, pool):
+    actions = """
+    import threading, shop, tasks
+    from celery import signals
+
+    def send_at(name):
+        def send(**_):
+            tasks.mail.delay(name)
+            thread = threading.Thread(target=lambda: tasks.mail.delay(f"{name} thread"))
+            thread.start()
+            thread.join()
+
+        getattr(signals, name).connect(send, weak=False)
+
+    for name in ("worker_ready", "task_prerun", "task_failure"):
+        send_at(name)
+    signals.worker_process_init.connect(lambda **_: tasks.mail.delay("process"), weak=False)
+
+    @app.action
+    def decline(ctx: Context) -> None:
+        raise ActionError("app.declined", "No.")
+    """
+    names = ["worker_ready", "task_prerun", "task_failure"]
+    wanted = {name + where for name in names for where in ("", " thread")}
+    wanted |= {"process"} if pool in ("prefork", "solo") else set()
+    files = {"shop.py": app_module("shop"), "tasks.py": TASKS}
+    with team(tmp_path, redis_server, actions, files) as deployment:
+        start_worker(deployment, pool, concurrency=1)
+        assert run(deployment, "steps: [{a: {app.decline: null}}]")["status"] == "failed"
+        wait_until(lambda: set(sent(deployment, redis_server, "shop")) == wanted)

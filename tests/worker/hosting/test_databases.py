@@ -193,7 +193,9 @@ def test_the_successor_of_a_sole_process_does_not_read_the_reply_that_it_left(
         worker = deployment.start_worker(concurrency=1)
         deployment.json("run", deployment.write("steps: [{a: {app.die: null}}]"), "--detach")
         wait_until(lambda: "exitcode 1" in worker.log())
-        ended = run(deployment, "steps: [{a: {app.ask: null, retry: {attempts: 1}}}]\noutputs: {a: '{{ a }}'}")
+        ended = run(
+            deployment, "steps: [{a: {app.ask: null, retry: {attempts: 1}}}]\noutputs: {a: '{{ a }}'}"
+        )
         if answers:
             assert ended["outputs"] == {"a": 7}
         else:

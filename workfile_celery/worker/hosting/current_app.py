@@ -35,12 +35,18 @@ class CurrentApp:
                 self.app.loader.import_default_modules()
 
     def entered(self) -> AbstractContextManager[None]:
+        return as_current(self._as_default())
+
+    def make_current(self) -> None:
+        self._as_default().set_current()
+
+    def _as_default(self) -> Any:
         # An action may import the app itself, when it is first called.
         self.app = self.app or _only_team_app()
         app = self.app or self._stand_in
         # The default is what other threads see: the event loop's, and those that an action starts.
         app.set_default()
-        return as_current(app)
+        return app
 
     @functools.cached_property
     def _stand_in(self) -> Celery:

@@ -47,6 +47,13 @@ class HostApp:
         self._started_in: int | None = None
         self._django_fixup: object = None
 
+    def stay_current(self, own_app: Any) -> None:
+        """Make the team's app current wherever Celery would make the worker's own app so.
+
+        The team's signal handlers run in this worker too, and their tasks must not go to its queues.
+        """
+        own_app.set_current = own_app.set_default = self._current.make_current
+
     def before_pool(self, worker: Any) -> None:
         if uses_django():
             from workfile_celery.worker.hosting.django_connections import look_after
@@ -68,6 +75,8 @@ class HostApp:
     def in_pool_process(self) -> None:
         if not self._forks:
             return
+        # Celery has just made the worker's own app the default, without calling its `set_default`.
+        self._current.make_current()
         if not self._sole_use:
             inherited.sever(self._unshared)
         elif not self._sole_use.take():
