@@ -123,6 +123,15 @@ LAYOUT: Final = {
     "held_keys": "workflow:{}:keys",
     "key_line": "workflow:{}:key:{}",
     "slot_line": "workflow:{}:slots",
+    # By the digest of an `x-concurrency` key: a hash that counts the runs let through; a sorted set of the
+    # keys for which runs wait; a sorted set of those runs.
+    "tenant_load": "workflow:{}:tenants:load",
+    "tenants": "workflow:{}:tenants",
+    "tenant_line": "tenant:{}:line",
+    # By a workflow's id, a lane or a tenant: those of its line whose priority is not 0, and a hash that says
+    # whose turn it is. See include/gate_lines.lua.
+    "priority_line": "line:{}:priority:{}",
+    "line_turns": "line:{}:turns",
     # For each shape, a sorted set of slots, scored by their group's number. A list of closed groups.
     "open_groups": "workflow:{}:open:{}",
     # For each shape, slot and part, a sorted set of the open groups that have yet to get that part.
