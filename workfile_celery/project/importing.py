@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.project.own_loggers import enable_own_loggers
 from workfile_celery.project.settings import django_settings_module
 from workfile_celery.project.toml import TomlFile
 from workfile_celery.sdk import Connector
@@ -106,6 +107,8 @@ def reporting_failure(subject: str, root: Path, failed_to: str = "cannot be impo
         if type(error).__name__ in _DJANGO_NOT_SET_UP and not django_is_named:
             cause += f" {_DJANGO_ADVICE}"
         raise WorkfileError(CODE, f"{_place(error, root)}{subject} {failed_to}: {cause}") from None
+    finally:
+        enable_own_loggers()
 
 
 def _place(error: BaseException, root: Path) -> str:

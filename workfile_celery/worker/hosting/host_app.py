@@ -6,11 +6,13 @@ import os
 from collections.abc import Callable
 from typing import Any, Final, TypeVar
 
+from celery import signals
 from celery.concurrency import get_implementation
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.project import Project
 from workfile_celery.project.importing import CODE
+from workfile_celery.project.own_loggers import enable_own_loggers
 from workfile_celery.project.team_app import BACKGROUND_STARTERS, as_current, set_up_django, uses_django
 from workfile_celery.sdk import Context
 from workfile_celery.worker.hosting import inherited
@@ -55,6 +57,9 @@ class HostApp:
         own_app.set_current = own_app.set_default = self._current.make_current
 
     def before_pool(self, worker: Any) -> None:
+        # Connected last, so that it follows a handler of the team's. Alone, it would stop Celery's set-up.
+        if signals.setup_logging.receivers:
+            signals.setup_logging.connect(lambda **_: enable_own_loggers(), weak=False)
         if uses_django():
             from workfile_celery.worker.hosting.django_connections import look_after
 
