@@ -93,11 +93,14 @@ app.conf.beat_schedule = {
     "zero": entry("a", schedule=0),
     "text": entry("a", schedule="0 3 * * *"),
     "nameless": {"schedule": 5},
+    "misspelt": entry("a", task="shop.reprot"),
 }
 
 @app.on_after_configure.connect
 def configured(sender, **_):
     raise KeyError("REPORT_HOUR")
+
+app.add_periodic_task(5, report.s("a") | report.s(), name="chain")
 """
 SEND_ALL = """
 import shop
@@ -207,7 +210,8 @@ def test_the_tasks_get_what_celerys_own_beat_sends_them(team):
 def test_what_cannot_be_carried_over_is_named_with_its_reason(team):
     write(team, {"shop.py": APP + LEFT})
     done, found = imported(team, "shop")
-    assert (done.returncode, [each["entry"] for each in found["carried"]]) == (1, ["fine"])
+    assert (done.returncode, [each["entry"] for each in found["carried"]]) == (1, ["fine", "misspelt"])
+    assert "no task named shop.reprot." in done.stderr
     reasons = {each["what"]: each["reason"] for each in found["left"]}
     expected = {
         "sunset": "solar",
@@ -222,6 +226,7 @@ def test_what_cannot_be_carried_over_is_named_with_its_reason(team):
         "zero": "shorter than",
         "text": "could not use it either",
         "nameless": "no task",
+        "chain": "canvas",
         "a signal handler of the app": "REPORT_HOUR",
     }
     assert reasons.keys() == expected.keys()

@@ -19,6 +19,8 @@ from workfile_celery.project.team_app import as_current, load_app, uses_django
 _KEYS: Final = {"task", "schedule", "args", "kwargs", "options", "relative"}
 _IDLE_KEYS: Final = {"name", "description", "last_run_at", "total_run_count"}
 _CLEANUP: Final = "celery.backend_cleanup"
+# A chord is not among them: its task of that name does run it.
+_CANVASES: Final = ("celery.chain", "celery.group")
 _OWN_SCHEDULERS: Final = ("celery.beat.PersistentScheduler", "celery.beat.Scheduler")
 
 
@@ -79,6 +81,10 @@ def read_app(name: str, root: Path) -> Reading:
             reading.entries.append(_entry(app, str(key), given))
         except CannotCarry as reason:
             reading.left.append(Left(str(key), str(reason)))
+    if unknown := sorted({entry.task for entry in reading.entries} - app.tasks.keys()):
+        reading.notes.append(
+            f"The app has no task named {', '.join(unknown)}. Check that a worker of another app has."
+        )
     return reading
 
 
@@ -126,6 +132,8 @@ def _elsewhere(scheduler: Any) -> Iterator[Left]:
 def _entry(app: Any, name: str, given: Any) -> Entry:
     if not isinstance(given, Mapping) or not isinstance(given.get("task"), str) or not given["task"]:
         raise CannotCarry("It names no task.")
+    if given["task"] in _CANVASES:
+        raise CannotCarry("It is a canvas, which Celery's beat cannot send either. Write its tasks as steps.")
     if unknown := sorted(map(str, given.keys() - _KEYS - _IDLE_KEYS)):
         raise CannotCarry(f"It has {', '.join(unknown)}, which only another scheduler than Celery's reads.")
     try:
