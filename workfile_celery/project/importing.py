@@ -23,14 +23,21 @@ _DJANGO_ADVICE = (
     "To have Django set up first, set DJANGO_SETTINGS_MODULE, or name the Celery app that sets it "
     'in workfile.toml, as in celery_app = "saas.celery:app".'
 )
+# They import the team's code for us, and a line of theirs tells nobody what to change.
+_LOADERS = ("celery", "kombu", "django")
 _OWN_PACKAGE = Path(__file__).parents[1]
 
 
 def make_importable(root: Path) -> None:
     # Last, so that a project's email.py or http.py cannot take the place of Python's own.
-    if str(root) not in sys.path:
-        sys.path.append(str(root))
+    sys.path.extend(str(folder) for folder in _import_folders(root) if str(folder) not in sys.path)
     importlib.invalidate_caches()
+
+
+def _import_folders(root: Path) -> list[Path]:
+    """The project's folder, and its `src` unless that is a package itself."""
+    source = root / "src"
+    return [root, source] if source.is_dir() and not (source / "__init__.py").exists() else [root]
 
 
 def import_connectors(file: TomlFile, entry: str) -> list[Connector]:
@@ -65,9 +72,11 @@ def _import_module(name: str) -> ModuleType | None:
 def _import_file(root: Path, entry: str) -> ModuleType:
     """Under its ordinary name if it has one, so that the project's other modules share it."""
     path = (root / entry).resolve()
-    parts = Path(entry).with_suffix("").parts
-    if all(part.isidentifier() for part in parts) and _is_found_in(root, parts[0], package=len(parts) > 1):
-        return importlib.import_module(".".join(parts))
+    module = (root / entry).with_suffix("")
+    for folder in filter(module.parent.is_relative_to, reversed(_import_folders(root))):
+        parts = module.relative_to(folder).parts
+        if all(map(str.isidentifier, parts)) and _is_found_in(folder, parts[0], package=len(parts) > 1):
+            return importlib.import_module(".".join(parts))
     name = "workfile_project_" + hashlib.sha256(bytes(path)).hexdigest()[:16]
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
@@ -113,7 +122,11 @@ def reporting_failure(subject: str, root: Path, failed_to: str = "cannot be impo
 
 def _place(error: BaseException, root: Path) -> str:
     """The innermost line of the project that led to the error, or else the first that is not ours."""
-    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    places: list[tuple[str, int | None]] = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LOADERS
+    ]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
     theirs = [

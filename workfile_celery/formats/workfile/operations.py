@@ -60,7 +60,7 @@ def _resolve(
     try:
         connector = unit.catalog.connector(connector_name)
     except WorkfileError as error:
-        unit.reporter.add(RESOLUTION, key, error.message, advice or None)
+        unit.reporter.add(RESOLUTION, key, error.message)
         return None
     if connector is None:
         message = f"There is no connector {quote(connector_name)}."
