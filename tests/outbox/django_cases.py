@@ -12,6 +12,7 @@ from tests.outbox.apps import Rollback
 from tests.outbox.test_recovery import unsent
 from workfile_celery import Client, WorkfileError
 from workfile_celery.outbox import process, redirected, sweep
+from workfile_celery.outbox.health import check_outboxes
 
 
 @contextmanager
@@ -122,6 +123,22 @@ def test_a_project_without_time_zones_can_write_rows(app, shop):
     with override_settings(USE_TZ=False):
         assert [app.start("order", {"n": 1})] == shop.runs()
     connections.close_all()
+
+
+def test_doctor_knows_the_age_of_a_row_without_time_zones(app, shop):
+    with override_settings(USE_TZ=False, TIME_ZONE="America/Chicago"):
+        with unsent(app):
+            app.start("order", {"n": 1})
+        assert [finding.status for finding in check_outboxes()] == ["ok"]
+    connections.close_all()
+
+
+def test_doctor_finds_that_no_database_was_migrated(app, shop):
+    call_command("migrate", "workfile", "zero", verbosity=0)
+    try:
+        assert [(f.status, f.fix) for f in check_outboxes()] == [("fault", "python manage.py migrate")]
+    finally:
+        call_command("migrate", verbosity=0)
 
 
 def test_a_plain_client_refuses_to_beat_the_commit(app, shop, client_of):

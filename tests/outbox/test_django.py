@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-EVERY_CASE = ["django_cases.py", "test_transactions.py", "test_recovery.py"]
+EVERY_CASE = ["django_cases.py", "test_transactions.py", "test_recovery.py", "test_health.py"]
 
 
 def run(database, files):

@@ -215,9 +215,11 @@ def doctor(json: JsonFlag = False) -> int:
     Example: workfile doctor
     """
     from workfile_celery.doctor.checks import examine
+    from workfile_celery.outbox.health import check_outboxes
 
     with open_session() as session:
-        findings = examine(session)
+        # In this order, since it is loading the connectors that makes the outboxes known.
+        findings = examine(session) + check_outboxes()
     faults = sum(finding.status == "fault" for finding in findings)
     if json:
         print_json({"ok": not faults, "checks": findings})

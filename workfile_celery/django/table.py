@@ -25,6 +25,8 @@ def aliases() -> list[str]:
 
 
 class DjangoTable(Table):
+    how_to_list = "python manage.py workfile_outbox"
+
     def __init__(self, alias: str) -> None:
         self.name = alias
 
@@ -74,4 +76,7 @@ class DjangoTable(Table):
 
 
 def _first(query: QuerySet[OutboxRow], limit: int) -> list[Row]:
-    return [Row(**columns) for columns in query.order_by("position").values()[:limit]]
+    rows = [Row(**columns) for columns in query.order_by("position").values()[:limit]]
+    return (
+        rows if settings.USE_TZ else [replace(r, created_at=timezone.make_aware(r.created_at)) for r in rows]
+    )

@@ -49,6 +49,8 @@ class Table(ABC):
 
     # It tells the databases of a process apart, also in the log, and holds no password.
     name: str
+    # What an operator does to see its rows.
+    how_to_list: str
 
     @abstractmethod
     def ready(self, limit: int) -> list[Row]:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC
 from typing import Any
 
 import sqlalchemy as sa
@@ -42,6 +44,8 @@ def define(metadata: sa.MetaData) -> sa.Table:
 
 class SqlTable(Table):
     """With an async driver, its methods run where SQLAlchemy's own synchronous ones can, as in `run_sync`."""
+
+    how_to_list = "The outbox's unsent() lists them, for retry(id) or discard(id)."
 
     def __init__(self, table: sa.Table, bind: sa.Engine | sa.Connection) -> None:
         self._table = table
@@ -105,7 +109,12 @@ class SqlTable(Table):
     def _first(self, limit: int, *conditions: sa.ColumnElement[bool]) -> list[Row]:
         query = self._table.select().where(*conditions).order_by(self._table.c.position).limit(limit)
         with self._transaction() as connection:
-            return [Row(**columns) for columns in connection.execute(query).mappings()]
+            rows = [Row(**columns) for columns in connection.execute(query).mappings()]
+        # SQLite and MySQL drop the time zone, which was UTC.
+        return [
+            r if r.created_at.tzinfo else replace(r, created_at=r.created_at.replace(tzinfo=UTC))
+            for r in rows
+        ]
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
