@@ -40,6 +40,16 @@ def test_on_postgresql(redis):
         assert_passes_without_redis(redis, STORE_POSTGRES_PORT=str(port))
 
 
+@pytest.mark.parametrize("processes", ["1", "2"])
+def test_under_djangos_runner_only_tagged_tests_reach_redis(redis, processes):
+    command = [sys.executable, "-m", "django", "test", "runner_cases", "--parallel", processes]
+    environment = os.environ | {"WORKFILE_REDIS_URL": redis.url, "DJANGO_SETTINGS_MODULE": "store.settings"}
+    done = subprocess.run(command, cwd=PROJECT, env=environment, capture_output=True, text=True)
+    assert (done.returncode, "Ran 9 tests" in done.stderr) == (0, True), done.stderr
+    with Client(redis.url) as client:
+        assert len(client.runs()) == 2
+
+
 @pytest.mark.parametrize(("scope", "real_runs"), [("django", 2), ("all", 1)])
 def test_which_tests_reach_redis_and_what_a_failed_one_is_told(redis, scope, real_runs):
     _, said = run_pytest(redis, "other_cases.py", "--show-capture=all", "-o", f"workfile_intercept={scope}")

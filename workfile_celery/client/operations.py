@@ -1,7 +1,9 @@
 """What a client asks of a fleet, and how a test puts something else in the fleet's place."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -15,6 +17,7 @@ from workfile_celery.runtime.views import RunSummary, RunView
 from workfile_triggers.admission import Incoming
 
 How: TypeAlias = Literal["value", "retry", "fail"]
+DJANGO_RUNNER: Final = "django.test.runner"
 
 
 class Admitted(NamedTuple):
@@ -70,5 +73,17 @@ def substituted(operations: Operations) -> Iterator[None]:
         _substitutes.remove(operations)
 
 
+def is_substituted() -> bool:
+    return bool(_substitutes)
+
+
+def notice_django_tests() -> None:
+    """Under `manage.py test`, put a fleet in memory in place for the test that is running."""
+    if DJANGO_RUNNER in sys.modules:
+        # By name, as a test runner loads a plugin: nothing else of the client depends on `testing`.
+        import_module("workfile_celery.testing.django_runner").intercept()
+
+
 def substitute() -> Operations | None:
+    notice_django_tests()
     return _substitutes[-1] if _substitutes else None

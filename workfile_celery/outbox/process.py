@@ -30,6 +30,9 @@ def register(table: Table) -> None:
 
 
 def sender() -> "Relay | Redirect":
+    from workfile_celery.client.operations import notice_django_tests
+
+    notice_django_tests()
     return _redirects[-1] if _redirects else _relay()
 
 
@@ -38,7 +41,7 @@ def _relay() -> "Relay":
 
     global relay
     with _making:
-        relay = relay or Relay(tables)
+        relay = relay or Relay(tables, is_paused=lambda: bool(_redirects))
         return relay
 
 

@@ -35,7 +35,14 @@ _log: Final = logging.getLogger("workfile.outbox")
 class Relay:
     """Once Redis has kept one caller waiting, no other asks it until the sweeper has had an answer."""
 
-    def __init__(self, tables: Mapping[str, Table], session: Callable[[], Session] = Session) -> None:
+    def __init__(
+        self,
+        tables: Mapping[str, Table],
+        session: Callable[[], Session] = Session,
+        is_paused: Callable[[], bool] = bool,
+    ) -> None:
+        # An earlier test may have started the sweeper, which must not take rows that a later one catches.
+        self._is_paused = is_paused
         self._tables = tables
         self._new_session = session
         self._fleet: Fleet | None = None
@@ -135,6 +142,8 @@ class Relay:
             if self._is_closed:
                 return
             self._wake.clear()
+            if self._is_paused():
+                continue
             with suppress(Exception):  # It has been logged.
                 self._sweep()
             if self._redis_is_away or self._is_behind:
@@ -143,7 +152,7 @@ class Relay:
 
     def _finish(self) -> None:
         """A short program may end before its sweeper has caught up."""
-        if self._is_behind:
+        if self._is_behind and not self._is_paused():
             with suppress(Exception):
                 self._sweep()
 
