@@ -114,3 +114,30 @@ def test_the_event_loop_goes_on_while_a_commit_waits_for_redis(postgres_url, sho
         await engine.dispose()
 
     asyncio.run(main())
+
+
+def test_the_wrong_kind_of_engine_or_session_is_named(engine, shop):
+    async_engine = create_async_engine("postgresql+psycopg://127.0.0.1:1/shop")
+    with pytest.raises(TypeError, match="of the type AsyncEngine"):
+        Outbox(async_engine)
+    with pytest.raises(TypeError, match="of the type Engine"):
+        AsyncOutbox(engine)
+    with pytest.raises(TypeError, match="of the type Session"):
+        asyncio.run(AsyncOutbox(async_engine).start(orm.Session(engine), "order"))
+
+
+def test_the_sweeper_rests_while_a_test_catches_the_calls(monkeypatch):
+    table = mock.Mock(**{"apart.return_value": 0})
+    monkeypatch.setattr(process, "tables", {"shop": table})
+    monkeypatch.setattr(process, "relay", None)
+    try:
+        with process.redirected(mock.Mock()):
+            process.keep_sweeping()
+            # The second is taken only once the first has been dealt with.
+            for _ in range(2):
+                process.relay.wake()
+                wait_until(lambda: not process.relay._wake.is_set())
+            assert not table.apart.called
+        wait_until(lambda: process.relay.wake() or table.apart.called)
+    finally:
+        process.relay.close()

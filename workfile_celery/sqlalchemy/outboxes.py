@@ -1,7 +1,7 @@
 """`start`, `trigger` and `emit`, as rows in a session's transaction."""
 
 import asyncio
-from typing import Any, TypeAlias, overload
+from typing import Any, TypeAlias, TypeVar, overload
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
@@ -16,6 +16,16 @@ from workfile_celery.sqlalchemy.table import SqlTable, define
 
 AnySession: TypeAlias = Session | scoped_session[Any]
 AnyAsyncSession: TypeAlias = AsyncSession | async_scoped_session[Any]
+T = TypeVar("T")
+
+
+def _checked(given: object, kind: type[T]) -> T:
+    if not isinstance(given, kind):
+        raise TypeError(
+            "Outbox takes an Engine and a Session, and AsyncOutbox an AsyncEngine and an AsyncSession. "
+            f"This is of the type {type(given).__name__}."
+        )
+    return given
 
 
 class _Outbox:
@@ -32,7 +42,7 @@ class Outbox(_Outbox):
     """
 
     def __init__(self, engine: sa.Engine, metadata: sa.MetaData | None = None) -> None:
-        super().__init__(engine, metadata)
+        super().__init__(_checked(engine, sa.Engine), metadata)
 
     @overload
     def start(
@@ -108,18 +118,14 @@ class Outbox(_Outbox):
 
     def _write(self, session: AnySession, call: deferred.Call) -> str:
         own = session() if isinstance(session, scoped_session) else session
-        if not isinstance(own, Session):
-            raise TypeError(
-                f"Outbox takes a Session, and AsyncOutbox an AsyncSession. This is a {type(own).__name__}."
-            )
-        return sessions.write(own, self.table, call)
+        return sessions.write(_checked(own, Session), self.table, call)
 
 
 class AsyncOutbox(_Outbox):
     """`Outbox` for an `AsyncSession`. The event loop goes on while it waits for Redis."""
 
     def __init__(self, engine: AsyncEngine, metadata: sa.MetaData | None = None) -> None:
-        super().__init__(engine.sync_engine, metadata)
+        super().__init__(_checked(engine, AsyncEngine).sync_engine, metadata)
 
     @overload
     async def start(
@@ -185,4 +191,4 @@ class AsyncOutbox(_Outbox):
 
     async def _write(self, session: AnyAsyncSession, call: deferred.Call) -> str:
         own = session() if isinstance(session, async_scoped_session) else session
-        return await own.run_sync(sessions.write, self.table, call)
+        return await _checked(own, AsyncSession).run_sync(sessions.write, self.table, call)

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Final
 
-import greenlet
+import greenlet  # type: ignore[import-untyped]
 
 from workfile_celery.client import operations
 
