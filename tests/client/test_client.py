@@ -296,3 +296,36 @@ def test_a_substitute_takes_the_calls_of_a_client_that_was_made_earlier(shared, 
     with substituted(Pretence()):
         assert client.start(path, {"n": 3}).result() == {"n": 3}
     assert len(client.runs(workflow=path.stem)) == 0
+
+
+@pytest.mark.parametrize("key", ["", " \n", 7, b"a"])
+def test_a_key_that_is_blank_or_not_text_is_refused(client, shared, key):
+    path = shared.write("steps: []")
+    assert "idempotency_key" in refusal_of(client.start, path, idempotency_key=key).message
+    assert refusal_of(client.emit, "paid", id=key).code == "usage"
+    assert refusal_of(client.emit, "paid", run=key).code == "usage"
+    assert refusal_of(client.trigger, "any", {}, id=key).code == "invocation.trigger"
+
+
+def test_the_command_refuses_an_empty_id_too(shared):
+    assert "--id is empty" in shared.cli("emit", "paid", "--id", "").stderr
+
+
+def test_the_text_of_a_form_is_not_taken_for_a_yes(client, shared):
+    path = shared.write(HELD)
+    assert "dry_run must be True or False" in refusal_of(client.start, path, dry_run="false").message
+    run = held(client.start(path))
+    for options in ({"retry": "false"}, {"fail": "0"}, {"fail": True, "hold": "1"}):
+        assert refusal_of(run.resolve, "pay", **options).code == "usage"
+    run.resolve("pay", value={"id": "a"}, hold=1)
+    assert run.result(timedelta(seconds=30)) == {"id": "a"}
+    assert refusal_of(run.retry, from_steps="pay", force="no").code == "usage"
+    assert run.info().retried_as is None
+
+
+def test_an_argument_of_the_wrong_type_is_named(client, shared):
+    run = client.start(shared.write("steps: []"))
+    assert refusal_of(run.result, "30s").message.startswith("timeout is")
+    assert refusal_of(client.start, None).message.startswith("workflow must be")
+    assert refusal_of(client.emit, None).message.startswith("event must be")
+    assert refusal_of(client.runs, since=date(2026, 1, 1)).message.startswith("since is")

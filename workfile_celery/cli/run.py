@@ -119,6 +119,7 @@ def emit(
     from workfile_celery.cli import following
     from workfile_celery.client import events
 
+    _check_id(id)
     with open_session() as session:
         data = None if payload is None else read_data(payload, "--payload", session.project.limits)
         published = events.emit(session, event, data, id=id, run=run, step=step, digest=digest)
@@ -152,8 +153,7 @@ def trigger(
 
     if (payload is None) == (jsonl is None):
         raise WorkfileError("usage", "Give exactly one of --payload and --jsonl.")
-    if id == "":
-        raise WorkfileError("usage", "--id is empty.")
+    _check_id(id)
     with open_session() as session:
         if payload is not None:
             event = Incoming(read_data(payload, "--payload", session.project.limits), id)
@@ -200,6 +200,12 @@ def _lines(name: str) -> list[tuple[int, str]]:
     # Files that were joined have a byte order mark where each began.
     lines = (line.removeprefix("\ufeff") for line in text.split("\n"))
     return [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
+
+
+def _check_id(id: str | None) -> None:
+    # An unset shell variable would make every later event a duplicate of the first.
+    if id is not None and not id.strip():
+        raise WorkfileError("usage", "--id is empty.")
 
 
 def _event(number: int, line: str, id: str | None) -> "Incoming":

@@ -1,5 +1,6 @@
 """A program's arguments, checked and put in the form that the operations take."""
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypeAlias
@@ -28,16 +29,42 @@ def plain_inputs(inputs: Any) -> Value:
     return plain(supplied, "inputs", "invocation.inputs")
 
 
-def key(given: str | UUID | None) -> str | None:
-    """Return an id or an idempotency key, for which a `UUID` and its text are the same."""
-    return str(given) if isinstance(given, UUID) else given
+def text(given: object, name: str, code: str = "usage") -> str:
+    """Return it as a plain `str`, which a member of `TextChoices` is not."""
+    if not isinstance(given, str):
+        raise WorkfileError(code, f"{name} must be a string, and is of the type {type(given).__name__}.")
+    return str.__str__(given)
 
 
-def event_id(given: Any) -> str | None:
-    id = key(given)
-    if id is None or (isinstance(id, str) and id):
-        return id
-    raise WorkfileError("invocation.trigger", "An event's id must be a string that is not empty.")
+def key(given: str | UUID | None, name: str, code: str = "usage") -> str | None:
+    """Return an id or an idempotency key, for which a `UUID` and its text are the same.
+
+    A blank one is a missing header or column, and would make repeats of calls that have nothing in common.
+    """
+    if given is None:
+        return None
+    if not (found := text(str(given) if isinstance(given, UUID) else given, name, code)).strip():
+        raise WorkfileError(code, f"{name} is empty. If there is none, pass None.")
+    return found
+
+
+def event_id(given: str | UUID | None) -> str | None:
+    return key(given, "An event's id", "invocation.trigger")
+
+
+def flag(given: object, name: str) -> bool:
+    """Refuse what is only truthy: a form's "false" must not repeat a payment, or make a run a dry one."""
+    if given not in (None, False, True):
+        raise WorkfileError("usage", f"{name} must be True or False, not {given!r}.")
+    return bool(given)
+
+
+def seconds(timeout: float | timedelta | None) -> float | None:
+    if isinstance(timeout, timedelta):
+        return timeout.total_seconds()
+    if timeout is not None and (not isinstance(timeout, int | float) or math.isnan(timeout)):
+        raise WorkfileError("usage", f"timeout is a number of seconds or a timedelta, not {timeout!r}.")
+    return timeout
 
 
 def paths(given: str | Sequence[str]) -> list[str]:
@@ -59,6 +86,11 @@ def selector(
 
 
 def _when(given: When | None, name: str) -> str | None:
+    if not isinstance(given, datetime | timedelta | str | None):
+        kind = type(given).__name__
+        raise WorkfileError(
+            "usage", f"{name} is a datetime, a timedelta or text, and not of the type {kind}."
+        )
     if isinstance(given, datetime) and given.utcoffset() is None:
         raise WorkfileError("usage", f"{name} is a datetime without a time zone, so it names no one moment.")
     return None if given is None else str(plain(given, f"argument {name}", "usage"))

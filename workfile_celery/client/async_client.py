@@ -4,8 +4,10 @@ import functools
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from workfile_celery.client import arguments as checked
 from workfile_celery.client.async_session import AsyncSession
 from workfile_celery.client.client import Client
 from workfile_celery.client.fleet_operations import FleetOperations
@@ -60,11 +62,12 @@ class AsyncRun:
     def __repr__(self) -> str:
         return f"<AsyncRun {self.id}>"
 
-    async def result(self, timeout: float | None = None) -> Any:
+    async def result(self, timeout: float | timedelta | None = None) -> Any:
         """Wait for the run to end, as `Run.result` does. All the waits of a loop share one connection."""
         if not isinstance(self._blocking._operations, FleetOperations):
             return await self._session.read(lambda: self._blocking.result(timeout))
-        return result_of(await self._session.wait_for(self.id, timeout), timeout)
+        timeout_s = checked.seconds(timeout)
+        return result_of(await self._session.wait_for(self.id, timeout_s), timeout_s)
 
     status = _awaited(Run.status, _same, writes=False)
     info = _awaited(Run.info, _same, writes=False)

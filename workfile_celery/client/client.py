@@ -57,10 +57,15 @@ class Client:
         """
         self._check_transaction("start")
         request = Request(
-            arguments.plain_inputs(inputs), dry_run=dry_run, idempotency_key=arguments.key(idempotency_key)
+            arguments.plain_inputs(inputs),
+            dry_run=arguments.flag(dry_run, "dry_run"),
+            idempotency_key=arguments.key(idempotency_key, "idempotency_key"),
         )
         operations = self._operations
-        run = operations.start(workflow if isinstance(workflow, str) else Path(workflow), request)
+        run = operations.start(
+            Path(workflow) if isinstance(workflow, PathLike) else arguments.text(workflow, "workflow"),
+            request,
+        )
         return Run(operations, run)
 
     def run(self, id: str | UUID) -> Run:
@@ -101,7 +106,9 @@ class Client:
         """Publish an event to triggers and waits, or to one run. An `id` seen before publishes nothing."""
         self._check_transaction("emit")
         given = arguments.plain(payload, "payload", "event.invalid")
-        self._operations.emit(event, given, arguments.key(id), arguments.key(run))
+        self._operations.emit(
+            arguments.text(event, "event"), given, arguments.key(id, "id"), arguments.key(run, "run")
+        )
 
     def trigger(
         self, workflow: str, payload: Any, *, id: str | UUID | None = None, entry: str | None = None
@@ -114,7 +121,7 @@ class Client:
         self._check_transaction("trigger")
         event = Incoming(arguments.plain(payload, "payload", "invocation.trigger"), arguments.event_id(id))
         operations = self._operations
-        disposition, run, reason = operations.trigger(workflow, entry, event)
+        disposition, run, reason = operations.trigger(arguments.text(workflow, "workflow"), entry, event)
         return Delivery(disposition, Run(operations, run) if run else None, reason)
 
     def deploy(self, *paths: str | PathLike[str]) -> dict[str, int]:

@@ -54,32 +54,31 @@ Key: TypeAlias = str | UUID | None
 
 
 def start(workflow: str, inputs: Any, idempotency_key: Key, dry_run: bool) -> Start:
-    key = _key(idempotency_key, "idempotency_key")
-    return Start(_text(workflow, "workflow"), arguments.plain_inputs(inputs), key, bool(dry_run))
+    key = arguments.key(idempotency_key, "idempotency_key")
+    return Start(
+        arguments.text(workflow, "workflow"),
+        arguments.plain_inputs(inputs),
+        key,
+        arguments.flag(dry_run, "dry_run"),
+    )
 
 
 def trigger(workflow: str, payload: Any, id: Key, entry: str | None) -> Trigger:
     given = arguments.plain(payload, "payload", "invocation.trigger")
     return Trigger(
-        _text(workflow, "workflow"), given, _key(arguments.event_id(id), "id"), _key(entry, "entry")
+        arguments.text(workflow, "workflow"), given, arguments.event_id(id), arguments.key(entry, "entry")
     )
 
 
 def emit(event: str, payload: Any, id: Key, run: Key) -> Emit:
-    if not (name := _text(event, "event")).strip():
+    if not (name := arguments.text(event, "event")).strip():
         raise WorkfileError("event.invalid", "An event needs a name.")
-    return Emit(name, arguments.plain(payload, "payload", "event.invalid"), _key(id, "id"), _key(run, "run"))
-
-
-def _key(given: Key, name: str) -> str | None:
-    return None if given is None else _text(arguments.key(given), name)
-
-
-def _text(given: object, name: str) -> str:
-    """Return it as a plain `str`, which a member of `TextChoices` is not."""
-    if not isinstance(given, str):
-        raise WorkfileError("usage", f"{name} must be a string, and is of the type {type(given).__name__}.")
-    return str.__str__(given)
+    return Emit(
+        name,
+        arguments.plain(payload, "payload", "event.invalid"),
+        arguments.key(id, "id"),
+        arguments.key(run, "run"),
+    )
 
 
 class Fleet:

@@ -1,6 +1,7 @@
 """A run, as a program holds it."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -58,13 +59,14 @@ class Run:
         """Return the run as a list of runs has it."""
         return RunInfo.of(self._operations.summary(self.id))
 
-    def result(self, timeout: float | None = None) -> Any:
+    def result(self, timeout: float | timedelta | None = None) -> Any:
         """Wait for the run to end, and return its outputs, with sensitive values withheld.
 
         Raises `RunFailed`, or `TimeoutError` after `timeout` seconds. A held run has not ended: an operator
         or a late result can still finish it. The run goes on whether or not anyone waits.
         """
-        return result_of(self._operations.wait(self.id, timeout), timeout)
+        timeout_s = arguments.seconds(timeout)
+        return result_of(self._operations.wait(self.id, timeout_s), timeout_s)
 
     def steps(self) -> tuple[StepInfo, ...]:
         """Return the steps that have started, in that order."""
@@ -95,8 +97,10 @@ class Run:
 
         With the `hold` of one of `holds()`, it refuses a step that has been held again since.
         """
-        if (value is not UNSET) + bool(retry) + bool(fail) != 1:
+        if (value is not UNSET) + arguments.flag(retry, "retry") + arguments.flag(fail, "fail") != 1:
             raise WorkfileError("usage", "Give exactly one of value, retry=True and fail=True.")
+        if not isinstance(hold, int | None):
+            raise WorkfileError("usage", f"hold must be a whole number, not {hold!r}.")
         how: How = "retry" if retry else "fail" if fail else "value"
         given = None if value is UNSET else arguments.plain(value, "value", "action.output")
         self._operations.resolve(self.id, path, how, given, hold)
@@ -125,7 +129,7 @@ class Run:
         request = RetryRequest(arguments.paths(from_steps), inputs=changed, payload=payload)
         file = None if against is None else Path(against)
         accepted = None if accept is None else arguments.paths(accept)
-        done = self._operations.retry(self.id, request, file, force, accepted)
+        done = self._operations.retry(self.id, request, file, arguments.flag(force, "force"), accepted)
         assert done.run is not None
         run = Run(self._operations, done.run)
         return Retry(run, done.existed, done.reused, tuple(done.repeats), tuple(done.notes))
