@@ -45,5 +45,6 @@ class LeaseKeeper:
             except Exception:
                 _log.exception("Leases could not be renewed.")
             for claim in held:
-                if claim.stale:
+                # A write is left to finish even when nobody waits for it, since its result can lift a hold.
+                if claim.stale and claim.risk == "read":
                     interrupts.abandon(claim)
