@@ -51,6 +51,10 @@ LAYOUT: Final = {
     "due": "due",
     # A sorted set of `run|path#attempt` by expiry.
     "leases": "leases",
+    # A hash of what each process last said of its long work; see report_lasting.lua. It expires.
+    "lasting": "lasting",
+    # By process, a hash of its attempts that an operator has abandoned; see abandon.lua. It expires.
+    "abandoned": "abandoned:{}",
     # The broker's list for a queue; a sorted set of the messages not yet picked up; the set of queues.
     "queue": "celery:{}",
     "sent": "sent:{}",
@@ -147,6 +151,13 @@ LAYOUT: Final = {
     "receipt": "receipt:{}",
     "group": "group:{}",
     "group_events": "group:{}:events",
+    # The set of the published events in a closed group, which becomes its run's `taken`.
+    "group_taken": "group:{}:taken",
+    # The pieces of a large poll, as a list that expires; accepted, until the beat has taken them in; and by
+    # workflow, a list of the numbers of those. See include/arrivals.lua.
+    "staged_poll": "staged-poll:{}",
+    "arrival": "arrival:{}",
+    "arrivals": "workflow:{}:arrivals",
     # The answer to a recent admission, for a sender that asks again.
     "admitted": "admitted:{}",
     # For `event:<name>` or `status:<status>[:<workflow>]`, the set of `workflow id|entry` that it triggers.

@@ -18,6 +18,8 @@ POLL_TASK: Final = "workfile.poll"
 DEFAULT_QUEUE: Final = "default"
 # Deciding has a queue of its own, so that a backlog of actions does not delay it.
 CONTROL_QUEUE: Final = "control"
+# Polls and checks on existing tasks run the team's code, so they stay out of the deciders' way.
+POLLS_QUEUE: Final = "control.polls"
 
 
 class AttemptRef(Record, frozen=True):

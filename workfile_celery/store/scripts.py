@@ -55,6 +55,7 @@ class Scripts:
         constants = [
             f"local FORMAT = {STORE_FORMAT}",
             f"local CONTROL_QUEUE = '{messages.CONTROL_QUEUE}'",
+            f"local POLLS_QUEUE = '{messages.POLLS_QUEUE}'",
             f"local DECIDE_MESSAGE = [==[{messages.decide_template().decode()}]==]",
         ]
         return "\n".join([shebang, "local keys = {}", *keys, *constants, body])
