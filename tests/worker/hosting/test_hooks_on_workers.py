@@ -45,7 +45,8 @@ def test_sentry_gets_one_event_for_an_exception_with_its_step_and_no_secret(tmp_
     @app.on_process_start
     def start_sentry():
         errors = LoggingIntegration(event_level=logging.ERROR)
-        sentry_sdk.init("http://k@localhost/1", transport=ToFile, integrations=[errors], attach_stacktrace=False)
+        options = {"integrations": [errors], "attach_stacktrace": False}
+        sentry_sdk.init("http://k@localhost/1", transport=ToFile, **options)
 
     @app.around_attempt
     def tag(ctx):
