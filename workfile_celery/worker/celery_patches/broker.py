@@ -1,10 +1,12 @@
 """Kombu's Redis transport, made to follow the primary as the store does, and to connect to a full Redis."""
 
+import functools
 import os
 from contextlib import suppress
 from typing import Any
 
 from kombu.connection import Connection, ConnectionPool
+from kombu.transport.redis import PrefixedStrictRedis
 from redis.exceptions import OutOfMemoryError
 
 from workfile_celery.store.connection import Location
@@ -61,7 +63,8 @@ def connection_to(location: Location) -> type[Connection]:
 
         def _get_client(self) -> Any:
             self.global_keyprefix = location.keys()("queue", "")
-            return super()._get_client()  # type: ignore[misc]
+            # Kombu 5.7's own refuses redis-py 5, though pip installs the two together.
+            return functools.partial(PrefixedStrictRedis, global_keyprefix=self.global_keyprefix)
 
         def _connparams(self, asynchronous: bool = False) -> Any:
             parameters = super()._connparams()  # type: ignore[misc]
