@@ -68,8 +68,46 @@ def test_a_click_before_the_wait_listens_is_kept_for_it(office):
     [(approve, reject)] = mailed(run)
     assert [office.http.post(url).status_code for url in (approve, reject)] == [200, 409]
     assert received(run) == []
+    assert "waiting to be used" in office.http.get(approve).text
     run.open_gate("sent")
     assert run.outputs() == APPROVED
+    assert "The answer is recorded" in office.http.get(approve).text
+
+
+def test_a_kept_answer_outlasts_its_links_expiry(office):
+    run = office.deployment.launch(approval(send=GATED, more="expires: 3s"))
+    [(_, reject)] = mailed(run)
+    assert office.http.post(reject).status_code == 200
+    runtime = office.deployment.session.runtime
+    wait_until(lambda: links._as_open(runtime, link_of(runtime.store.codec, token(reject))) is None)
+    assert "waiting to be used" in office.http.get(reject).text
+    run.open_gate("sent")
+    assert run.outputs()["link"] == "reject"
+
+
+@pytest.mark.parametrize("ending", ["older event", "cancel", "failure"])
+def test_a_kept_answer_that_the_wait_never_takes_says_so(office, ending):
+    send = GATED + "\n" + " " * 16 + "- bounce: {wf.fail: mail.bounced}" if ending == "failure" else GATED
+    run = office.deployment.launch(approval(send=send, after="- pause: {wf.wait: {for: 1h}}"))
+    [(approve, reject)] = mailed(run)
+    if ending == "older event":
+        office.deployment.emit("refund.decided", {"order": "o-1", "ok": False}, run=run.id)
+    assert "waiting to be used" in office.http.post(approve).text
+    if ending == "cancel":
+        run.cancel()
+    run.open_gate("sent")
+
+    def told():
+        answers = [office.http.get(approve), office.http.post(approve), office.http.get(reject)]
+        return {(answer.status_code, "did not count" in answer.text) for answer in answers}
+
+    wait_until(lambda: run.outcomes()["approval"])
+    assert told() == {(410, True)}
+    if ending == "older event":
+        run.cancel()
+    run.ended()
+    assert told() == {(410, True)}
+    assert not any(event.get("link") for event in received(run))
 
 
 @pytest.mark.parametrize("ending", ["timeout", "cancel", "event"])

@@ -1,7 +1,7 @@
 """Looking at a link of a wait, and following it."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from workfile_celery.engine.apply_inputs import apply_input
 from workfile_celery.engine.decisions import Filter, Link
@@ -57,7 +57,19 @@ def follow(runtime: Runtime, ref: LinkRef) -> Followed | None:
     return links.followed(runtime.store, ref.run, ref.wait)
 
 
-def _as_open(runtime: Runtime, ref: LinkRef) -> Open | None:
+def fate(runtime: Runtime, ref: LinkRef, followed: Followed) -> Literal["taken", "kept", "unused"]:
+    """Return what has become of an answer. It is `kept` while the wait's steps run, and `unused` if the
+    wait then fails, is cancelled or takes an older event."""
+    if links.is_taken(runtime.store, ref.run, followed):
+        return "taken"
+    if _as_open(runtime, ref._replace(name=followed.name), at_ms=followed.at_ms):
+        return "kept"
+    # The wait may have ended by taking it while the run was being read.
+    return "taken" if links.is_taken(runtime.store, ref.run, followed) else "unused"
+
+
+def _as_open(runtime: Runtime, ref: LinkRef, *, at_ms: int | None = None) -> Open | None:
+    """Return the link if its wait would take an event that was sent at `at_ms`, by default now."""
     loaded = LoadedRun(ref.run)
     try:
         tail = journal.read_tail(runtime.store, ref.run, loaded.position, use_snapshot=True)
@@ -67,17 +79,17 @@ def _as_open(runtime: Runtime, ref: LinkRef) -> Open | None:
         if refusal.code in ("run.not_found", "run.withheld"):
             return None
         raise
-    state = loaded.state
+    state, at_ms = loaded.state, at_ms or tail.now_ms
     # No decider may have come to a cancellation or a timeout yet.
     for input in loaded.waiting:
         apply_input(state, input)
     step = next((s for s in state.steps.values() if s.links and wait_id(s.path) == ref.wait), None)
     if step is None or state.created is None:
         return None
-    if not is_open(Run(runtime.programs.of(state.created), state), step, ref.name, tail.now_ms):
+    if not is_open(Run(runtime.programs.of(state.created), state), step, ref.name, at_ms):
         return None
     deadline_ms = links.deadline_ms(runtime.store, ref.run, step.path)
-    if deadline_ms is not None and deadline_ms <= tail.now_ms:
+    if deadline_ms is not None and deadline_ms <= at_ms:
         return None
     assert step.links is not None
     assert step.wait is not None

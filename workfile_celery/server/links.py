@@ -60,9 +60,18 @@ def _answer(services: Services, token: str, *, acts: bool) -> Response:
         return _page(200, "Please confirm", text, button=found.link.label)
     at = times.timestamp_at(found.at_ms)
     answer = f"“{found.label}” was recorded on {at[:10]} at {at[11:16]} UTC."
-    if found.name == ref.name:
-        return _page(200, "The answer is recorded", f"{answer} You can close this page.")
-    return _page(409, "This was already answered", f"{answer} This link has changed nothing.")
+    fate = links.fate(runtime, ref, found)
+    if fate == "unused":
+        text = f"{answer} It did not count, because the request was settled in another way or withdrawn."
+        return _page(410, "The answer was not used", text)
+    if found.name != ref.name:
+        return _page(409, "This was already answered", f"{answer} This link has changed nothing.")
+    if fate == "kept":
+        text = (
+            f"{answer} The request has not taken it up yet. Open this link later to see whether it counted."
+        )
+        return _page(200, "The answer is waiting to be used", text)
+    return _page(200, "The answer is recorded", f"{answer} You can close this page.")
 
 
 def _page(status: int, heading: str, text: str, button: str | None = None) -> Response:

@@ -17,6 +17,7 @@ class Followed(Record, frozen=True):
     name: str
     label: str
     at_ms: int
+    number: int
 
 
 def public_url(store: Store) -> str | None:
@@ -31,6 +32,11 @@ def set_public_url(store: Store, url: str) -> None:
 def followed(store: Store, run: str, wait: str) -> Followed | None:
     text = store.command("HGET", store.keys("work", run), _field(wait))
     return store.codec.unpack(text, Followed) if text else None
+
+
+def is_taken(store: Store, run: str, link: Followed) -> bool:
+    """Return whether the wait has taken the link's event. It cannot while its own steps are running."""
+    return not store.command("HEXISTS", store.keys("work", run), f"link_untaken|{link.number}")
 
 
 def deadline_ms(store: Store, run: str, path: str) -> int | None:

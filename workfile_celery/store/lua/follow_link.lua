@@ -16,7 +16,9 @@ for _, record in ipairs(unseen) do
   if is_input and string.find(record[2][2], '"path":"' .. p.path .. '","wait":', 1, true) then return 'changed' end
 end
 
-redis.call('HSET', keys.work(p.run), p.field,
-  '{"name":' .. cjson.encode(p.name) .. ',"label":' .. cjson.encode(p.label) .. ',"at_ms":' .. int(now) .. '}')
-address(p.run, next_event_number())
+local number = next_event_number()
+local followed = '{"name":' .. cjson.encode(p.name) .. ',"label":' .. cjson.encode(p.label) ..
+  ',"at_ms":' .. int(now) .. ',"number":' .. int(number) .. '}'
+redis.call('HSET', keys.work(p.run), p.field, followed, untaken_link(number), 1)
+address(p.run, number)
 return 'followed'

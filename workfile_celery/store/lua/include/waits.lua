@@ -111,13 +111,20 @@ local function leave_wait(run, path, format)
   set_due(now + LEFT_FOR_MS, 'wait_again', run, path)
 end
 
+-- The field of a run's `work` that is set until a link's event is taken. Unlike `taken`, it outlasts the run's end.
+local function untaken_link(number)
+  return 'link_untaken|' .. int(number)
+end
+
 -- Appends the wait's answer if it has one, and says which. The caller wakes the run.
 local function settle(run, path, wait)
   local answer = '","path":"' .. path .. '","wait":' .. int(wait.serial)
   local number = oldest_match(run, wait)
   if number < (wait.until_ms and (wait.until_ms + 1) * 1000 or math.huge) then
     local event = redis.call('HGET', keys.inbox(run), number)
-    if not event then
+    if event then
+      redis.call('HDEL', keys.work(run), untaken_link(number))
+    else
       local broadcast = redis.call('HMGET', keys.event(int(number)), 'data', 'sealed', 'format')
       if is_newer(broadcast[3]) then return leave_wait(run, path, broadcast[3]) end
       event = broadcast[1]
