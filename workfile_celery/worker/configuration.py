@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from celery import Celery
+from celery.loaders.app import AppLoader
 
 from workfile_celery.project.settings import Settings
 from workfile_celery.store import messages
@@ -17,14 +18,24 @@ class _App(Celery):  # type: ignore[misc]
     `broker_read_url` and `broker_write_url` would do that, but older workers tell Flower their passwords.
     """
 
+    # Unlike the setting, this outranks another app's CELERY_RESULT_BACKEND.
+    backend_cls = "disabled"
+
     def _connection(self, _url: str, *arguments: Any, **options: Any) -> Any:
         return super()._connection(self.conf.changes["broker_url"], *arguments, **options)
+
+
+class _Loader(AppLoader):  # type: ignore[misc]
+    """Reads no CELERY_CONFIG_MODULE. That has another app's settings, such as its time limit."""
+
+    def read_configuration(self, *_: object, **__: object) -> None:
+        return None
 
 
 def bare_app(settings: Settings, action_queues: Iterable[str], *, at_primary: bool) -> Celery:
     assert settings.redis_url is not None
     location = Location(settings.redis_url, settings.namespace)
-    app = _App("workfile", set_as_current=False, fixups=[])
+    app = _App("workfile", set_as_current=False, fixups=[], loader=_Loader)
     app.conf.update(_configuration(location.broker(at_primary=at_primary), action_queues))
     app.amqp.Connection = connection_to(location)
     return app

@@ -30,7 +30,7 @@ def asking_for_result(existing: ExistingTask, task_id: str, args: Any, kwargs: A
     """Return the options with which to send a task whose result is awaited."""
     options: dict[str, Any] = {"ignore_result": False}
     if isinstance(backend_of(existing), RedisBackend):
-        # With a `group_index`, a group that the task replaces itself with would give its results in any order.
+        # With a `group_index`, a group that replaces the task would give its results in any order.
         return options | {"group_id": task_id, "chord": _call("celery.accumulate", {})}
     if not _may_ignore(existing):
         return options
