@@ -26,7 +26,9 @@ def spelt_filters(filters: Iterable[Filter]) -> Iterator[Filter]:
     """Yield each filter, and after it those that find the same events under another spelling."""
     for wanted in filters:
         yield wanted
-        for match in _combinations(wanted.match, [_decimal_as_shortest])[1:]:
+        # An event that is offered to a fresh filter must have its very text.
+        change = _decimal_as_shortest if wanted.fresh else _text_as_shortest
+        for match in _combinations(wanted.match, [change])[1:]:
             yield replace(wanted, match=match)
 
 
@@ -67,6 +69,11 @@ def _shortest(text: str) -> str:
 
 def _decimal_as_shortest(value: Value) -> Value:
     return _shortest(value) if type(value) is DecimalText else value
+
+
+def _text_as_shortest(value: Value) -> Value:
+    """A wait may want as text, such as a uuid in upper case, what the event has as a decimal or a uuid."""
+    return _as_shortest(value) if isinstance(value, str) else value
 
 
 def _decimal_as_text(value: Value) -> Value:

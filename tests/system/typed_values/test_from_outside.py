@@ -102,3 +102,21 @@ outputs: {{price: "{{{{ paid.event.price }}}}"}}
         body = f'{{"name": "settled", "payload": {{"price": {price}, "id": "{id}"}}}}'
         api.post("/events", content=body).raise_for_status()
     assert run.outputs() == {"price": sent.strip('"')}
+
+
+@pytest.mark.parametrize("id", [str(ID).upper(), str(ID).replace("-", "")])
+def test_a_wait_for_text_finds_the_uuid_and_the_decimal_that_it_spells(till, id):
+    run = till.launch(f"""
+        steps:
+          - paid:
+              wf.wait_for: {{event.received: {{name: spelt}}}}
+              match: {{id: "{id}", price: "19.900"}}
+              timeout: 5s
+              steps:
+                - tell:
+                    event.emit:
+                      name: spelt
+                      payload: {{id: "{{{{ uuid('{ID}') }}}}", price: "{{{{ decimal('19.90') }}}}"}}
+        outputs: {{status: "{{{{ paid.status }}}}"}}
+    """)
+    assert run.outputs() == {"status": "received"}
