@@ -76,3 +76,22 @@ def test_a_uuid_or_a_date_goes_where_a_string_does():
 def test_a_declaration_that_cannot_hold_is_refused(field, cause):
     [fault] = compile_text(f"{{inputs: {{it: {field}}}, steps: []}}").diagnostics
     assert cause in fault.message
+
+
+def routed(kind, case):
+    return f"""
+        inputs: {{it: {{type: {kind}, required: true}}}}
+        steps: [{{way: {{wf.route: inputs.it, cases: {{"{case}": [{{hit: 1}}]}}, else: [{{hit: 0}}]}}}}]
+        outputs: {{hit: "{{{{ way.hit }}}}"}}
+    """
+
+
+@pytest.mark.parametrize("case", [str(ID), str(ID).upper(), ID.hex])
+def test_a_route_takes_the_case_of_a_uuid_however_that_is_spelt(case):
+    assert started(routed("uuid", case), {"it": str(ID)}).outputs == {"hit": 1}
+
+
+@pytest.mark.parametrize(("kind", "case"), [("uuid", "123e4567"), ("date", "2026-1-31")])
+def test_a_case_that_no_uuid_or_date_can_be_is_refused(kind, case):
+    [fault] = compile_text(routed(kind, case)).diagnostics
+    assert fault.message == f"The subject is {kind}, and is never `{case}`."

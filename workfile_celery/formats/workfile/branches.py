@@ -14,12 +14,14 @@ from workfile_celery.formats.workfile.unit import closed_object
 from workfile_celery.plan import nodes, types
 from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.spelling import did_you_mean
+from workfile_celery.plan.typed import DateText, UuidText
 from workfile_celery.plan.types import Type
 
 CaseValue: TypeAlias = str | int | bool
 
 _INTEGER = re.compile(r"-?[0-9]{1,100}")
 _BOOLS = {"true": True, "false": False}
+_ROUTED = types.String | types.Enum | types.Int | types.Bool | types.Uuid | types.Date
 
 
 def lower_route(step: Step) -> Lowered:
@@ -51,15 +53,13 @@ def lower_route(step: Step) -> Lowered:
 def _route_subject(step: Step, keys: list[Scalar]) -> tuple[Expr, Type]:
     checked = step.scope.expression(step.subject)
     wanted = non_null(checked.type)
-    if isinstance(wanted, types.Uuid | types.Date):
-        wanted = types.STRING
     if isinstance(wanted, types.Json):
         # The cases say what the value should be, and the run checks it.
         kinds = {type(key.value) for key in keys}
         wanted = types.BOOL if kinds == {bool} else types.INT if kinds == {int} else types.STRING
         if bool in kinds or int in kinds:
             wanted = wanted if len(kinds) == 1 else types.JSON
-    if wanted is UNKNOWN or isinstance(wanted, types.String | types.Enum | types.Int | types.Bool):
+    if wanted is UNKNOWN or isinstance(wanted, _ROUTED):
         return step.scope.coerce(step.subject, checked, wanted).expr, wanted
     message = f"`wf.route` needs a string, an enum, an int or a bool, not {types.describe(checked.type)}."
     help = "Write every case as the same one of these." if isinstance(wanted, types.Json) else None
@@ -85,6 +85,11 @@ def _case_value(step: Step, key: Scalar, subject: Type) -> CaseValue:
             return _BOOLS[text.lower()]
         case types.Enum(values=values) if text not in values:
             help = did_you_mean(text, values)
+        case types.Uuid() | types.Date():
+            try:
+                return str((UuidText if isinstance(subject, types.Uuid) else DateText).parse(text))
+            except ValueError as error:
+                help = f"{str(error).capitalize()}."
         case types.Int() | types.Bool():
             pass
         case _:
