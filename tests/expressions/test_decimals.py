@@ -135,7 +135,15 @@ def test_what_the_checker_refuses(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "way"), [("price * ratio", "decimal("), ("price + s", "string("), ("due + 1d", "add_days")]
+    ("text", "way"),
+    [
+        ("price * ratio", "decimal("),
+        ("price + s", "string("),
+        ("due + 1d", "add_days"),
+        ("timestamp(due)", "start_of_day"),
+        ("date(timestamp(s))", "date(timestamp, zone)"),
+        ("due < timestamp(s)", "date(timestamp, zone)"),
+    ],
 )
 def test_a_refusal_says_what_to_write(text, way):
     assert way in check_expression(text, TYPED).problems[0].help

@@ -59,6 +59,12 @@ def resolve(name: Word, arguments: Sequence[Checked], problems: list[Problem]) -
     problems += _literal_problems(name.text, arguments)
     if any(argument.type is UNKNOWN for argument in arguments):
         return Const(None), UNKNOWN
+    if name.text == "timestamp" and isinstance(non_null(arguments[0].type), types.Date):
+        # A date is assignable to a string, but its text is never a timestamp.
+        message = "`timestamp` cannot take a date, which has no time or zone."
+        help = conversion_help(types.DATE, types.TIMESTAMP)
+        problems.append(Problem(TYPE, message, arguments[0].start, arguments[0].end, help))
+        return Const(None), UNKNOWN
     if any(match.parameters[:2] == (types.DATE, types.DATE) for match in candidates):
         arguments = _with_dates(arguments, problems)
     if matches := _matches(candidates, arguments):
@@ -247,6 +253,8 @@ def _mismatches(name: Word, arguments: Sequence[Checked], candidates: list[_Matc
         help = MIXTURE_HELP
     elif _has(arguments, types.Decimal) and _has(arguments, types.String):
         help = "Convert one side with `string(...)` or `decimal(...)`."
+    elif _has(arguments, types.Date) and _has(arguments, types.Timestamp):
+        help = conversion_help(types.TIMESTAMP, types.DATE) or help
     elif _has(arguments, types.Date) and name.text in ("+", "-"):
         help = "Count with dates by `add_days`, `add_months` and `days_between`."
     for argument in arguments:
@@ -275,6 +283,8 @@ def _null_problem(name: str, argument: Checked) -> Problem:
 def _help(name: str, given: Type, wanted: Type) -> str | None:
     if name in ("add_days", "add_months") and (type(given), type(wanted)) == (types.Timestamp, types.Date):
         return f"The days of a timestamp depend on the zone: write `{name}(timestamp, count, zone)`."
+    if name == "date" and isinstance(given, types.Timestamp):
+        return conversion_help(given, types.DATE)
     if name == "contains" and isinstance(given, types.ListOf):
         return "Search a list with `item in list`."
     if name == "join" and isinstance(given, types.ListOf):
