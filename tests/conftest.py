@@ -15,7 +15,7 @@ def pytest_configure():
     # A shell ignores SIGINT in a background job, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Before collection, so that not even an import can reach the developer's own deployment.
-    for name in [name for name in os.environ if name.startswith("WORKFILE_")]:
+    for name in [name for name in os.environ if name.startswith(("WORKFILE_", "DJANGO_SETTINGS"))]:
         del os.environ[name]
     # The tests' own servers are not behind the developer's proxy.
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")

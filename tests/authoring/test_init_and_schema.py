@@ -1,9 +1,11 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
 from jsonschema import Draft7Validator
 
+from tests.support.forking import run_forked
 from tests.support.paths import CHECKOUT
 from workfile_celery.authoring.schema import editor_schema
 from workfile_celery.formats.yaml import load_data
@@ -62,8 +64,11 @@ def test_the_schema_finds_nothing_in_a_new_project(editor):
 @pytest.mark.parametrize(
     "config", sorted(ROOT.glob("examples/*/workfile.toml")), ids=lambda path: path.parent.name
 )
-def test_the_schema_finds_nothing_in_the_examples(empty, config):
-    editor = Draft7Validator(editor_schema(load_project(config)))
+def test_the_schema_finds_nothing_in_the_examples(config):
+    # In a process of its own, since an example may set Django up.
+    editor = Draft7Validator(
+        json.loads(run_forked(["schema"], config.parent, dict(os.environ), "", 60).stdout)
+    )
     for path in config.parent.glob("*.yaml"):
         assert [error.message for error in editor.iter_errors(read(path.read_bytes()))] == [], path
 
