@@ -26,7 +26,7 @@ def plain(value: Any, subject: str, code: str) -> Value:
 
 def plain_inputs(inputs: Any) -> Value:
     supplied = {} if inputs is None else dict(inputs) if isinstance(inputs, Mapping) else inputs
-    return plain(supplied, "inputs", "invocation.inputs")
+    return plain(supplied, "argument inputs", "invocation.inputs")
 
 
 def text(given: object, name: str, code: str = "usage") -> str:

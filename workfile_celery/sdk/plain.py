@@ -84,6 +84,9 @@ def _scalar(value: object) -> Value:
             return text
     except ValueError as error:
         raise NotJson(f"holds a {type(value).__name__} that a workflow cannot: {error}") from None
+    # Celery sends what `gettext_lazy` and `reverse_lazy` give as text, so code that moves here has them.
+    if (lazy := sys.modules.get("django.utils.functional")) and isinstance(value, lazy.Promise):
+        return str.__str__(str(value))
     raise NotJson(f"holds a Python {type(value).__name__}, which is not JSON")
 
 
