@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, Final
 
 from workfile_celery.errors import WorkfileError
-from workfile_celery.project.importing import CODE, make_importable, reporting_failure
-from workfile_celery.project.settings import django_settings_module
 
 # A worker calls each once in every process that runs attempts, when that is up. An outbox adds its sweep.
 BACKGROUND_STARTERS: Final[list[Callable[[], None]]] = []
@@ -18,6 +16,8 @@ def load_app(name: str, root: Path) -> Any:
     """Return the Celery app that `celery -A name` would find, with Django set up if the app uses it."""
     from celery import Celery
     from celery.app.utils import find_app
+
+    from workfile_celery.project.importing import CODE, make_importable, reporting_failure
 
     make_importable(root)
     with reporting_failure(f"The Celery app {name}", root):
@@ -32,6 +32,10 @@ def load_app(name: str, root: Path) -> Any:
 
 def set_up_django(root: Path) -> None:
     """Set Django up if DJANGO_SETTINGS_MODULE is set, unless the process has done so or is doing so."""
+    # Here, because every manage.py command imports this module, and needs none of the SDK.
+    from workfile_celery.project.importing import make_importable, reporting_failure
+    from workfile_celery.project.settings import django_settings_module
+
     if not (module := django_settings_module()):
         return
     make_importable(root)
