@@ -209,3 +209,22 @@ def test_pythons_times_are_times_even_in_json_data():
 def test_what_is_computed_from_a_secret_decimal_is_secret():
     total = run("round(price * 3, 1)", {"price": Secret(VALUES["price"])}, TYPED, sensitive=True)
     assert (type(total), to_python(total.value)) == (Secret, Decimal("59.7"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "later > json('2026-01-01T00:00:00Z')",
+        "json('2026-01-01T01:00:00+02:00') < at",
+        "at > '2026-01-01T01:00:00+02:00'",
+        "at == json('2026-01-01T01:00:00+01:00') && at in ['2026-01-01T00:00:00.000Z']",
+        "json('2026-01-01T01:00:00+01:00') in [at]",
+        "max(at, json('2026-01-01T01:00:00+02:00')) == at",
+        "sort([later, json('2026-01-01T00:00:00Z')])[1] == later",
+        "spans[0] > json('9h') && spans[0] == json('600m')",
+        # Other text is still compared as text.
+        "at > '2025-12-31' && at < '2027' && at != 'soon' && at != json('1h') && max(at, json('2025')) == at",
+    ],
+)
+def test_text_that_spells_a_time_is_read_as_one_beside_a_python_time(text):
+    assert value(text, UNTYPED) is True

@@ -15,8 +15,8 @@ from workfile_celery.expressions.operations.operands import (
     time_text,
     wrong_kind,
 )
-from workfile_celery.plan.times import EPOCH
-from workfile_celery.plan.typed import STRINGS, TIMES, TYPED, DecimalText
+from workfile_celery.plan.times import EPOCH, parse_duration, parse_timestamp
+from workfile_celery.plan.typed import STRINGS, TIMES, TYPED, DecimalText, TimestampText
 from workfile_celery.plan.values import Fault, Value, equal
 
 _NUMBERS: Final = frozenset({int, float})
@@ -30,6 +30,8 @@ def _equal(meter: Meter, left: Value, right: Value) -> bool:
         if {kind, type(right)} == {DecimalText, float}:
             raise mixture("==")
         meter.charge(CONVERSION + len(left if kind in TYPED else right))
+        if moments := _times_beside_text(meter, [left, right]):
+            return bool(moments[0] == moments[1])
         return equal(left, right)
     if kind is not type(right):
         return kind in _NUMBERS and type(right) in _NUMBERS and left == right
@@ -75,6 +77,8 @@ def _ordering(symbol: str, compare: Callable[[Value, Value], bool]) -> Callable[
                 return compare(*_time_keys(meter, symbol, [left, right]))
             if type(left) not in STRINGS or type(right) not in STRINGS:
                 raise wrong_kind(symbol, "two numbers or two strings", left, right)
+            if moments := _times_beside_text(meter, [left, right]):
+                return compare(*moments)
             meter.scan(left)
         return compare(left, right)
 
@@ -94,6 +98,8 @@ def order_keys(meter: Meter, user: str, keys: list[Value]) -> list[Value]:
     if str not in kinds and not kinds.isdisjoint(TIMES):
         return _time_keys(meter, user, keys)
     if kinds <= STRINGS:
+        if moments := _times_beside_text(meter, keys):
+            return moments
         meter.charge(sum(map(len, keys)) // CHARACTERS_SCANNED_PER_UNIT)
     elif not kinds <= _NUMBERS:
         raise Fault(f"`{user}` can order numbers or strings, but not a mixture or anything else.")
@@ -105,6 +111,22 @@ def _time_keys(meter: Meter, user: str, texts: list[Value]) -> list[Value]:
     if len(set(map(type, keys))) > 1:
         raise Fault(f"`{user}` cannot order {time_kinds(EPOCH, timedelta())}.")
     return keys
+
+
+def _times_beside_text(meter: Meter, values: list[Value]) -> list[Value] | None:
+    """Return the values as times, if some are Python's times and the rest are text that spells that kind.
+
+    As text, two times with other offsets or fractions of a second would compare wrongly.
+    """
+    kinds = set(map(type, values))
+    if len(kinds) != 2 or str not in kinds or kinds.isdisjoint(TIMES):
+        return None
+    meter.charge(CONVERSION * len(values) + sum(map(len, values)))
+    parse = parse_timestamp if TimestampText in kinds else parse_duration
+    try:
+        return [parse(value) for value in values]
+    except ValueError:
+        return None
 
 
 def sort_by_keys(items: list[Value], keys: list[Value]) -> list[Value]:
