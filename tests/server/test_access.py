@@ -139,6 +139,7 @@ def valid_body(path):
         "/workflows/{name}/dead-letters/drop": {"numbers": "all"},
         "/deployments": {"workflows": [source]},
         "/runs": source,
+        "/runs/{run}/abandon": {"path": "reply"},
         "/runs/{run}/resolve": {"path": "reply", "how": "fail"},
         "/runs/{run}/events": {"name": "go"},
         "/events": {"name": "go"},

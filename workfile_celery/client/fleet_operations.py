@@ -69,6 +69,10 @@ class FleetOperations:
         if runs.cancel(self._session, run):
             self._session.need_fleet()
 
+    def abandon(self, run: str, path: str, attempt: int | None) -> None:
+        runs.abandon(self._session, run, path, attempt)
+        self._session.need_fleet()
+
     def resolve(self, run: str, path: str, how: How, value: Value, hold: int | None) -> None:
         runs.resolve(self._session, run, path, how, value, hold=hold)
         self._session.need_fleet()

@@ -12,7 +12,7 @@ from workfile_celery.engine.state import ROOT
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Value, reveal
 from workfile_celery.project.workflow_files import plan_of
-from workfile_celery.runtime import decider, resolving, starting
+from workfile_celery.runtime import abandoning, decider, resolving, starting
 from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RUN_PATH, RunView
 from workfile_celery.runtime.views.progress import Progress
@@ -57,6 +57,13 @@ def start_plan(session: Session, digest: str, request: Request) -> str:
 def cancel(session: Session, run: str, *, by: str | None = None) -> bool:
     """False if the run had already ended."""
     return decider.deliver(session.runtime, run, CancelRequested(by or operator()))
+
+
+def abandon(
+    session: Session, run: str, path: str, attempt: int | None = None, *, by: str | None = None
+) -> int:
+    """Make a running attempt ambiguous and have its slot freed. Returns its number."""
+    return abandoning.abandon(session.runtime, run, path, attempt, by or operator())
 
 
 def caution_on_cancelling(view: RunView) -> str | None:

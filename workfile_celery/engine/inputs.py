@@ -120,12 +120,14 @@ class AttemptUnknown(JournalEntry, frozen=True, tag="attempt_unknown"):
 
     path: str
     attempt: int
-    cause: Literal["lost", "timeout", "deadline", "reported", "error", "restored"]
+    cause: Literal["lost", "timeout", "deadline", "reported", "error", "restored", "abandoned"]
     message: str = ""
     quiet_in_ms: int | None = None
     code: str | None = None
     details: Value = None
     retry_after_ms: int | None = None
+    # The operator who abandoned it.
+    by: str | None = None
 
 
 class AttemptWithdrawn(JournalEntry, frozen=True, tag="attempt_withdrawn"):

@@ -1,7 +1,7 @@
 """The whole deployment's Prometheus metrics. They are read from Redis, so any server gives the same."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Final
 
@@ -14,6 +14,7 @@ from workfile_celery.runtime.views import ENDED, UNFINISHED
 from workfile_celery.store import deployments, measures
 from workfile_celery.store.messages import CONTROL_QUEUE, DEFAULT_QUEUE
 from workfile_celery.store.store import Store
+from workfile_celery.telemetry import long_attempts
 from workfile_celery.telemetry.durations import BOUNDS_S, MICROSECONDS
 
 CONTENT_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
@@ -30,6 +31,7 @@ class _Deployment(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from self._gauges()
+        yield from self._long_work()
         yield self._ended_runs()
         yield self._durations()
 
@@ -60,6 +62,17 @@ class _Deployment(Collector):
         yield GaugeMetricFamily("workfile_timer_lag_seconds", meaning, now.timer_lag_ms / 1000)
         beat_s = float("inf") if now.beat_age_ms is None else now.beat_age_ms / 1000
         yield GaugeMetricFamily("workfile_beat_age_seconds", "The time since a beat last ran.", beat_s)
+
+    def _long_work(self) -> Iterator[Metric]:
+        found = long_attempts.find(self._store)
+        counts = Counter(attempt.ref.workflow for attempt in found.attempts)
+        names = sorted({*counts, *deployments.names(self._store)})
+        meaning = "Attempts that run unusually long."
+        yield _by("workflow", "workfile_attempts_long", meaning, names, (counts[name] for name in names))
+        meaning = "Slots that are taken by such an attempt, or by a process that has long been silent."
+        yield GaugeMetricFamily("workfile_slots_blocked", meaning, len(found.attempts) + len(found.stuck))
+        meaning = "Workers whose every slot is blocked."
+        yield GaugeMetricFamily("workfile_workers_blocked", meaning, len(found.blocked))
 
     def _ended_runs(self) -> Metric:
         family = CounterMetricFamily("workfile_runs_ended", "Runs that ended.", labels=["workflow", "status"])

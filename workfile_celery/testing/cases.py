@@ -24,7 +24,7 @@ STATUSES: Final[tuple[str, ...]] = (*get_args(Status), "suppressed", "rejected")
 STEP_OUTCOMES: Final[tuple[str, ...]] = (*get_args(Outcome), "held", "unfinished", "not_reached")
 
 Resolution: TypeAlias = Literal["value", "retry", "fail"]
-Doubt: TypeAlias = Literal["lost", "timeout", "reported", "error", "restored"]
+Doubt: TypeAlias = Literal["lost", "timeout", "reported", "error", "restored", "abandoned"]
 
 
 class Stuck(Exception):

@@ -62,6 +62,7 @@ _CAUSES: Final = {
     "reported": "It gave no definite result",
     "error": "It met an error",
     "restored": "Redis has gone back in time, and may have forgotten that it was made",
+    "abandoned": "It was abandoned",
 }
 
 
@@ -285,4 +286,5 @@ def schedule_attempt(step: Step, node: nodes.Action, reason: AttemptReason) -> A
 
 def _cause(unknown: AttemptUnknown) -> str:
     cause = f"It ended with {unknown.code}" if unknown.code else _CAUSES[unknown.cause]
+    cause += f" by {unknown.by}" if unknown.by else ""
     return f"{cause}: {unknown.message.rstrip('.')}" if unknown.message else cause

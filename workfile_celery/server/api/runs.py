@@ -81,6 +81,11 @@ class Resolve(Settlement):
     hold: int | None = Field(None, description="From the run's `held`. A later hold is then not settled.")
 
 
+class Abandon(Body):
+    path: str = Field(description="The step's.")
+    attempt: int | None = Field(None, ge=1, description="By default, the latest that a worker is running.")
+
+
 class Replay(Body):
     against: int | Source | None = Field(None, description="A version's number, or a definition.")
 
@@ -186,6 +191,14 @@ def cancel_run(key: Operator, session: ServerSession, run: RunId) -> Response:
     """It waits for writes in flight, then undoes its steps. The writes in its `in_doubt` may stand."""
     visible_run(session, key, run)
     runs.cancel(session, run, by=key.by)
+    return reply(_view(session, run), 202)
+
+
+@router.post("/runs/{run}/abandon", status_code=202, response_model=RunView)
+def abandon_attempt(key: Operator, session: ServerSession, run: RunId, body: Abandon) -> Response:
+    """Give up on an attempt that hangs. It becomes ambiguous, and its slot is freed where the pool allows."""
+    visible_run(session, key, run)
+    runs.abandon(session, run, body.path, body.attempt, by=key.by)
     return reply(_view(session, run), 202)
 
 

@@ -89,6 +89,8 @@ def _update(attempt: Attempt, input: inputs.Input | None, at_ms: int) -> None:
             attempt.status, attempt.problem = "failed", f"{input.code}: {input.message}"
         case inputs.AttemptUnknown() if attempt.ended_ms is None:
             attempt.status, attempt.problem = "unknown", input.message or f"No result came ({input.cause})."
+            if input.by:
+                attempt.problem = f"It was abandoned by {input.by}."
         case inputs.AttemptWithdrawn():
             attempt.status, attempt.problem = "cancelled", "It was withdrawn before the action was called."
         case _:
