@@ -298,13 +298,19 @@ def test_a_substitute_takes_the_calls_of_a_client_that_was_made_earlier(shared, 
     assert len(client.runs(workflow=path.stem)) == 0
 
 
-@pytest.mark.parametrize("key", ["", " \n", 7, b"a"])
+@pytest.mark.parametrize("key", ["", " \n", 7.5, True, b"a"])
 def test_a_key_that_is_blank_or_not_text_is_refused(client, shared, key):
     path = shared.write("steps: []")
     assert "idempotency_key" in refusal_of(client.start, path, idempotency_key=key).message
     assert refusal_of(client.emit, "paid", id=key).code == "usage"
     assert refusal_of(client.emit, "paid", run=key).code == "usage"
     assert refusal_of(client.trigger, "any", {}, id=key).code == "invocation.trigger"
+
+
+def test_a_primary_key_is_an_idempotency_key(client, shared):
+    path = shared.write("steps: []")
+    first, again, other = (client.start(path, idempotency_key=key).id for key in (7, 7, 8))
+    assert first == again != other
 
 
 def test_the_command_refuses_an_empty_id_too(shared):

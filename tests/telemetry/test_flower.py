@@ -71,6 +71,13 @@ def test_no_page_holds_a_secret_or_the_password_of_redis(watched, flower):
 
 
 @pytest.mark.slow
+def test_without_a_password_no_other_site_may_read_it(idle):
+    process = idle.start("flower", "--port", 0, "--json", env={"FLOWER_BASIC_AUTH": None})
+    with http(flower_address(process)) as flower:
+        assert "access-control-allow-origin" not in flower.get("/tasks").raise_for_status().headers
+
+
+@pytest.mark.slow
 def test_it_needs_its_password_and_changes_nothing(watched, flower):
     with http(watched.flower_url) as stranger:
         assert [stranger.get(page).status_code for page in ("/", "/tasks", "/api/tasks")] == [401] * 3

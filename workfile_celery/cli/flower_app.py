@@ -5,15 +5,30 @@ from typing import Any
 from flower import app
 from flower.api import BaseApiHandler
 from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPHeaders
 from tornado.netutil import bind_sockets, bind_unix_socket
 from tornado.options import options
-from tornado.web import ErrorHandler
+from tornado.web import ErrorHandler, OutputTransform
 
 if "read_only" not in options:
     options.define("read_only", type=bool, default=False)
 
 
+class _SameOrigin(OutputTransform):
+    """Without a password, Flower 2.0 lets any web page in the operator's browser read it."""
+
+    def transform_first_chunk(
+        self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
+    ) -> tuple[int, HTTPHeaders, bytes]:
+        headers.pop("Access-Control-Allow-Origin", None)
+        return status_code, headers, chunk
+
+
 class Flower(app.Flower):  # type: ignore[misc]
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.add_transform(_SameOrigin)
+
     def find_handler(self, request: Any, **keywords: Any) -> Any:
         found = super().find_handler(request, **keywords)
         if options.read_only and request.method == "POST" and issubclass(found.handler_class, BaseApiHandler):

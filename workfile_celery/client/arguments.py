@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any, TypeAlias
+from typing import Any, cast, TypeAlias
 from uuid import UUID
 
 from workfile_celery.client.selection import Selector
@@ -46,6 +46,11 @@ def key(given: str | UUID | None, name: str, code: str = "usage") -> str | None:
     if not (found := text(str(given) if isinstance(given, UUID) else given, name, code)).strip():
         raise WorkfileError(code, f"{name} is empty. If there is none, pass None.")
     return found
+
+
+def idempotency_key(given: str | int | UUID | None) -> Any:
+    """Return the key. A whole number, such as a primary key, is stored as one, and differs from its text."""
+    return given if type(given) is int else key(cast("str | UUID | None", given), "idempotency_key")
 
 
 def event_id(given: str | UUID | None) -> str | None:

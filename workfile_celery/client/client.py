@@ -47,7 +47,7 @@ class Client:
         workflow: str | PathLike[str],
         inputs: Any = None,
         *,
-        idempotency_key: str | UUID | None = None,
+        idempotency_key: str | int | UUID | None = None,
         dry_run: bool = False,
     ) -> Run:
         """Start a deployed workflow by its name, or a file by its `Path`.
@@ -59,7 +59,7 @@ class Client:
         request = Request(
             arguments.plain_inputs(inputs),
             dry_run=arguments.flag(dry_run, "dry_run"),
-            idempotency_key=arguments.key(idempotency_key, "idempotency_key"),
+            idempotency_key=arguments.idempotency_key(idempotency_key),
         )
         operations = self._operations
         run = operations.start(

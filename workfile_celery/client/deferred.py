@@ -54,7 +54,7 @@ Key: TypeAlias = str | UUID | None
 
 
 def start(workflow: str, inputs: Any, idempotency_key: Key, dry_run: bool) -> Start:
-    key = arguments.key(idempotency_key, "idempotency_key")
+    key = arguments.idempotency_key(idempotency_key)
     return Start(
         arguments.text(workflow, "workflow"),
         arguments.plain_inputs(inputs),

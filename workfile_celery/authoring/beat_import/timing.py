@@ -15,7 +15,13 @@ from workfile_triggers.schedule.occurrences import schedule_for
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 _MILLISECOND: Final = timedelta(milliseconds=1)
-_UNITS: Final = {"d": _DAY, "h": _HOUR, "m": timedelta(minutes=1), "s": timedelta(seconds=1), "ms": _MILLISECOND}
+_UNITS: Final = {
+    "d": _DAY,
+    "h": _HOUR,
+    "m": timedelta(minutes=1),
+    "s": timedelta(seconds=1),
+    "ms": _MILLISECOND,
+}
 _WEEKDAYS: Final = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 
 
