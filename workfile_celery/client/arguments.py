@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any, cast, TypeAlias
+from typing import Any, TypeAlias, cast
 from uuid import UUID
 
 from workfile_celery.client.selection import Selector

@@ -17,9 +17,10 @@ from workfile_celery.store import beats, messages, watches
 from workfile_celery.store.rewinds import Witness
 from workfile_celery.store.store import Store
 from workfile_celery.telemetry.logs import configure_celery
-from workfile_celery.worker import attempts, celery_beat, interrupts, logs, polls
+from workfile_celery.worker import attempts, celery_beat, interrupts, logs, polls, slots
 from workfile_celery.worker.celery_patches.look_ahead import LookAhead
 from workfile_celery.worker.configuration import bare_app
+from workfile_celery.worker.deciding import supervision
 from workfile_celery.worker.existing_tasks import awaiting
 from workfile_celery.worker.hosting.host_app import HostApp
 from workfile_celery.worker.process import WorkerProcess
@@ -90,6 +91,8 @@ def create_app(project: Project, settings: Settings) -> Celery:
     for ending in (signals.worker_process_shutdown, signals.worker_shutdown):
         ending.connect(send_last_telemetry, weak=False)
     celery_beat.install(app, project, settings)
+    supervision.install(app, project, settings)
+    slots.install(app, settings)
     logs.install()
     configure_celery()
     # Flower asks for events only every few seconds, and a step's link to it should work from the first task.

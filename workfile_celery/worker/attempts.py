@@ -88,11 +88,9 @@ def _call(
         if left_s <= 0:
             message = "The timeout passed before the action was called."
             return AttemptFailed(ref.step, ref.attempt, "action.timeout", message, retryable=True)
-    # A write is left to finish even when nobody waits for it, since its result can still lift a hold.
-    abandonable = claim if action.manifest.effect == "read" else None
     with logs.scrubbed_by(scrubber):
         try:
-            with interrupts.interruptible(left_s, abandonable):
+            with interrupts.interruptible(left_s, claim):
                 result = process.host.call(ref.connector, context, lambda: action.call(context, arguments))
         except interrupts.Interrupted:
             return outcomes.interrupted(lost=claim.stale)
