@@ -97,6 +97,11 @@ def has_links(plan: Plan) -> bool:
     return any(isinstance(node, nodes.WaitFor) and node.links for node in steps)
 
 
+def has_races(plan: Plan) -> bool:
+    steps = (node for workflow in workflows(plan) for node in nodes.walk(workflow.body))
+    return any(isinstance(node, nodes.Parallel) and node.mode == "race" for node in steps)
+
+
 def reads_cookies(plan: Plan) -> bool:
     """Whether a workflow names `set-cookie`, or uses an action's `headers` other than by a literal name."""
     found = list(parts(tuple(workflows(plan))))

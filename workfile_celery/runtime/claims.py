@@ -27,10 +27,13 @@ from workfile_celery.runtime import decider
 from workfile_celery.runtime.commits import engine_run
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.runtime.slots import Slot
 from workfile_celery.store import attempts, checkpoints, records
 from workfile_celery.store.checkpoints import Checkpoint
 from workfile_celery.store.codec import Packed
-from workfile_celery.store.messages import AttemptRef
+from workfile_celery.store.journal import Tail
+from workfile_celery.store.messages import DEFAULT_QUEUE, AttemptRef
+from workfile_celery.store.slots import MadeClaim
 from workfile_celery.store.store import StoreUnavailable
 from workfile_celery.store.versioning import Newer, newer_format
 
@@ -45,6 +48,7 @@ class Claim:
     leased_at: float | None = None
     claimed_at: float = 0.0
     stale: bool = False
+    queue: str = DEFAULT_QUEUE
     limits: ConnectionLimits | None = None
     risk: Risk = "read"
     # What an earlier attempt of the step saved.
@@ -72,15 +76,18 @@ class Work:
     reissued: bool
 
 
-def take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
-    """Claim the attempt, and return its work. Returns None if there is nothing for this delivery to do."""
+def take(runtime: Runtime, claim: Claim, worker: str, made: MadeClaim | None = None) -> Work | None:
+    """Claim the attempt, and return its work. Returns None if there is nothing for this delivery to do.
+
+    A claim that a hand-off has `made` is not sent again, unless its reply leaves something open.
+    """
     try:
         # While replicas are away, claiming and giving back would grow the journal and erase the run's note.
         if claim.risk in runtime.missing_replicas:
             _need_replicas(
                 runtime, claim, attempts.replicas_answer(runtime.store, runtime.lease_ms, claim.risk)
             )
-        return _take(runtime, claim, worker)
+        return _take(runtime, claim, worker, made)
     except StoreUnavailable:
         raise
     except WorkfileError as refusal:
@@ -88,40 +95,61 @@ def take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
         return None
 
 
-def _take(runtime: Runtime, claim: Claim, worker: str) -> Work | None:
+def _take(runtime: Runtime, claim: Claim, worker: str, made: MadeClaim | None) -> Work | None:
     ref, store = claim.ref, runtime.store
     with runtime.cache.checkout(ref.run) as loaded:
-        sent_at = runtime.clock.monotonic()
-        record = records.encode(AttemptClaimed(ref.step, ref.attempt, worker), store.codec)
-        claimed = attempts.claim(
-            store,
-            ref,
-            loaded.position,
-            claim.nonce,
-            record,
-            runtime.lease_ms,
-            claim.limits,
-            claim.risk,
-            runtime.witness,
-        )
-        if claimed == "stale":
-            # The reply to this claim was lost for longer than a lease.
-            claim.stale = True
-            finish(runtime, claim, AttemptWithdrawn(ref.step, ref.attempt))
-        if isinstance(claimed, str):
+        tail: Tail | None
+        if made and _suffices(runtime, claim, made, loaded):
+            tail, sent_at, claimed_at = made.tail, made.sent_at, made.answered_at
+            if made.mark:
+                runtime.witness.saw(made.mark)
+        else:
+            sent_at = runtime.clock.monotonic()
+            tail, claimed_at = _claim(runtime, claim, worker, loaded), runtime.clock.monotonic()
+        if tail is None:
             return None
-        if isinstance(claimed, Newer):
-            raise newer_format(claimed.format, "The run")
-        if claim.risk != "read":
-            _need_replicas(runtime, claim, claimed.is_replicated)
-        claim.leased_at, claim.claimed_at = sent_at, runtime.clock.monotonic()
-        runtime.catch_up(loaded, claimed.tail)
+        claim.leased_at, claim.claimed_at = sent_at, claimed_at
+        runtime.catch_up(loaded, tail)
         runtime.clock.doubt_if_slow(sent_at)
         work = work_of(runtime, loaded, ref)
     # After the claim, when no earlier attempt can save another.
     if work and ref.attempt > 1 and (saved := checkpoints.read(store, ref.run, ref.step)):
         claim.checkpoint, claim.checkpointed = saved, work.stakes
     return work
+
+
+def _suffices(runtime: Runtime, claim: Claim, made: MadeClaim, loaded: LoadedRun) -> bool:
+    """Whether the slot can go by the hand-off's reply. It waited for no set number of replicas."""
+    is_safe = made.is_replicated and not (claim.risk == "unsafe_write" and runtime.store.policy.replicas)
+    return made.tail.after in (0, loaded.head) and (claim.risk == "read" or is_safe)
+
+
+def _claim(runtime: Runtime, claim: Claim, worker: str, loaded: LoadedRun) -> Tail | None:
+    ref, store = claim.ref, runtime.store
+    record = records.encode(AttemptClaimed(ref.step, ref.attempt, worker), store.codec)
+    claimed = attempts.claim(
+        store,
+        ref,
+        claim.queue,
+        loaded.position,
+        claim.nonce,
+        record,
+        runtime.lease_ms,
+        claim.limits,
+        claim.risk,
+        runtime.witness,
+    )
+    if claimed == "stale":
+        # The reply to this claim was lost for longer than a lease.
+        claim.stale = True
+        finish(runtime, claim, AttemptWithdrawn(ref.step, ref.attempt))
+    if isinstance(claimed, str):
+        return None
+    if isinstance(claimed, Newer):
+        raise newer_format(claimed.format, "The run")
+    if claim.risk != "read":
+        _need_replicas(runtime, claim, claimed.is_replicated)
+    return claimed.tail
 
 
 def _need_replicas(runtime: Runtime, claim: Claim, do_answer: bool) -> None:
@@ -172,7 +200,7 @@ def still_holds(runtime: Runtime, claim: Claim) -> bool:
     return False
 
 
-def finish(runtime: Runtime, claim: Claim, outcome: AttemptOutcome) -> None:
+def finish(runtime: Runtime, claim: Claim, outcome: AttemptOutcome, slot: Slot | None = None) -> None:
     """Store the result, and decide what follows it unless another process is deciding."""
     if isinstance(outcome, AttemptSucceeded):
         if claim.checkpointed or claim.new_progress:
@@ -184,5 +212,11 @@ def finish(runtime: Runtime, claim: Claim, outcome: AttemptOutcome) -> None:
             # Whoever looks at the failure wants to know how far it got.
             renew(runtime, [claim])
     decider.take_result(
-        runtime, claim.ref, claim.nonce, outcome, is_late=claim.stale, is_unsafe=claim.risk == "unsafe_write"
+        runtime,
+        claim.ref,
+        claim.nonce,
+        outcome,
+        is_late=claim.stale,
+        is_unsafe=claim.risk == "unsafe_write",
+        slot=slot,
     )

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Final
 
-from workfile_celery.engine.inputs import AttemptClaimed, AttemptOutcome, Input
+from workfile_celery.engine.inputs import AttemptClaimed, AttemptOutcome, AttemptSucceeded, Input
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.commits import make_commit
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.runtime.slots import Slot
 from workfile_celery.store import attempts, commits, journal, records
 from workfile_celery.store.commits import Commit, Committed, Result
 from workfile_celery.store.journal import Tail
 from workfile_celery.store.messages import AttemptRef
+from workfile_celery.store.slots import HandOff
 from workfile_celery.store.store import StoreUnavailable
 
 # After this a busy run goes to the back of the control queue, so that it keeps no worker to itself.
@@ -57,22 +59,34 @@ def _unlocking_if_interrupted(runtime: Runtime, run: str, token: str) -> Iterato
 
 
 def take_result(
-    runtime: Runtime, ref: AttemptRef, nonce: str, outcome: AttemptOutcome, *, is_late: bool, is_unsafe: bool
+    runtime: Runtime,
+    ref: AttemptRef,
+    nonce: str,
+    outcome: AttemptOutcome,
+    *,
+    is_late: bool,
+    is_unsafe: bool,
+    slot: Slot | None = None,
 ) -> None:
     """Store an attempt's outcome, and decide what follows it unless another process is deciding.
 
-    Where it can, it decides first and sends both in one call.
+    Where it can, it decides first and sends both in one call. The last call gets `slot` its next attempt.
     """
     result = Result(ref.key, nonce, records.encode(outcome, runtime.store.codec), is_unsafe)
     with runtime.cache.checkout(ref.run) as loaded:
         may_decide = not is_late and _is_alone(loaded, ref)
         commit = _decide_ahead(runtime, loaded, outcome, result) if may_decide else None
         if commit is None:
-            _acquire_and_decide(runtime, loaded, uuid.uuid4().hex, WORKER_SLICE_S, result)
-        elif (committed := _store(runtime, loaded, commit, result)) is None:
-            _acquire_and_decide(runtime, loaded, nonce, WORKER_SLICE_S)
+            # A failure or a win may stop the run's other attempts, so it is decided before one is started.
+            can_wait = type(outcome) is AttemptSucceeded and not runtime.programs.has_races(ref.digest)
+            early = slot.offer() if slot and can_wait else None
+            _acquire_and_decide(runtime, loaded, uuid.uuid4().hex, WORKER_SLICE_S, result, slot, early)
+            return
+        committed = _store(runtime, loaded, commit, result, slot.offer(is_alone=True) if slot else None)
+        if committed is None:
+            _acquire_and_decide(runtime, loaded, nonce, WORKER_SLICE_S, slot=slot)
         elif committed.again:
-            _decide_while_locked(runtime, loaded, nonce, WORKER_SLICE_S)
+            _decide_while_locked(runtime, loaded, nonce, WORKER_SLICE_S, slot=slot)
 
 
 def decline(
@@ -112,15 +126,28 @@ def _decide_ahead(
 
 
 def _acquire_and_decide(
-    runtime: Runtime, loaded: LoadedRun, token: str, slice_s: float, result: Result | None = None
+    runtime: Runtime,
+    loaded: LoadedRun,
+    token: str,
+    slice_s: float,
+    result: Result | None = None,
+    slot: Slot | None = None,
+    hand_off: HandOff | None = None,
 ) -> None:
-    tail = commits.acquire(runtime.store, loaded.id, loaded.position, token, runtime.lease_ms, result=result)
+    tail = commits.acquire(
+        runtime.store, loaded.id, loaded.position, token, runtime.lease_ms, result=result, hand_off=hand_off
+    )
     if isinstance(tail, Tail):
-        _decide_while_locked(runtime, loaded, token, slice_s, tail)
+        _decide_while_locked(runtime, loaded, token, slice_s, tail, slot)
 
 
 def _decide_while_locked(
-    runtime: Runtime, loaded: LoadedRun, token: str, slice_s: float, tail: Tail | None = None
+    runtime: Runtime,
+    loaded: LoadedRun,
+    token: str,
+    slice_s: float,
+    tail: Tail | None = None,
+    slot: Slot | None = None,
 ) -> None:
     """Commit until no input waits, or `slice_s` has passed, and give up the lock.
 
@@ -133,7 +160,9 @@ def _decide_while_locked(
             runtime.catch_up(loaded, tail)
         while (loaded.waiting or loaded.more) and not loaded.state.ended:
             commit = make_commit(runtime, loaded, token, hand_over=clock.monotonic() > hand_over_at)
-            committed = _store(runtime, loaded, commit)
+            committed = _store(
+                runtime, loaded, commit, None, slot.offer() if slot and not commit.more else None
+            )
             if committed is None:
                 # This commit may itself have been stored, with only its reply lost.
                 commits.unlock(store, loaded.id, token)
@@ -148,10 +177,12 @@ def _decide_while_locked(
 
 
 def _store(
-    runtime: Runtime, loaded: LoadedRun, commit: Commit, result: Result | None = None
+    runtime: Runtime, loaded: LoadedRun, commit: Commit, result: Result | None, hand_off: HandOff | None
 ) -> Committed | None:
     """Send the commit, and bring `loaded` in line with the answer."""
-    committed = commits.commit(runtime.store, loaded.id, loaded.position, loaded.last_commit, commit, result)
+    committed = commits.commit(
+        runtime.store, loaded.id, loaded.position, loaded.last_commit, commit, result, hand_off
+    )
     if committed is None:
         loaded.forget()
     elif committed.tail:

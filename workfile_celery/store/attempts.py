@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 from urllib.parse import quote, unquote
 
 from workfile_celery.plan.manifest import Risk
@@ -15,6 +15,8 @@ from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.store import REPLICA_WAIT_MS, Store, as_word
 from workfile_celery.store.versioning import Newer
 from workfile_celery.store.watches import Watch, decode_watch
+
+_WAITS_AT_ONCE: Final = 200
 
 
 class InLine(NamedTuple):
@@ -47,6 +49,7 @@ class Claimed(NamedTuple):
 def claim(
     store: Store,
     ref: AttemptRef,
+    queue: str,
     position: Position,
     nonce: str,
     record: Packed,
@@ -62,6 +65,7 @@ def claim(
     parameters = {
         "run": ref.run,
         "attempt": ref.key,
+        "queue": queue,
         "nonce": nonce,
         "input": record,
         "lease_ms": lease_ms,
@@ -138,7 +142,8 @@ def decline(
 
 def read_waits(store: Store, run: str, attempts: Sequence[str]) -> dict[str, InLine | Watch]:
     """Return those of the attempts that wait in a connection's line, or for an existing task."""
-    rows = store.script("read_attempt_waits", run=run, attempts=attempts) if attempts else []
+    pieces = (attempts[at : at + _WAITS_AT_ONCE] for at in range(0, len(attempts), _WAITS_AT_ONCE))
+    rows = [row for piece in pieces for row in store.script("read_attempt_waits", run=run, attempts=piece)]
     return {
         attempt.decode(): decode_watch(*rest) if kind == b"task" else _in_line(*rest)
         for attempt, kind, *rest in rows

@@ -1,15 +1,14 @@
 """A decider's calls: taking a run's lock, committing its decisions, and giving the lock up."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from workfile_celery.engine.state import Status
 from workfile_celery.plan.record import Record
-from workfile_celery.store import journal
+from workfile_celery.store import journal, slots
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.journal import Position, Tail
 from workfile_celery.store.operations import Operation
+from workfile_celery.store.slots import HandOff
 from workfile_celery.store.store import Store, as_word
 
 
@@ -65,13 +64,17 @@ def acquire(
     result: Result | None = None,
     input: Packed | None = None,
     revive: bool = False,
+    hand_off: HandOff | None = None,
 ) -> Tail | Literal["busy", "stuck", "ended", "missing"]:
     """Store the result or input, and take the lock. Returns the journal's tail if the caller has it.
 
     A run that is `stuck` has crashed its deciders, and only a call that may `revive` it gets the lock.
     """
-    verdict, *rest = _sending(store, input is not None or bool(result and result.unsafe))(
+    verdict, *rest = slots.send(
+        store,
         "acquire",
+        hand_off,
+        must_last=input is not None or bool(result and result.unsafe),
         run=run,
         token=token,
         lease_ms=lease_ms,
@@ -87,23 +90,33 @@ def acquire(
 
 
 def commit(
-    store: Store, run: str, position: Position, previous: int, made: Commit, result: Result | None = None
+    store: Store,
+    run: str,
+    position: Position,
+    previous: int,
+    made: Commit,
+    result: Result | None = None,
+    hand_off: HandOff | None = None,
 ) -> Committed | None:
     """Store the commit after the one numbered `previous`. Returns None if the journal has moved on.
 
     A `result` is stored either way.
     """
-    verdict, *rest = _sending(store, bool(result and result.unsafe))(
-        "commit", run=run, commit=made, previous=previous, seen=position.seen, result=result
+    verdict, *rest = slots.send(
+        store,
+        "commit",
+        hand_off,
+        must_last=bool(result and result.unsafe),
+        run=run,
+        commit=made,
+        previous=previous,
+        seen=position.seen,
+        result=result,
     )
     if verdict == b"conflict":
         return None
     number, at_ms, *tail = rest
     return Committed(verdict == b"again", number, at_ms, journal.as_tail(tail[0]) if tail else None)
-
-
-def _sending(store: Store, must_last: bool) -> Callable[..., Any]:
-    return functools.partial(store.replicated, "any") if must_last else store.script
 
 
 def unlock(store: Store, run: str, token: str, head: int = 0, status: Status | None = None) -> None:

@@ -59,6 +59,16 @@ LAYOUT: Final = {
     "queue": "celery:{}",
     "sent": "sent:{}",
     "queues": "queues",
+    # The attempts that wait behind a queue's list; see include/fair_lines.lua. By line, which is
+    # `queue|workflow`: sorted sets of its attempts and of its runs' last places. By queue: a sorted set of
+    # its lines. Hashes of the lines' clocks, and of how many attempts wait for each queue.
+    "fair_line": "fair:line:{}",
+    "fair_places": "fair:places:{}",
+    "fair_turns": "fair:turns:{}",
+    "fair_clocks": "fair:clocks",
+    "fair_counts": "fair:counts",
+    # The attempt that a slot was last handed, for a call that is sent again. It expires.
+    "slot": "slot:{}",
     # When a beat was last running. It expires.
     "heartbeat": "heartbeat",
     # Hashes of totals for the metrics; the held runs, by the time that they were held.

@@ -49,7 +49,7 @@ def queue_names(store: Store) -> list[str]:
 
 
 def queue_depth(store: Store, queue: str) -> int:
-    return int(store.command("LLEN", store.keys("queue", queue)))
+    return gauges(store, (), [queue], ()).queue_depths[0]
 
 
 def ended_totals(store: Store) -> dict[tuple[str, str], int]:

@@ -4,7 +4,9 @@ Publishing from the script that records the work is atomic, and costs far less t
 A message is only a hint, and carries identifiers only.
 """
 
+import functools
 import hashlib
+from collections.abc import Mapping
 from typing import Final
 
 import msgspec
@@ -41,6 +43,16 @@ class AttemptRef(Record, frozen=True):
     def key(self) -> str:
         return attempt_key(self.step, self.attempt)
 
+    @property
+    def kind(self) -> str:
+        """A digest of all that decides whether a worker can run it."""
+        return _kind(self.workflow, self.digest, self.action, self.connection)
+
+
+@functools.lru_cache(maxsize=4096)
+def _kind(*parts: str | None) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
+
 
 def attempt_key(path: str, attempt: int) -> str:
     return f"{path}#{attempt}"
@@ -51,10 +63,26 @@ def task_id(run: str, path: str, attempt: int) -> str:
     return f"{run}-{hashlib.sha256(path.encode()).hexdigest()[:12]}-{attempt}"
 
 
+def shown_keywords(ref: AttemptRef) -> str:
+    return f"workflow={ref.workflow!r}, step={ref.step!r}, attempt={ref.attempt}"
+
+
 def attempt_message(ref: AttemptRef, queue: str) -> bytes:
-    shown = f"workflow={ref.workflow!r}, step={ref.step!r}, attempt={ref.attempt}"
+    """Return the message, led by what include/hand_off.lua reads of it. Celery ignores those members."""
     id = task_id(ref.run, ref.step, ref.attempt)
-    return envelope(ATTEMPT_TASK, id, queue, ref, shown, root_id=ref.run, shown_name=ref.action)
+    celerys = envelope(ATTEMPT_TASK, id, queue, ref, shown_keywords(ref), ref.run, ref.action)
+    return msgspec.json.encode({"kind": ref.kind, "ticket": f"{ref.run}|{ref.key}"})[:-1] + b"," + celerys[1:]
+
+
+def attempt_in(message: bytes) -> AttemptRef:
+    _, keywords, _ = msgspec.json.decode(msgspec.json.decode(message)["body"])
+    return attempt_of(keywords)
+
+
+def attempt_of(keywords: Mapping[str, object]) -> AttemptRef:
+    """Return the attempt that a task's keywords name. A later release may have added more."""
+    known = {name: keywords[name] for name in AttemptRef.__struct_fields__ if name in keywords}
+    return msgspec.convert(known, AttemptRef)
 
 
 def decide_template() -> bytes:

@@ -86,6 +86,8 @@ class Store:
         self.address = self._location.address
         self.codec = Codec(secret_key)
         self.policy = policy or Policy()
+        # Whether the server was unfit even for accepted work when it was last checked.
+        self.is_paused = False
         self._overrides = overrides
         self._patience_s = patience_s
 
@@ -120,6 +122,10 @@ class Store:
 
     def replicated(self, work: Work, name: str, /, **parameters: object) -> Any:
         """Run the script as `checked` does, and return once replicas have it, or have been given up on."""
+        return self.awaiting_replicas(work, name, parameters)[0]
+
+    def awaiting_replicas(self, work: Work, name: str, parameters: Mapping[str, object]) -> tuple[Any, bool]:
+        """As `replicated`, and also return whether the replicas have it."""
         replies: dict[str | None, Any] = {}
         reply, is_safe = self._try(work, name, parameters, REPLICA_WAIT_MS, 0, replies)
         # A replica that reports, but stays far behind, is never given up on.
@@ -134,7 +140,7 @@ class Store:
                 )
                 raise StoreUnavailable("redis.unreachable", message) from None
         if is_safe or work == "any":
-            return reply
+            return reply, is_safe
         message = (
             f"Redis at {self.address} has the request, but its replicas are too far behind to confirm it."
         )
@@ -243,12 +249,12 @@ class Store:
                 replies[standing.history] = scripts.call(connection, name, parameters)
             reply, wanted = replies[standing.history], max(standing.replicas_to_await, at_least)
             if not wanted or wait_ms is None:
-                return reply, True
+                return reply, not wanted
             # WAIT covers only what its own connection wrote, and with that all that came before.
             return reply, self.sender.exchange(connection, probe, ("WAIT", wanted, wait_ms)) >= wanted
 
         reply, is_safe = self._on_one_connection(calls)
-        if not is_safe:
+        if not is_safe and wait_ms is not None:
             # The missing replica may be the primary by now.
             self.sender.hang_up()
         return reply, is_safe
@@ -272,7 +278,8 @@ class Store:
                 has_sentinels=self._location.has_sentinels,
                 until=time.monotonic() + _STANDING_S,
             )
-        if standing.danger and (work == "new" or (work == "carries_on" and not standing.may_finish)):
+        self.is_paused = bool(standing.danger) and not standing.may_finish
+        if standing.danger and (work == "new" or (work == "carries_on" and self.is_paused)):
             raise WorkfileError(
                 "redis.unsafe", f"Redis at {self.address} is given no work. {standing.danger}"
             )

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-import msgspec
 from celery import Celery, signals
 from kombu.entity import Queue
 
@@ -18,10 +17,11 @@ from workfile_celery.store.rewinds import Witness
 from workfile_celery.store.store import Store
 from workfile_celery.telemetry.logs import configure_celery
 from workfile_celery.worker import attempts, celery_beat, interrupts, logs, polls, slots
-from workfile_celery.worker.celery_patches.look_ahead import LookAhead
+from workfile_celery.worker.celery_patches.free_slots import FreeSlots
 from workfile_celery.worker.configuration import bare_app
 from workfile_celery.worker.deciding import supervision
 from workfile_celery.worker.existing_tasks import awaiting
+from workfile_celery.worker.hand_off import current_slot, handing_off
 from workfile_celery.worker.hosting.host_app import HostApp
 from workfile_celery.worker.process import WorkerProcess
 from workfile_celery.worker.task_failures import AttemptFailure, raise_if_failed
@@ -35,7 +35,7 @@ def create_app(project: Project, settings: Settings) -> Celery:
     app = bare_app(settings, project.action_queues(), at_primary=False)
     host.stay_current(app)
     app.conf.workfile_check_redis = _redis_check(project, settings)
-    app.steps["consumer"].add(LookAhead)
+    app.steps["consumer"].add(FreeSlots)
     processes: dict[int, WorkerProcess] = {}
     witness = Witness()
 
@@ -46,15 +46,15 @@ def create_app(project: Project, settings: Settings) -> Celery:
             pid, WorkerProcess(project, settings, witness, host)
         )
 
-    @app.task(name=messages.ATTEMPT_TASK, shared=False, throws=(AttemptFailure,))  # type: ignore[untyped-decorator]
-    def attempt(**ref: Any) -> None:
-        known = {name: ref[name] for name in messages.AttemptRef.__struct_fields__ if name in ref}
-        raise_if_failed(attempts.perform(this_process(), msgspec.convert(known, messages.AttemptRef)))
+    failing = {"shared": False, "throws": (AttemptFailure,)}
 
-    @app.task(name=watches.CHECK_TASK, shared=False, throws=(AttemptFailure,))  # type: ignore[untyped-decorator]
+    @app.task(name=messages.ATTEMPT_TASK, base=handing_off(app, this_process), **failing)  # type: ignore[untyped-decorator]
+    def attempt(**ref: Any) -> None:
+        raise_if_failed(attempts.perform(this_process(), messages.attempt_of(ref), current_slot.get()))
+
+    @app.task(name=watches.CHECK_TASK, **failing)  # type: ignore[untyped-decorator]
     def check(**ref: Any) -> None:
-        known = {name: ref[name] for name in messages.AttemptRef.__struct_fields__ if name in ref}
-        raise_if_failed(awaiting.check(this_process(), msgspec.convert(known, messages.AttemptRef)))
+        raise_if_failed(awaiting.check(this_process(), messages.attempt_of(ref)))
 
     @app.task(name=messages.DECIDE_TASK, shared=False)  # type: ignore[untyped-decorator]
     def decide(run: str, **_later_fields: Any) -> None:

@@ -1,5 +1,7 @@
 """The task of one attempt: check that it can run here, claim it, call the action, store what happened."""
 
+import uuid
+
 from workfile_celery.engine.inputs import AttemptFailed, AttemptOutcome, AttemptWithdrawn
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.connections import NoConnection, check_hosts
@@ -9,10 +11,11 @@ from workfile_celery.project.connections import OpenConnection
 from workfile_celery.runtime import claims, decider
 from workfile_celery.runtime.claims import Claim, Work
 from workfile_celery.runtime.scrubbing import Scrubber
+from workfile_celery.runtime.slots import Slot
 from workfile_celery.sdk import ActionError
 from workfile_celery.sdk.actions import BoundAction
 from workfile_celery.sdk.tasks import ExistingTask
-from workfile_celery.store.messages import AttemptRef
+from workfile_celery.store.messages import DEFAULT_QUEUE, AttemptRef
 from workfile_celery.worker import interrupts, logs
 from workfile_celery.worker.context import context_of
 from workfile_celery.worker.existing_tasks import awaiting
@@ -20,25 +23,36 @@ from workfile_celery.worker.outcomes import Outcomes
 from workfile_celery.worker.process import WorkerProcess
 
 
-def perform(process: WorkerProcess, ref: AttemptRef) -> AttemptOutcome | None:
-    """Claim the attempt, call its action, and store and return the outcome. A duplicate does nothing."""
-    runtime = process.runtime
+def perform(process: WorkerProcess, ref: AttemptRef, slot: Slot | None = None) -> AttemptOutcome | None:
+    """Claim the attempt, call its action, and store and return the outcome. A duplicate does nothing.
+
+    With a `slot`, the attempt may have been claimed already, and storing the outcome may get it another.
+    """
+    runtime, handed = process.runtime, slot.begin(ref) if slot else None
     try:
         action = _action(process, ref)
         connection = process.project.open_connection(ref.connector, ref.connection)
         process.host.prepare(ref.connector, action.function)
     except WorkfileError as refusal:
-        decider.decline(runtime, ref.run, refusal, ref.key)
+        if slot:
+            slot.kinds.forget(ref)
+        decider.decline(runtime, ref.run, refusal, ref.key, nonce=handed.nonce if handed else None)
         return None
-    claim = Claim(ref, limits=connection.limits, risk=action.manifest.risk)
-    with interrupts.sigterm_deferred(), process.leases.keeping(claim):
-        work = claims.take(runtime, claim, process.name)
+    manifest = action.manifest
+    nonce = handed.nonce if handed else uuid.uuid4().hex
+    claim = Claim(
+        ref, nonce, queue=manifest.queue or DEFAULT_QUEUE, limits=connection.limits, risk=manifest.risk
+    )
+    if slot and not connection.limits:
+        slot.kinds.learn(ref, manifest.risk)
+    with process.leases.keeping(claim):
+        work = claims.take(runtime, claim, process.name, handed.claim if handed else None)
         if not work:
             return None
         if isinstance(action.function, ExistingTask):
             return awaiting.send(process, claim, work, action, action.function)
         outcome = process.observer.attempt(ref, lambda: _call(process, claim, work, action, connection))
-        claims.finish(runtime, claim, outcome)
+        claims.finish(runtime, claim, outcome, slot)
         return outcome
 
 

@@ -9,7 +9,7 @@ import faulthandler
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Final
@@ -69,10 +69,13 @@ def interruptible(timeout_s: float | None, abandonable: object) -> Iterator[None
 
 
 @contextmanager
-def sigterm_deferred() -> Iterator[None]:
-    """Many supervisors signal every process of a worker, and a pool child would exit in mid-attempt."""
+def sigterm_deferred() -> Iterator[Callable[[], bool]]:
+    """Hold SIGTERM back until the block ends, and yield a function that says whether it has come.
+
+    Many supervisors signal every process of a worker, and a pool child would exit in mid-attempt.
+    """
     if _Process.stderr is None:
-        yield
+        yield lambda: False
         return
     received = False
 
@@ -85,7 +88,7 @@ def sigterm_deferred() -> Iterator[None]:
     usual = _signal.getsignal(signal.SIGTERM)
     _signal.signal(signal.SIGTERM, defer)
     try:
-        yield
+        yield lambda: received
     finally:
         _signal.signal(signal.SIGTERM, usual)
         if received:

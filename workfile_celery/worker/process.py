@@ -2,10 +2,13 @@
 
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from workfile_celery.project import Project
 from workfile_celery.project.settings import Settings
 from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.runtime.slots import Kinds, Slot
 from workfile_celery.store.rewinds import Witness
 from workfile_celery.store.store import FOREVER, Store
 from workfile_celery.telemetry.observer import Observer
@@ -23,3 +26,14 @@ class WorkerProcess:
         self.runtime = Runtime(store, settings.lease_ms, project.retention, witness=witness)
         self.leases = LeaseKeeper(self.runtime)
         self.observer = Observer(store, self.name)
+        self._kinds = Kinds()
+        self._free_slots: list[Slot] = []
+
+    @contextmanager
+    def free_slot(self) -> Iterator[Slot]:
+        try:
+            slot = self._free_slots.pop()
+        except IndexError:
+            slot = Slot(self.runtime, self.name, self._kinds)
+        yield slot
+        self._free_slots.append(slot)

@@ -31,11 +31,11 @@ def test_every_promise_holds_whatever_goes_wrong(stage, first):
     met = Counter()
     for seed in range(first, first + _SEEDS_TO_A_TEST):
         world = simulate(stage, seed)
-        met += world.happened
+        met += world.happened + Counter({"hand-off": world.hand_offs})
         met.update(run.summary.status for run in world.journals.values())
         met.update("in doubt" for run in world.journals.values() if run.summary.in_doubt)
     faults = {field.name for field in fields(Faults) if not field.name.endswith("_s")}
-    assert met.keys() == faults | {"succeeded", "failed", "cancelled", "in doubt"}
+    assert met.keys() == faults | {"succeeded", "failed", "cancelled", "in doubt", "hand-off"}
 
 
 def _with_stricter_versions(stage):
@@ -89,7 +89,13 @@ _SABOTAGES = {
         "following = redis.call('ZRANGE', line, -1, -1)",
         "key order",
     ),
-    "the resending of messages": Sabotage("if open then publish(", "if false then publish(", "progress"),
+    "the resending of messages": Sabotage(
+        "publish(open.queue, run .. '|' .. attempt, open.message, not_before_ms)", "", "progress"
+    ),
+    "the claim of a hand-off": Sabotage(
+        "note_claim(run, attempt, slot.nonce, timeout_ms, record .. slot.record[3])", "", "no step repeats"
+    ),
+    "the filling of the broker's list": Sabotage("if room <= 0 then return end", "do return end", "progress"),
     "the keeping of dead letters": Sabotage(
         "reason = keep_dead_letter(", "select(1, ", "one run for each event"
     ),

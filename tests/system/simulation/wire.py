@@ -142,7 +142,7 @@ class Wire:
         self.calls += 1
         self._world.inspect_request(name, words)
         faults, chance = self._world.faults, self._world.chance
-        self._endanger()
+        self.endanger()
         self._scheduler.sleep(self._rng.random() * faults.slowest_call_s)
         if self._is_cut_off(process) or chance("lose_request"):
             raise ConnectionError("The request was lost.")
@@ -151,12 +151,12 @@ class Wire:
             raise ConnectionError("The request is taking too long.")
         reply = self._arrive(name, words)
         self._scheduler.sleep(self._rng.random() * faults.slowest_call_s)
-        self._endanger()
+        self.endanger()
         if chance("lose_reply"):
             raise ConnectionError("The reply was lost.")
         return reply
 
-    def _endanger(self):
+    def endanger(self):
         if self._world.chance("crash"):
             self._world.kill()
         if self._world.chance("freeze"):

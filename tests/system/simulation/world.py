@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from unittest import mock
 
+import msgspec
 from greenlet import GreenletExit
 
 from tests.engine.workflows import TOKEN
@@ -19,13 +20,14 @@ from tests.system.simulation.shop import Outside
 from tests.system.simulation.verdicts import Violation, check_cache, check_nothing_awaits_rescue
 from tests.system.simulation.wire import Wire, with_tiny_bounds
 from workfile_celery.project.connection_limits import ConnectionLimits, Rate
-from workfile_celery.runtime import commits, decider, loaded
+from workfile_celery.runtime import commits, decider, loaded, slots
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.store import compression, deployments
+from workfile_celery.store import compression, deployments, messages
 from workfile_celery.store.gates import workflow_id_of
 from workfile_celery.store.rewinds import Witness
 from workfile_celery.telemetry.durations import Durations
 from workfile_celery.worker import app
+from workfile_celery.worker.hand_off import current_slot
 from workfile_celery.worker.process import WorkerProcess
 from workfile_celery.worker.task_failures import AttemptFailure
 from workfile_triggers import beat
@@ -46,6 +48,8 @@ _TINY = (
     (loaded, "_SMALLEST_TAIL_TO_SNAPSHOT", (1, 500)),
     (loaded, "_RUNS_KEPT", (0, 1)),
     (decider, "WORKER_SLICE_S", (0,)),
+    (slots, "TURN_S", (0, 100)),
+    (slots, "_MOST_KINDS", (1,)),
     (beat, "_BUDGET", (1, 2)),
     (compression, "_SMALLEST_TO_COMPRESS", (0,)),
 )
@@ -69,7 +73,8 @@ class World:
         self.people = People(self)
         self.ledger = []
         self.requests = []
-        self.redeliveries = 0
+        self.redeliveries = self.hand_offs = 0
+        self._hands_off = self.rng.choice([0, 0.5, 1, 1])
         self.dead_letters = Counter()
         self.happened = Counter()
         self.workers = {}
@@ -162,7 +167,9 @@ class World:
             self.redeliveries += 1
         if name in _SCRIPTS_OF_A_RUN:
             self.requests.append(words)
-        verdict = reply[0] if isinstance(reply, list) and reply else reply
+        verdict = reply
+        while isinstance(verdict, list) and verdict:
+            verdict = verdict[0]
         self.note(f"{name} -> {verdict.decode()}" if type(verdict) is bytes and verdict.isalpha() else name)
         if self._trace and words[0] == "EVALSHA" and name != "tick":
             self._trace(f"{'':27}{words[4].decode()[:400]}")
@@ -204,12 +211,31 @@ class World:
             task, arguments = self.broker.receive()
             self._working.add(process)
             self.note(f"takes {task} {arguments.get('run', '')[:8]} {arguments.get('step', '')}")
-            with suppress(AttemptFailure):
+            if task == messages.ATTEMPT_TASK:
+                self._perform_job(arguments)
+            else:
                 self.stage.tasks[task].run(**arguments)
             if "run" in arguments and self.rng.random() < 0.05:
                 with self.observing() as store:
                     check_cache(store, self.workers[process].runtime.cache, arguments["run"])
             self._working.discard(process)
+
+    def _perform_job(self, arguments):
+        """The attempt of a message, and those that its slot is then handed."""
+        task = self.stage.tasks[messages.ATTEMPT_TASK]
+        with task.process().free_slot() as slot:
+            queues = [messages.CONTROL_QUEUE, messages.DEFAULT_QUEUE]
+            slot.serve(queues, lambda: self.rng.random() < self._hands_off)
+            current_slot.set(slot)
+            while True:
+                with suppress(AttemptFailure):
+                    task.run(**arguments)
+                if (ref := slot.take_next()) is None:
+                    return
+                self.hand_offs += 1
+                self.note(f"is handed {ref.run[:8]} {ref.step}")
+                self.wire.endanger()
+                arguments = msgspec.to_builtins(ref)
 
     def _beat(self):
         beat.Beat(self.store(0), LEASE_S * 1000).run(_Naps(self.scheduler))

@@ -1,27 +1,38 @@
 #!lua flags=allow-oom
 -- Stores an input unconditionally, if one is given, and makes the caller the run's decider if it has none.
--- p: run, token, lease_ms, after, seen?; result? {attempt, nonce, input}; input?; revive? (an operator's request)
--- Returns {'yours', tail}, {'busy'}, {'stuck'}, {'ended'}, {'missing'} or {'newer_format', format}.
---#include attempts
+-- p: run, token, lease_ms, after, seen?; result? {attempt, nonce, input}; input?; revive? (an operator's request);
+--    slot?
+-- Returns {verdict; a hand-off, if there is one}. The verdict is {'yours', tail}, {'busy'}, {'stuck'}, {'ended'},
+-- {'missing'} or {'newer_format', format}.
+--#include hand_off
 
-local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashes', 'format')
-if not fields[1] then return { 'missing' } end
--- An operator who is told that the run cannot be read must not have changed it.
-if p.revive and (tonumber(fields[4]) or 0) > FORMAT then return { 'newer_format', tonumber(fields[4]) } end
-if p.result then store_result(p.run, p.result) end
-if ENDED[fields[1]] then return { 'ended' } end
--- A second cancellation abandons what has been held since the first, so a resent one must not count as such.
-if p.input and redis.call('HSETNX', keys.work(p.run), 'request|' .. p.token, 1) == 1 then
-  append_input(p.run, data(p.input), sealed(p.input))
+local is_new
+
+local function acquire()
+  local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashes', 'format')
+  if not fields[1] then return { 'missing' } end
+  -- An operator who is told that the run cannot be read must not have changed it.
+  if p.revive and (tonumber(fields[4]) or 0) > FORMAT then return { 'newer_format', tonumber(fields[4]) } end
+  is_new = p.result and store_result(p.run, p.result)
+  if ENDED[fields[1]] then return { 'ended' } end
+  -- A second cancellation abandons what has been held since the first, so a resent one must not count as such.
+  if p.input and redis.call('HSETNX', keys.work(p.run), 'request|' .. p.token, 1) == 1 then
+    append_input(p.run, data(p.input), sealed(p.input))
+  end
+
+  if fields[2] and fields[2] ~= p.token then
+    -- The holder meets this input when it commits, and the beat wakes the run if it never does.
+    return { 'busy' }
+  elseif p.revive then
+    redis.call('HDEL', keys.run(p.run), 'crashes')
+  elseif (tonumber(fields[3]) or 0) >= MAX_CRASHES then
+    return { 'stuck' }
+  end
+  lock(p.run, p.token, p.lease_ms)
+  return { 'yours', read_tail(p.run, p.after, true) }
 end
 
-if fields[2] and fields[2] ~= p.token then
-  -- The holder meets this input when it commits, and the beat wakes the run if it never does.
-  return { 'busy' }
-elseif p.revive then
-  redis.call('HDEL', keys.run(p.run), 'crashes')
-elseif (tonumber(fields[3]) or 0) >= MAX_CRASHES then
-  return { 'stuck' }
-end
-lock(p.run, p.token, p.lease_ms)
-return { 'yours', read_tail(p.run, p.after, true) }
+local verdict = acquire()
+if not slot then return { verdict } end
+if not is_new then return { verdict, earlier_hand_off() } end
+return { verdict, verdict[1] ~= 'yours' and next_for_slot(p.run, p.after) }

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Takes an attempt for one delivery. The same nonce may claim again; any other is a duplicate message.
--- p: run, attempt, nonce, input (the journal's record of the claim), lease_ms, after, seen?, limit?;
+-- p: run, attempt, queue, nonce, input (the journal's record of the claim), lease_ms, after, seen?, limit?;
 --    unsafe? (a write that must not repeat), and with it mark? (the latest that the caller remembers)
 -- Returns {'claimed', tail, mark?}, {'waiting'} (in its connection's line), {'gone'}, {'stale'},
 -- {'newer_format', format}, or with nothing claimed {'again', pause in ms} or {'rewound'} (ask again).
@@ -8,8 +8,9 @@
 --#include rewinds
 
 local TURNED_AWAY_MS = 600000
-local WITNESSES_MS = 2000
 
+-- Whatever becomes of this message, it has left room in the list.
+fill_list(p.queue)
 local format = tonumber(redis.call('HGET', keys.run(p.run), 'format')) or 0
 if format > FORMAT then return { 'newer_format', format } end
 
@@ -18,10 +19,8 @@ local ticket = p.run .. '|' .. p.attempt
 if p.unsafe and check_mark(p.mark) then return { 'rewound' } end
 if open and p.unsafe then
   -- A server that has just taken over may be an older copy, which others need a moment to see.
-  local changed_us = tonumber(redis.call('HGET', keys.server, 'changed_us')) or 0
-  local left_ms = math.floor(changed_us / 1000) + WITNESSES_MS - now
-  if left_ms > 0 and left_ms <= WITNESSES_MS
-    and tonumber(redis.call('HGET', keys.run(p.run), 'created_us')) < changed_us then
+  local left_ms, changed_us = witnesses_due()
+  if left_ms and tonumber(redis.call('HGET', keys.run(p.run), 'created_us')) < changed_us then
     return { 'again', left_ms }
   end
   -- Once for each step: a later attempt is made on the word of an operator, or of `reconcile`.
@@ -40,11 +39,9 @@ if open then
     redis.call('SET', keys.turned_away(p.nonce), 1, 'PX', TURNED_AWAY_MS)
     return { 'waiting' }
   end
-  redis.call('HSET', keys.work(p.run), p.attempt, 'claimed|' .. p.nonce)
-  if redis.call('ZREM', keys.sent(open.queue), ticket) == 0 then clear_due('resend', p.run, p.attempt) end
+  stop_sending(open.queue, p.run, p.attempt)
   redis.call('HDEL', keys.run(p.run), 'note')
-  append(p.run, 'k', data(p.input), 't', now)
-  if open.timeout_ms then set_due(now + open.timeout_ms, 'timeout', p.run, p.attempt) end
+  note_claim(p.run, p.attempt, p.nonce, open.timeout_ms, data(p.input))
 elseif field == 'stale|' .. p.nonce then
   -- This may be a stray copy of a claim that was acted on, so only the worker can withdraw the attempt.
   return { 'stale' }

@@ -2,8 +2,9 @@
 -- Stores decisions, unless another decider has committed first.
 -- With `result`, the caller has decided ahead without the lock. The result is stored whatever happens, and
 -- the decisions only if nothing else has reached the journal: then a step's end takes this one call.
--- p: run, commit, previous (the number of the last commit that the caller saw), seen?, result?
--- Returns what store_commit returns, or {'conflict'}.
+-- p: run, commit, previous (the number of the last commit that the caller saw), seen?, result?, slot?
+-- Returns {what store_commit returns, or {'conflict'}; a hand-off, if there is one}.
+--#include hand_off
 --#include store_commit
 
 local fields = redis.call('HMGET', keys.run(p.run), 'commit', 'decider', 'status')
@@ -11,6 +12,20 @@ local valid = fields[3] and (tonumber(fields[1]) or 0) == p.previous and still_t
 if p.result then
   valid = store_result(p.run, p.result) == p.commit.head and valid and not fields[2]
 end
-if valid then return store_commit(p.run, p.commit) end
-wake(p.run)
-return { 'conflict' }
+if not valid then
+  wake(p.run)
+  return { { 'conflict' }, slot and earlier_hand_off() }
+end
+if not slot then return { store_commit(p.run, p.commit) } end
+
+local kept = keep_next_step(p.commit)
+local stored = store_commit(p.run, p.commit)
+local is_done = stored[1] == 'done'
+local head = stored[4] and stored[4][3] or stored[2]
+if kept then
+  local kind = string.match(data(kept.message), '^{"kind":"(%x+)"')
+  local claimed = is_done and claim_for_slot(p.run, kept.attempt, kind, tonumber(kept.timeout_ms), head)
+  if claimed then return { stored, claimed } end
+  operations.dispatch(p.run, kept)
+end
+return { stored, is_done and next_for_slot(p.run, head) }

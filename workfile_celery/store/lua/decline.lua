@@ -6,9 +6,9 @@
 local FIRST_PAUSE_MS = 50
 
 if ENDED[redis.call('HGET', keys.run(p.run), 'status') or 'cancelled'] then return 'gone' end
-local queue = CONTROL_QUEUE
 if p.attempt == '' then
   if redis.call('HGET', keys.run(p.run), 'decider') == p.token then unlock(p.run) end
+  redis.call('ZREM', keys.sent(CONTROL_QUEUE), p.run .. '|')
 else
   local open, field = open_attempt(p.run, p.attempt)
   if p.nonce and field == 'claimed|' .. p.nonce then
@@ -23,9 +23,9 @@ else
   if not open then return 'gone' end
   -- Room kept for an attempt that no worker can run would stop its whole connection.
   leave_connection(p.run, p.attempt)
-  queue = open.queue
+  stop_sending(open.queue, p.run, p.attempt)
+  fill_list(open.queue)
 end
 redis.call('HSET', keys.run(p.run), 'note', p.note)
-redis.call('ZREM', keys.sent(queue), p.run .. '|' .. p.attempt)
 set_due(now + backoff_ms(p.run, FIRST_PAUSE_MS, p.longest_ms), 'resend', p.run, p.attempt)
 return 'declined'

@@ -11,8 +11,9 @@ local function since_first(key) return since(redis.call('ZRANGE', key, 0, 0, 'WI
 local runs, depths, ages, kept = {}, {}, {}, {}
 for at, status in ipairs(p.statuses) do runs[at] = redis.call('ZCARD', keys.runs_with_status(status)) end
 for at, queue in ipairs(p.queues) do
-  depths[at] = redis.call('LLEN', keys.queue(queue))
-  ages[at] = since(string.match(redis.call('LINDEX', keys.queue(queue), -1) or '', '^{"sent":(%d+)'))
+  depths[at] = redis.call('LLEN', keys.queue(queue)) + (redis.call('HGET', keys.fair_counts, queue) or 0)
+  local next_out = redis.call('LINDEX', keys.queue(queue), -1) or ''
+  ages[at] = since(string.match(next_out, '^{"sent":%d+,"due":(%d+)') or string.match(next_out, '^{"sent":(%d+)'))
 end
 for at, workflow_id in ipairs(p.workflows) do
   kept[at] = { redis.call('LLEN', keys.intake(workflow_id)) / 4, redis.call('ZCARD', keys.dead_letters(workflow_id)),

@@ -13,7 +13,8 @@ for _, queue in ipairs(queues) do
   local before = now - p.grace_ms
   local oldest = redis.call('LINDEX', keys.queue(queue), -1)
   if oldest then before = math.min(before, (tonumber(string.match(oldest, '^{"sent":(%d+)')) or 0) - 1) end
-  for _, ticket in ipairs(redis.call('ZRANGEBYSCORE', keys.sent(queue), '-inf', before, 'LIMIT', 0, p.budget)) do
+  local lost = redis.call('ZRANGEBYSCORE', keys.sent(queue), '-inf', before, 'LIMIT', 0, p.budget - count)
+  for _, ticket in ipairs(lost) do
     local run, attempt = string.match(ticket, '^([^|]*)|(.*)$')
     redis.call('ZREM', keys.sent(queue), ticket)
     if redis.call('EXISTS', keys.run(run)) == 1 then

@@ -131,5 +131,8 @@ if reap then
   end
 end
 
+-- A message that was lost, or taken by an earlier release, has left room that no claim has filled.
+for _, queue in ipairs(redis.call('HKEYS', keys.fair_counts)) do fill_list(queue) end
+
 local first = redis.call('ZRANGE', keys.due, 0, 0, 'WITHSCORES')
 return { now, tonumber(first[2]) or -1, left <= 0 and 1 or 0, mark_up_to('+') or 0, is_rewound and 1 or 0 }

@@ -1,18 +1,25 @@
 -- An attempt's life: dispatched, sent again, withdrawn or closed, and its result stored.
 --#include connection_limits
 --#include deciders
+--#include fair_lines
 --#include open_attempts
 --#include watches
 
 local function dispatch(run, attempt, queue, timeout_ms, message)
+  message = '{"due":' .. int(now) .. ',' .. string.sub(message, 2)
   redis.call('HSET', keys.work(run), attempt, 'open|' .. timeout_ms .. '|' .. queue .. '|' .. message)
-  publish(queue, run .. '|' .. attempt, message)
+  line_up(queue, run, attempt, message)
+end
+
+local function note_claim(run, attempt, nonce, timeout_ms, record)
+  redis.call('HSET', keys.work(run), attempt, 'claimed|' .. nonce)
+  append(run, 'k', record, 't', now)
+  if timeout_ms then set_due(now + timeout_ms, 'timeout', run, attempt) end
 end
 
 local function withdraw(run, attempt, open)
   redis.call('HDEL', keys.work(run), attempt)
-  redis.call('ZREM', keys.sent(open.queue), run .. '|' .. attempt)
-  clear_due('resend', run, attempt)
+  stop_sending(open.queue, run, attempt)
   leave_connection(run, attempt)
 end
 
@@ -46,8 +53,10 @@ end
 local function resend(run, attempt, not_before_ms)
   if attempt ~= '' then
     local open = open_attempt(run, attempt)
-    if open then publish(open.queue, run .. '|' .. attempt, open.message, not_before_ms) end
-    if not open then ask_for_check(run, attempt, not_before_ms) end
+    if not open then return ask_for_check(run, attempt, not_before_ms) end
+    -- A message that was lost has had its turn, and one that was declined waits for another.
+    if not not_before_ms then return line_up(open.queue, run, attempt, open.message) end
+    publish(open.queue, run .. '|' .. attempt, open.message, not_before_ms)
   elseif not ENDED[redis.call('HGET', keys.run(run), 'status') or 'cancelled'] then
     publish_decide(run, not_before_ms)
   end

@@ -2,7 +2,9 @@
 -- An attempt waits in the connection's line, is called when there is room, and runs once it is claimed.
 -- Room is kept for a called attempt, but the rate counts it from its claim, so a slow queue makes no burst.
 -- While it is at any of these stages, `limit|<attempt>` in its run's `work` hash names the connection.
+--#include allowance
 --#include deciders
+--#include fair_lines
 --#include open_attempts
 
 local CALLS_AT_ONCE = 200
@@ -15,24 +17,29 @@ local function connection_room(connection)
   local room = concurrency and concurrency - called - redis.call('SCARD', keys.limit_running(connection))
   if not rate then return room or math.huge end
   local window = keys.limit_window(connection)
-  redis.call('ZREMRANGEBYSCORE', window, '-inf', now - per_ms)
-  local allowed = rate - called - redis.call('ZCARD', window)
-  if room and room < allowed then return room end
-  local oldest_ms = tonumber(redis.call('ZRANGE', window, 0, 0, 'WITHSCORES')[2])
-  return allowed, oldest_ms and oldest_ms + per_ms
+  -- A whole window can pass at once, so it is forgotten a piece at a time.
+  local past = redis.call('ZCOUNT', window, '-inf', now - per_ms)
+  if past > 0 then past = past - redis.call('ZREMRANGEBYRANK', window, 0, math.min(past, CALLS_AT_ONCE) - 1) end
+  local by_rate = rate - called - (redis.call('ZCARD', window) - past)
+  if room and room < by_rate then return room end
+  local oldest_ms = tonumber(redis.call('ZRANGE', window, past, past, 'WITHSCORES')[2])
+  return by_rate, oldest_ms and oldest_ms + per_ms
 end
 
 -- Calls those at the head of the line, and returns how many. `present` is at a worker, and needs no message.
 local function call_waiting(connection, present)
   local line = keys.limit_line(connection)
   local room, opens_ms = connection_room(connection)
-  local called = room > 0 and redis.call('ZPOPMIN', line, math.min(room, CALLS_AT_ONCE)) or {}
+  local most = allowed(CALLS_AT_ONCE)
+  local called = math.min(room, most) > 0 and redis.call('ZPOPMIN', line, math.min(room, most)) or {}
+  spend(#called / 2)
   for position = 1, #called, 2 do
     local ticket = called[position]
-    local open = open_attempt(string.match(ticket, '^([^|]*)|(.*)$'))
+    local run, attempt = string.match(ticket, '^([^|]*)|(.*)$')
+    local open = open_attempt(run, attempt)
     if open then
       redis.call('SADD', keys.limit_called(connection), ticket)
-      if ticket ~= present then publish(open.queue, ticket, open.message) end
+      if ticket ~= present then line_up(open.queue, run, attempt, open.message) end
     else
       opens_ms = now
     end
@@ -42,8 +49,8 @@ local function call_waiting(connection, present)
     if redis.call('EXISTS', keys.limit_called(connection), keys.limit_running(connection)) == 0 then
       redis.call('DEL', keys.limits(connection))
     end
-  elseif room > CALLS_AT_ONCE or opens_ms then
-    set_due(room > CALLS_AT_ONCE and now or opens_ms, 'connection', connection)
+  elseif room > most or opens_ms then
+    set_due(room > most and now or opens_ms, 'connection', connection)
   end
   return #called / 2
 end
@@ -81,8 +88,7 @@ local function enter_connection(run, attempt, open, limit)
     local last = tonumber(redis.call('ZRANGE', line, -1, -1, 'WITHSCORES')[2]) or 0
     redis.call('ZADD', line, 'NX', last + 1, ticket)
     redis.call('HSET', keys.work(run), 'limit|' .. attempt, connection)
-    redis.call('ZREM', keys.sent(open.queue), ticket)
-    clear_due('resend', run, attempt)
+    stop_sending(open.queue, run, attempt)
     call_waiting(connection, ticket)
   end
   if redis.call('SMOVE', called, keys.limit_running(connection), ticket) == 0 then return false end

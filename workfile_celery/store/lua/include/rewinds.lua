@@ -4,6 +4,7 @@
 --#include sequence
 
 local MARKS_KEPT = 1000
+local WITNESSES_MS = 2000
 
 local function leave_mark()
   local mark = next_number()
@@ -31,6 +32,19 @@ local function check_mark(mark)
   -- An emptied Redis has nothing that could be repeated.
   if redis.call('EXISTS', keys.runs, keys.deployments) == 0 then redis.call('HDEL', keys.rewind, 'holds') end
   return true
+end
+
+-- If the server has just changed, returns how long witnesses still have to look at it, and when it changed.
+local function witnesses_due()
+  local changed_us = tonumber(redis.call('HGET', keys.server, 'changed_us')) or 0
+  local left_ms = math.floor(changed_us / 1000) + WITNESSES_MS - now
+  if left_ms > 0 and left_ms <= WITNESSES_MS then return left_ms, changed_us end
+end
+
+-- Whether a claim on an unsafe write needs the full checks of claim.lua. It changes nothing.
+local function may_be_rewound(mark)
+  return (mark and mark_up_to(int(mark)) ~= mark) or redis.call('HEXISTS', keys.rewind, 'holds') == 1
+    or witnesses_due()
 end
 
 -- The number of the rewind in which the run may have got further than Redis remembers, if that is unconfirmed.

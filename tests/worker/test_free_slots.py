@@ -1,10 +1,11 @@
-"""Messages that a worker fetches while its slots are taken."""
+"""A worker takes a message only for a free slot."""
 
 import signal
 
 import pytest
 
 from tests.support.waiting import wait_until
+from workfile_celery.store import measures
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +35,7 @@ def test_a_slow_action_keeps_no_message_from_other_workers(own):
     own.start_worker(concurrency=1)
     run.reaches("20!")
     store = own.session.store
-    wait_until(lambda: store.redis.llen(store.keys("queue", "default")) == 9)
+    wait_until(lambda: measures.queue_depth(store, "default") == 9)
     own.start_worker(concurrency=1)
     run.reaches("29!")
     run.open_gate("gate")
@@ -84,5 +85,5 @@ def test_a_busy_worker_reconnects_cleanly(alone, redis):
         wait_until(lambda count=written: len(run.ledger()) >= count)
         redis.client().client_kill_filter(_type="normal")
     assert (run.outputs(), sorted(run.ledger())) == ({}, sorted(f"{n}!" for n in range(400)))
-    assert "LookAhead" not in worker.log()
-    assert "look_ahead" not in worker.log()
+    assert "FreeSlots" not in worker.log()
+    assert "free_slots" not in worker.log()

@@ -1,0 +1,97 @@
+"""A slot that goes from one attempt to the next without the broker, and what it offers to take."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Final, NamedTuple
+
+from workfile_celery.plan.manifest import Risk
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.store import slots
+from workfile_celery.store.messages import CONTROL_QUEUE, AttemptRef
+from workfile_celery.store.slots import Handed, HandOff, Offer
+
+# For this long a slot goes on with one run while others wait, which keeps that run's state warm.
+TURN_S: Final = 0.02
+_MOST_KINDS: Final = 48
+
+
+class _Known(NamedTuple):
+    examples: dict[str, AttemptRef]
+    text: str
+
+
+class Kinds:
+    """The kinds of attempt that a process has lately been able to run. Only those are claimed for it."""
+
+    def __init__(self) -> None:
+        # Replaced whole, since threads share it and an offer keeps the one that it was made from.
+        self.known = _Known({}, "")
+
+    def learn(self, ref: AttemptRef, risk: Risk) -> None:
+        kind = ref.kind
+        if kind not in self.known.examples:
+            examples, text = self.known if len(self.known.examples) < _MOST_KINDS else ({}, "")
+            self.known = _Known(
+                examples | {kind: ref}, text + kind + ("U" if risk == "unsafe_write" else "S")
+            )
+
+    def forget(self, ref: AttemptRef) -> None:
+        if ref.kind in self.known.examples:
+            self.known = _Known({}, "")
+
+
+class Slot:
+    """One thread at a time has it. Whoever lets it offer must then perform what `take_next` gives."""
+
+    def __init__(self, runtime: Runtime, worker: str, kinds: Kinds) -> None:
+        self.kinds = kinds
+        self._runtime = runtime
+        self._id = os.urandom(12).hex()
+        self._record = slots.claim_record(worker)
+        self._hand_off: HandOff | None = None
+        self._handed: Handed | None = None
+        self._run, self._turn_ends_at = "", 0.0
+        self.serve((), lambda: False)
+
+    def serve(self, queues: Sequence[str], may_go_on: Callable[[], bool]) -> None:
+        """Take attempts from these queues, for as long as `may_go_on` says."""
+        self._queues = [queue for queue in queues if queue != CONTROL_QUEUE]
+        self._serves_control = CONTROL_QUEUE in queues
+        self._may_go_on = may_go_on
+        self._run = ""
+
+    def begin(self, ref: AttemptRef) -> Handed | None:
+        """Note that the attempt begins, and return its hand-off if it came by one."""
+        if ref.run != self._run:
+            self._run, self._turn_ends_at = ref.run, self._runtime.clock.monotonic() + TURN_S
+        handed, self._handed = self._handed, None
+        return handed if handed and handed.ref == ref else None
+
+    def offer(self, *, is_alone: bool = False) -> HandOff | None:
+        """Return an offer for the next call, unless the slot has its next attempt or is to take none."""
+        runtime = self._runtime
+        if (self._hand_off and self._hand_off.handed) or runtime.missing_replicas or runtime.store.is_paused:
+            return None
+        if not self._may_go_on():
+            return None
+        known, monotonic = self.kinds.known, runtime.clock.monotonic
+        # The queues take turns at being asked first.
+        self._queues = self._queues[1:] + self._queues[:1]
+        offer = Offer(
+            self._id,
+            os.urandom(16).hex(),
+            runtime.lease_ms,
+            self._queues,
+            known.text,
+            self._record,
+            runtime.witness.mark,
+            is_alone,
+            monotonic() < self._turn_ends_at,
+            self._serves_control,
+        )
+        self._hand_off = HandOff(offer, known.examples, monotonic)
+        return self._hand_off
+
+    def take_next(self) -> AttemptRef | None:
+        self._handed, self._hand_off = self._hand_off.handed if self._hand_off else None, None
+        return self._handed.ref if self._handed else None
