@@ -8,15 +8,15 @@ from workfile_celery.store import measures, messages
 
 def flood(count):
     each = f"wf.for_each: 'range({count})', as: n, concurrency: {count}"
-    return f"steps: [{{each: {{{each}, steps: [{{a: {{bank.pay: {{what: x}}}}}}]}}}}]"
+    return f"inputs: {{p: {{type: int, default: 0}}}}\nx-priority: inputs.p\nsteps: [{{each: {{{each}, steps: [{{a: {{bank.pay: {{what: x}}}}}}]}}}}]"
 
 
 @pytest.fixture
 def fleet(idle):
     runtime, store = idle.session.runtime, idle.session.store
 
-    def start(count, name):
-        run = idle.launch(flood(count), name)
+    def start(count, name, priority=0):
+        run = idle.launch(flood(count), name, inputs={"p": priority})
         decider.decide(runtime, run.id)
         return run
 
@@ -61,6 +61,20 @@ def test_the_runs_of_a_workflow_share_alike(fleet):
     runs = [fleet.flood(60, "same") for _ in range(3)]
     taken = runs_of(fleet.take(92)[2:])
     assert [taken.count(run.id) for run in runs] == [30, 30, 30]
+
+
+@pytest.mark.parametrize("name", ["same", "other"])
+def test_each_point_of_priority_doubles_a_runs_share(fleet, name):
+    low, high = fleet.flood(100, "same", -1), fleet.flood(100, name, 1)
+    taken = runs_of(fleet.take(102)[2:])
+    assert taken.count(low.id) in range(18, 23) and taken.count(high.id) in range(78, 83)
+
+
+def test_a_high_priority_passes_a_crowd(fleet):
+    for _ in range(40):
+        fleet.flood(1, "same")
+    fleet.take(5)
+    assert fleet.flood(1, "same", 10).id in runs_of(fleet.take(4))
 
 
 def test_a_cancelled_flood_leaves_only_what_was_listed(fleet):

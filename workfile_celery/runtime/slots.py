@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 from workfile_celery.plan.manifest import Risk
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import slots
-from workfile_celery.store.messages import CONTROL_QUEUE, AttemptRef
+from workfile_celery.store.messages import CONTROL_QUEUE, POLLS_QUEUE, AttemptRef
 from workfile_celery.store.slots import Handed, HandOff, Offer
 
 # For this long a slot goes on with one run while others wait, which keeps that run's state warm.
@@ -55,8 +55,7 @@ class Slot:
 
     def serve(self, queues: Sequence[str], may_go_on: Callable[[], bool]) -> None:
         """Take attempts from these queues, for as long as `may_go_on` says."""
-        self._queues = [queue for queue in queues if queue != CONTROL_QUEUE]
-        self._serves_control = CONTROL_QUEUE in queues
+        self._queues = [queue for queue in queues if queue not in (CONTROL_QUEUE, POLLS_QUEUE)]
         self._may_go_on = may_go_on
         self._run = ""
 
@@ -87,7 +86,6 @@ class Slot:
             runtime.witness.mark,
             is_alone,
             monotonic() < self._turn_ends_at,
-            self._serves_control,
         )
         self._hand_off = HandOff(offer, known.examples, monotonic)
         return self._hand_off

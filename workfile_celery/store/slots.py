@@ -30,7 +30,6 @@ class Offer(Record, frozen=True):
     mark: int | None = None
     is_alone: bool = False
     has_turn: bool = False
-    serves_control: bool = False
 
 
 class MadeClaim(NamedTuple):

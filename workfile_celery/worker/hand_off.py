@@ -25,8 +25,8 @@ from workfile_celery.worker.task_events import TaskEvents
 
 Tracer: TypeAlias = Callable[[str, Any, dict[str, Any], dict[str, Any]], Any]
 
-# After this a job ends, so that a worker's change of queues and its limit on memory take effect.
-_LONGEST_JOB_S: Final = 1.0
+# After this a job ends, so that polls and checks get a slot, and a change of queues or a memory limit applies.
+_LONGEST_JOB_S: Final = 0.25
 _TERMS: Final = "workfile_hand_off"
 
 current_slot: Final[ContextVar[Slot | None]] = ContextVar("slot", default=None)

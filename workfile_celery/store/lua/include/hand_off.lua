@@ -9,7 +9,6 @@
 local slot = p.slot
 -- A journal up to this long is sent whole, for a run that the slot may not have met.
 local SHORT_JOURNAL = 8
-local LONGEST_CONTROL_WAIT_MS = 50
 local SLOT_KEPT_MS = 3600000
 
 -- `after` is how far the slot has read the run. Returns nothing if the slot must make the claim itself.
@@ -28,12 +27,6 @@ local function earlier_hand_off()
   local nonce, kind, run, attempt =
     string.match(redis.call('GET', keys.slot(slot.id)) or '', '^([^|]*)|([^|]*)|([^|]*)|(.*)$')
   return nonce == slot.nonce and { 'again', run, attempt, kind }
-end
-
--- Polls and checks come only through the broker, so slots must come free for them.
-local function control_waits()
-  local oldest = slot.serves_control and redis.call('LINDEX', keys.queue(CONTROL_QUEUE), -1)
-  return oldest and (tonumber(string.match(oldest, '^{"sent":(%d+)')) or 0) < now - LONGEST_CONTROL_WAIT_MS
 end
 
 local function take_listed(queue, own_run, own_after)
@@ -59,7 +52,6 @@ end
 
 -- `own_after` is how far the slot will have read `own_run` once it has this reply.
 local function next_for_slot(own_run, own_after)
-  if control_waits() then return false end
   for _, queue in ipairs(slot.queues) do
     local handed = take_listed(queue, own_run, own_after)
     if handed then return handed end
@@ -78,5 +70,5 @@ local function keep_next_step(commit)
     if not slot.has_turn and redis.call('EXISTS', keys.queue(queue)) == 1 then return nil end
     is_served = is_served or queue == last.queue
   end
-  return is_served and (slot.has_turn or not control_waits()) and table.remove(commit.operations)
+  return is_served and table.remove(commit.operations)
 end
