@@ -138,6 +138,9 @@ def test_a_doubled_message_keeps_one_place_and_a_lost_call_is_sent_again(idle_fl
     idle_fleet = idle_fleet("concurrency = 1")
     runs = [idle_fleet.launch(PAY) for _ in range(3)]
     refs = list(iter(idle_fleet.next_message, None))
+    # The beat lists the third, since no claim has.
+    idle_fleet.passes(0)
+    refs.append(idle_fleet.next_message())
     running = [claim for ref in [*refs, *refs[::-1]] if (claim := idle_fleet.claim(ref))]
     idle_fleet.finish(*running)
     assert idle_fleet.next_message().run == runs[1].id
