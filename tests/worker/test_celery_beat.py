@@ -41,9 +41,9 @@ def test_one_command_is_enough_and_outlasts_a_restart_of_redis(tmp_path, command
 
 
 def started_with_beat(deployment):
-    """A worker of threads, whose one child is its beat."""
-    worker = deployment.start("worker", "--beat", "--pool", "threads")
-    deployment.launch(NAP).ended()
+    """A worker of threads that does not serve `control`, so that its one child is its beat."""
+    worker = deployment.start("worker", "--beat", "--pool", "threads", "--queues", "default")
+    deployment.launch("steps: [{a: {bank.echo: {}}}]").ended()
     (beat,) = [pid for pid, group in live_processes().items() if group == worker.pid != pid]
     return worker, beat
 
