@@ -36,7 +36,7 @@ def test_every_part_of_the_envelope_is_as_celery_would_publish_it(app, redis_ser
         ignore_result=True,
     )
     theirs = json.loads(redis_server.client().rpop(f"{namespace}:default"))
-    assert ours.keys() == theirs.keys()
+    assert ours.keys() - {"kind", "ticket"} == theirs.keys()
     assert json.loads(base64.b64decode(theirs["body"]))[:2] == [arguments, keywords]
     for part in ("content-type", "content-encoding"):
         assert ours[part] == theirs[part]

@@ -51,6 +51,23 @@ def test_each_attempt_shows_its_workflow_step_and_number_and_no_payload(watched,
 
 
 @pytest.mark.slow
+def test_attempts_that_are_handed_off_show_like_any_other(watched, flower):
+    steps = [{f"s{n}": {"bank.echo": {}}} for n in range(20)]
+    declined = [{"last": {"bank.mishap": {"kind": "declined"}}}]
+    run = watched.launch(json.dumps({"steps": steps + declined}), "handed")
+    run.ended()
+    tasks = [
+        finished_task(flower, task_id(run.id, path, 1)) for path in (*(f"s{n}" for n in range(20)), "last")
+    ]
+    assert [(task["name"], task["state"], task["exception"]) for task in tasks] == [
+        *[("bank.echo", "SUCCESS", None)] * 20,
+        ("bank.mishap", "FAILURE", "AttemptFailure('bank.declined')"),
+    ]
+    assert {(task["root_id"], task["worker"]) for task in tasks} == {(run.id, tasks[0]["worker"])}
+    assert all(task["received"] <= task["started"] <= task["succeeded"] for task in tasks[1:-1])
+
+
+@pytest.mark.slow
 def test_no_page_holds_a_secret_or_the_password_of_redis(watched, flower):
     run = watched.launch(BLURT, inputs={"pin": SECRET})
     run.ended()
