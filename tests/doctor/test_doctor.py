@@ -27,7 +27,7 @@ def test_a_sound_deployment_passes_and_each_fault_is_then_named(tmp_path):
         own.start_beat()
         own.launch("steps: [nap: {wf.wait: {for: 1ms}}]").ended()
         done = own.cli("doctor")
-        assert (done.returncode, "serves control, default" in done.stdout) == (0, True), done.stdout
+        assert (done.returncode, "serves control, control.polls, default" in done.stdout) == (0, True)
 
         unserved = own.launch("steps: [gold: {bank.count_gold: {}}]")
         held = own.launch("steps: [pay: {bank.mishap: {kind: doubt}}]")

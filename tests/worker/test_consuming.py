@@ -79,7 +79,8 @@ def test_a_slot_stays_taken_through_a_reconnection_and_comes_free_after_it(alone
 @pytest.mark.parametrize("pool", ["prefork", "threads", "gevent"])
 def test_a_worker_goes_on_after_redis_has_closed_its_idle_connection(alone, redis, pool):
     slow = alone.launch(SLOW)
-    start_worker(alone, "-c", "1", "-P", pool)
+    # Without `control` it has no deciding process, which would ask for messages too.
+    start_worker(alone, "-c", "1", "-P", pool, "-Q", "default")
     slow.reaches("a")
     (idle,) = askers(redis)
     redis.client().client_kill_filter(_id=idle)

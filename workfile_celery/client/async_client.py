@@ -75,6 +75,7 @@ class AsyncRun:
     holds = _awaited(Run.holds, _same, writes=False)
     in_doubt = _awaited(Run.in_doubt, _same, writes=False)
     cancel = _awaited(Run.cancel, _same, writes=True)
+    abandon = _awaited(Run.abandon, _same, writes=True)
     resolve = _awaited(Run.resolve, _same, writes=True)
     retry = _awaited(Run.retry, _retry, writes=True)
 

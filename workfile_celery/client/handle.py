@@ -84,6 +84,13 @@ class Run:
         """Ask the run to stop and undo its steps. It does nothing to a run that has ended."""
         self._operations.cancel(self.id)
 
+    def abandon(self, path: str, *, attempt: int | None = None) -> None:
+        """Give up on an attempt that hangs: it becomes ambiguous, and its slot is freed if the pool allows.
+
+        Without `attempt`, it is the step's latest that a worker is running.
+        """
+        self._operations.abandon(self.id, path, attempt)
+
     def resolve(
         self,
         path: str,

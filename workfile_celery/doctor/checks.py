@@ -8,6 +8,7 @@ from typing import Final
 
 from workfile_celery.client.session import Session
 from workfile_celery.doctor.fleet import Fleet
+from workfile_celery.doctor.long_attempts import check_attempts
 from workfile_celery.doctor.redis_checks import Finding, check_redis
 from workfile_celery.doctor.tasks import check_tasks
 from workfile_celery.errors import WorkfileError
@@ -16,7 +17,7 @@ from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.store import dead_letters, deployments, journal, measures
 from workfile_celery.store.gates import workflow_id_of
 from workfile_celery.store.keys import STORE_FORMAT
-from workfile_celery.store.messages import CONTROL_QUEUE, DEFAULT_QUEUE
+from workfile_celery.store.messages import CONTROL_QUEUE, DEFAULT_QUEUE, POLLS_QUEUE
 from workfile_celery.store.runs import with_statuses
 from workfile_celery.store.store import StoreUnavailable
 from workfile_celery.store.versioning import is_newer
@@ -33,6 +34,7 @@ def examine(session: Session) -> list[Finding]:
     doctor = _Doctor(session)
     checks: dict[str, Callable[[], Iterator[Finding]]] = {
         "workers": doctor.workers,
+        "attempts": lambda: check_attempts(session.store),
         "beat": doctor.beat,
         "connections": doctor.connections,
         "tasks": lambda: check_tasks(session.project),
@@ -87,7 +89,7 @@ class _Doctor:
         served = {queue for queues in workers.values() for queue in queues}
         for queue in sorted((needed | self.session.project.action_queues()) - served):
             message = f"No worker serves the queue {queue}, which holds {backlog.get(queue, 0)} messages."
-            fix = f"workfile worker --queues {queue}"
+            fix = f"workfile worker --queues {CONTROL_QUEUE if queue == POLLS_QUEUE else queue}"
             is_stuck = queue == CONTROL_QUEUE or backlog.get(queue)
             yield Finding("queues", "fault" if is_stuck else "warning", message, fix)
 

@@ -13,6 +13,7 @@ from kombu.transport.redis import Channel
 from tests.support.deployment import Deployment
 from tests.support.fleet import Process
 from tests.support.waiting import wait_until
+from workfile_celery.client import runs
 from workfile_celery.client.session import Session
 from workfile_celery.project import load_project
 
@@ -248,6 +249,16 @@ def test_a_revoked_read_fails_and_a_revoked_write_is_ambiguous(shop):
     write.resolve("it", "value", "by hand")
     assert write.outputs() == {"it": "by hand"}
     wait_until(lambda: not shop.watches(write))
+
+
+def test_an_abandoned_task_is_ambiguous_and_is_revoked(shop):
+    run = shop.step("old.stranded: {}")
+    task_id = shop.task_of(run)
+    runs.abandon(shop.session, run.id, "it", by="ann")
+    assert "abandoned by ann" in run.until("held").held[0].message
+    wait_until(lambda: shop.watches(run)[0].get("doubted"))
+    with shop.serving_stranded_tasks():
+        wait_until(lambda: shop.app.backend.get_state(task_id) == "REVOKED")
 
 
 def test_a_result_that_never_comes_is_ambiguous_and_frees_the_slot(shop):
