@@ -37,7 +37,7 @@ def validation(box: Sandbox, quick: bool) -> Iterator[Figure]:
         done = subprocess.run(command, cwd=box.folder, env=environment, capture_output=True, check=False)
         return done.returncode
 
-    for lines, most_s in ((200, 0.5), (300 if quick else 5000, 2)):
+    for lines, most_s in ((200, 0.4), (300 if quick else 5000, 2)):
         (box.folder / "checked.yaml").write_text(product.chain(lines // 3))
         taken_s = statistics.median(timed(validate, 0) for _ in range(1 if quick else 7))
         yield Figure(f"workfile validate, {lines:,} lines", taken_s, "s", at_most=most_s)

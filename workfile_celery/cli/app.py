@@ -1,7 +1,5 @@
-"""The table of commands, and the one place where a refusal becomes a message and an exit code."""
+"""The table of commands."""
 
-import contextlib
-import os
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any, NoReturn
@@ -9,7 +7,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from workfile_celery.cli import author, deploy, fleet, importing, inspect, repair, run
-from workfile_celery.cli.output import INTERRUPTED, REFUSED, print_refusal, use_utf8
+from workfile_celery.cli.exits import run_and_exit
+from workfile_celery.cli.output import INTERRUPTED, REFUSED
 from workfile_celery.errors import WorkfileError
 
 # Click's UsageError, which typer has its own copy of in later versions, and names in none.
@@ -66,26 +65,19 @@ def _options(
 
 
 def run_command_line() -> NoReturn:
-    use_utf8()
-    as_json = "--json" in sys.argv[1:]
+    run_and_exit(_run_app)
+
+
+def _run_app() -> int | None:
     try:
-        code = app(prog_name="workfile", standalone_mode=False)
-        sys.stdout.flush()
-    except WorkfileError as refusal:
-        print_refusal(refusal, as_json=as_json)
-        code = REFUSED
-    except (typer.Abort, KeyboardInterrupt):
-        code = INTERRUPTED
-    except BrokenPipeError:
-        # The reader has seen enough, as `head` does. Python would complain again when it exits.
-        with contextlib.suppress(OSError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 0
+        code: int | None = app(prog_name="workfile", standalone_mode=False)
+    except typer.Abort:
+        return INTERRUPTED
     except _Misuse as misuse:
         # With no arguments, the help has been printed.
-        if len(sys.argv) > 1:
-            cause = misuse.format_message().replace("Value error, ", "")
-            ending = "" if cause.endswith((".", "?")) else "."
-            print_refusal(WorkfileError("usage", f"{cause}{ending} See --help."), as_json=as_json)
-        code = REFUSED
-    sys.exit(code)
+        if len(sys.argv) <= 1:
+            return REFUSED
+        cause = misuse.format_message().replace("Value error, ", "")
+        ending = "" if cause.endswith((".", "?")) else "."
+        raise WorkfileError("usage", f"{cause}{ending} See --help.") from None
+    return code
