@@ -54,6 +54,8 @@ services:
       - ${REDIS_MAXMEMORY:-1gb}
       - --maxmemory-policy
       - noeviction
+      - --lazyfree-lazy-expire
+      - "yes"
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?}
     volumes: ["redis:/data"]

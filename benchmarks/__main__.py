@@ -11,13 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from benchmarks import comparison, costs, growth
+from benchmarks import blocking, comparison, costs, growth
 from benchmarks.report import Figure
 from benchmarks.sandbox import Sandbox, sandbox
 
 _ALONE: Final[dict[str, list[Callable[[Sandbox, bool], Iterator[Figure]]]]] = {
     "growth": [growth.loops, growth.long_run],
     "waits": [growth.waits],
+    "blocking": blocking.MEASURES,
     "footprint": [costs.footprint],
     "validation": [costs.validation],
     "pools": [

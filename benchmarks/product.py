@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import redis
@@ -34,14 +35,15 @@ def chain(steps: int) -> str:
     return "\n".join([*lines, f'outputs: {{number: "{{{{ {names[-1]} }}}}"}}', ""])
 
 
-def make_project(box: Sandbox) -> None:
-    (box.folder / "workfile.toml").write_text('connectors = ["benchmarks.actions"]\n')
+def make_project(box: Sandbox, connectors: Sequence[str] = ()) -> None:
+    """`connectors` are modules that it has besides the usual one."""
+    (box.folder / "workfile.toml").write_text(f"connectors = {['benchmarks.actions', *connectors]}\n")
 
 
 class Product:
-    def __init__(self, box: Sandbox, *worker_options: object) -> None:
+    def __init__(self, box: Sandbox, *worker_options: object, connectors: Sequence[str] = ()) -> None:
         self.box = box
-        make_project(box)
+        make_project(box, connectors)
         url = box.start_redis(find_server())
         os.environ["WORKFILE_REDIS_URL"] = url
         self.redis: Any = redis.Redis.from_url(url)

@@ -29,6 +29,7 @@ def benchmark(module, *arguments):
         ("comparison", "CPU for each step: ceiling's worker"),
         ("growth", "the late step against the early"),
         ("waits", "among many against among few"),
+        ("blocking", "reading 3 results of 1 MB"),
         ("footprint", "an ended 10-step run"),
         ("validation", "workfile validate, 300 lines"),
         ("pools", "threads with 2 slots: resident memory"),

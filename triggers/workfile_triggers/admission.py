@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
-from workfile_celery.plan.values import Secret, Value
+from workfile_celery.plan.values import Fault, Secret, Value, check_size
 from workfile_celery.runtime.programs import Programs
-from workfile_celery.store import admit, deployments, receipts
+from workfile_celery.store import admit, arrivals, deployments, receipts
 from workfile_celery.store.admit import Admitted, Advance, ClosedGroup, Instruction, KeptEvents, Verdict
 from workfile_celery.store.deployments import Deployment, Version
 from workfile_celery.store.digests import Digest, digest_of, plain_digest, twins_of
@@ -58,6 +58,13 @@ class Incoming:
     id_is_data: bool = False
     is_damaged: bool = False
     outbox_row: str | None = None
+
+    def size(self) -> int:
+        """Return the payload's rough size in bytes, counted up to as much as one script takes."""
+        try:
+            return check_size(self.payload, admit.BYTES_AT_ONCE)
+        except Fault:
+            return admit.BYTES_AT_ONCE
 
 
 class Admission:
@@ -129,10 +136,9 @@ class Admission:
     ) -> list[Receipt] | None:
         """Return the events' receipts, or None if the deployment has changed."""
         policy = self._policy(deployment, deployment.active, entry)
-        # A large poll must be stored in one script, and keeping events is much quicker than starting runs.
-        keep = (
-            deployment.state == "paused" or sum(not event.missed for event in events) > admit.EVENTS_AT_ONCE
-        )
+        poll = source if policy.entry.trigger.kind == "poll" else None
+        is_large = poll is not None and len(next(admit.in_pieces(events, Incoming.size), [])) < len(events)
+        keep = deployment.state == "paused" or is_large
 
         def instructions(keep: bool) -> list[Instruction]:
             return [
@@ -150,10 +156,11 @@ class Admission:
             else self.admit_in_turn(deployment, lambda: instructions(False), help_s, source, token)
         )
         if verdict is None or verdict == "behind" or isinstance(verdict, Newer):
-            keep, verdict = (
-                True,
-                admit.admit(self._store, deployment, instructions(True), source=source, token=token),
-            )
+            keep = True
+            if poll:
+                verdict = arrivals.keep_polled(self._store, deployment, instructions(True), poll)
+            else:
+                verdict = admit.admit(self._store, deployment, instructions(True), source=source, token=token)
         if verdict == "full":
             message = f"The backlog of {deployment.limits.backlog} is full (limits.backlog)."
             raise WorkfileError("trigger.backlog", message)
@@ -288,13 +295,14 @@ class Admission:
         may have joined under yet another, so each must pass the guard that the run's steps rely on.
         """
         deployment, version = group.deployment, group.accepted_by
-        more = len(group.senders) - _SENDERS_NAMED
-        by = ", ".join(group.senders[:_SENDERS_NAMED]) + f" and {more} more" * (more > 0) or None
+        senders = list(dict.fromkeys(member.by for member in group.members if member.by))
+        more = len(senders) - _SENDERS_NAMED
+        by = ", ".join(senders[:_SENDERS_NAMED]) + f" and {more} more" * (more > 0) or None
         bound = None if deployment.state == "archived" else deployment.active.record.entries.get(group.entry)
         is_taken_over = bound is not None and bound.shape == group.shape
         policy = self._policy(deployment, deployment.active if is_taken_over else version, group.entry)
         batch, payloads, left_out = policy.entry.batch, list[Value](), dict[int, Instruction]()
-        for position, payload in enumerate(group.payloads, start=1):
+        for position, _, payload, _, _ in group.members:
             refused = policy.guard(payload) if policy.entry.guards_members or not group.is_batch else None
             if refused is None:
                 payloads.append(payload)

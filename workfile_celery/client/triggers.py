@@ -11,11 +11,11 @@ from workfile_celery.client.session import Session, operator
 from workfile_celery.client.waiting import check_fleet
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
-from workfile_celery.plan.values import Fault, Value, check_size, reveal
+from workfile_celery.plan.values import Value, reveal
 from workfile_celery.plan.workflow import Plan, TriggerEntry
 from workfile_celery.runtime import invocation
 from workfile_celery.store import deployments, receipts
-from workfile_celery.store.admit import BYTES_AT_ONCE, EVENTS_AT_ONCE
+from workfile_celery.store.admit import in_pieces
 from workfile_celery.store.receipts import Receipt
 from workfile_celery.store.store import StoreUnavailable
 from workfile_triggers.admission import Admission, Incoming
@@ -44,21 +44,9 @@ def deliver_one(
 
 def _chunks(events: Iterable[Incoming]) -> Iterator[list[Incoming]]:
     """Yield the events in chunks. There is at least one, so that a wrong name is refused without events."""
-    chunk: list[Incoming] = []
-    for event in events:
-        if len(chunk) == EVENTS_AT_ONCE or (chunk and _is_bulky(chunk[-1])):
-            yield chunk
-            chunk = []
-        chunk.append(event)
-    yield chunk
-
-
-def _is_bulky(event: Incoming) -> bool:
-    try:
-        check_size(event.payload, BYTES_AT_ONCE // 10)
-    except Fault:
-        return True
-    return False
+    chunks = in_pieces(events, Incoming.size)
+    yield next(chunks, [])
+    yield from chunks
 
 
 def settled(session: Session, received: Sequence[Receipt]) -> list[Receipt]:

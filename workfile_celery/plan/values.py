@@ -164,8 +164,8 @@ def _as_number(text: DecimalText) -> Value:
     return number.rstrip("0") if isinstance(number, str) else number
 
 
-def check_size(value: Value, limit_bytes: int) -> None:
-    """Raise `Fault` if the value is nested too deeply or its JSON is larger than the limit.
+def check_size(value: Value, limit_bytes: int) -> int:
+    """Return the rough size of the value's JSON, or raise `Fault` if it is too large or nested too deeply.
 
     It counts rather than encodes: a small expression can build an enormous value from shared parts.
     """
@@ -194,7 +194,7 @@ def check_size(value: Value, limit_bytes: int) -> None:
                     f"The value is larger than {limit_bytes} bytes (limits.value_bytes).", "flow.limit"
                 )
         if not below:
-            return
+            return size
         level = below
     raise Fault(f"The value is nested more than {MAX_DEPTH} levels deep.", "flow.limit")
 

@@ -1,9 +1,9 @@
 """The admission scripts: the instructions that they carry out, and the waiting work that they hand back."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Final, Literal, NamedTuple, TypeAlias
+from typing import Final, Literal, NamedTuple, TypeAlias, TypeVar
 
 from workfile_celery.engine.inputs import Event
 from workfile_celery.plan.record import Record
@@ -18,6 +18,8 @@ from workfile_celery.store.versioning import Newer, check_format, is_newer, stam
 # These keep a script short.
 EVENTS_AT_ONCE: Final = 100
 BYTES_AT_ONCE: Final = 1024 * 1024
+
+T = TypeVar("T")
 
 
 class Gather(Record, frozen=True):
@@ -79,9 +81,27 @@ class Advance(Record, frozen=True):
     next_ms: int
 
 
+class Staged(Record, frozen=True):
+    """The pieces of a poll that wait under `token`, and how many events they hold."""
+
+    token: str
+    pieces: int
+    events: int
+
+
+class Member(NamedTuple):
+    """An event of a group, in which `position` counts from 0. `size` is in bytes, as it is stored."""
+
+    position: int
+    number: str
+    payload: Value
+    size: int
+    by: str | None
+
+
 @dataclass(frozen=True)
 class ClosedGroup:
-    """`accepted_by` is the version under which it opened. `senders` has each known sender once."""
+    """`accepted_by` is the version under which it opened. `members` lacks those that are left out already."""
 
     deployment: Deployment
     number: int
@@ -89,8 +109,7 @@ class ClosedGroup:
     shape: str
     is_batch: bool
     accepted_by: Version
-    payloads: list[Value]
-    senders: list[str]
+    members: list[Member]
 
 
 @dataclass(frozen=True)
@@ -118,6 +137,19 @@ class Admitted(NamedTuple):
 Verdict: TypeAlias = Admitted | Newer | Literal["stale", "moved", "behind", "full"]
 
 
+def in_pieces(things: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Yield the things in order, as many at a time as one script should take."""
+    piece: list[T] = []
+    size = 0
+    for thing in things:
+        piece.append(thing)
+        if (size := size + size_of(thing)) >= BYTES_AT_ONCE or len(piece) == EVENTS_AT_ONCE:
+            yield piece
+            piece, size = [], 0
+    if piece:
+        yield piece
+
+
 def admit(
     store: Store,
     deployment: Deployment,
@@ -125,6 +157,7 @@ def admit(
     *,
     source: Advance | None = None,
     token: str | None = None,
+    staged: Staged | None = None,
 ) -> Verdict:
     """Carry out the instructions for new events, in order, and move their source's cursor.
 
@@ -141,6 +174,7 @@ def admit(
         instructions=instructions,
         source=source,
         token=token,
+        staged=staged,
     )
     if verdict == b"admitted":
         return Admitted(as_receipts(rest[0]), bool(rest[1]))
@@ -150,9 +184,20 @@ def admit(
 def admit_group(
     store: Store, group: ClosedGroup, instruction: Instruction, left_out: Mapping[int, Instruction]
 ) -> None:
-    """Carry out a closed group's instruction. `left_out` has those of single events, by position from 1."""
-    own = {str(position): each for position, each in left_out.items()}
-    _admit_waiting(store, group.deployment, instructions=[instruction], group=group.number, left_out=own)
+    """Carry out a closed group's instruction. `left_out` has those of single events, by position."""
+    leaving = [member for member in group.members if member.position in left_out]
+    for piece in in_pieces(leaving, lambda member: member.size):
+        own = [(member.position, left_out[member.position]) for member in piece]
+        _admit_waiting(store, group.deployment, group=group.number, left_out=own)
+    staying = [member.number for member in group.members if member.position not in left_out]
+    _admit_waiting(
+        store,
+        group.deployment,
+        group=group.number,
+        instruction=instruction,
+        members=len(staying),
+        first=staying[0] if staying else None,
+    )
 
 
 def admit_kept(store: Store, kept: KeptEvents, instructions: Sequence[Instruction]) -> None:
@@ -180,8 +225,10 @@ def leave_waiting(store: Store, workflow_id: str, problem: str | None = None) ->
 
 
 def count_kept(store: Store, workflow_id: str) -> int:
+    """Count the events that are accepted and wait to be admitted, with those of a poll that is arriving."""
+    arriving = int(store.command("HGET", store.keys("load", workflow_id), "arriving") or 0)
     # An event takes four elements of the list.
-    return int(store.command("LLEN", store.keys("intake", workflow_id))) // 4
+    return arriving + int(store.command("LLEN", store.keys("intake", workflow_id))) // 4
 
 
 def check_group_format(stored: int | bytes) -> None:
@@ -211,14 +258,26 @@ def read_waiting(store: Store, workflow_id: str) -> ClosedGroup | KeptEvents | N
             for number, entry, data, sealed, by in rows
         ]
         return KeptEvents(deployment, events, kind == b"letters")
-    number, entry, shape, group_kind, version, flat, senders, stored_format = rest[1:]
+    number, entry, shape, group_kind, version, size, rows, stored_format = rest[1:]
     check_group_format(stored_format)
-    payloads = [
-        codec.unpack(data, Event, sealed).payload for data, sealed in zip(flat[1::3], flat[2::3], strict=True)
+    while len(rows) < size:
+        page = store.script("read_group", workflow_id=workflow_id, group=int(number), after=len(rows))
+        if not page:
+            # Another process has admitted it.
+            return read_waiting(store, workflow_id)
+        rows += page
+    members = [
+        Member(
+            position,
+            receipt.decode(),
+            codec.unpack(data, Event, sealed).payload,
+            len(data) + len(sealed),
+            by.decode() or None,
+        )
+        for position, (receipt, data, sealed, by) in enumerate(rows)
+        if receipt
     ]
     is_batch = group_kind == b"batch"
-    accepted_by = as_version(codec, version)
-    known = [by.decode() for by in dict.fromkeys(senders) if by]
     return ClosedGroup(
-        deployment, int(number), entry.decode(), shape.decode(), is_batch, accepted_by, payloads, known
+        deployment, int(number), entry.decode(), shape.decode(), is_batch, as_version(codec, version), members
     )

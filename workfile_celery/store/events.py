@@ -72,6 +72,7 @@ def publish(
             has_key=store.codec.has_key,
             every=EVERY_EVENT,
             pinned=step is not None,
+            path=step,
             shapes=entries_seen,
             run=run,
             retention_ms=retention_ms,

@@ -10,6 +10,7 @@ from workfile_celery.store.store import Store
 Place: TypeAlias = tuple[int, str]
 
 CHUNK: Final = 200
+_COUNTED_AT_ONCE: Final = 2_000
 
 
 def descending(
@@ -36,3 +37,14 @@ def in_chunks(places: Iterable[Place]) -> Iterator[list[str]]:
     members = (member for _, member in places)
     while chunk := list(itertools.islice(members, CHUNK)):
         yield chunk
+
+
+def count_in_both(store: Store, one: str, other: str) -> int:
+    """Count what two sorted sets share. A member must have a score of its own, the same in both."""
+    total, after = 0, "-inf"
+    while after:
+        count, reached = store.script(
+            "count_in_both", one=one, other=other, after=after, count=_COUNTED_AT_ONCE
+        )
+        total, after = total + count, reached.decode()
+    return total

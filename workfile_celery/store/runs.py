@@ -95,12 +95,18 @@ def started_with(store: Store, key: str) -> tuple[str, list[str]] | None:
 
 def read(store: Store, runs: Sequence[str]) -> list[StoredRun]:
     """Return those of the runs that exist, without their endings."""
-    rows = store.hashes([store.keys("run", run) for run in runs])
+    chunks = (runs[at : at + paging.CHUNK] for at in range(0, len(runs), paging.CHUNK))
+    rows = [row for chunk in chunks for row in store.hashes([store.keys("run", run) for run in chunk])]
     return [_stored(run, fields, None) for run, fields in zip(runs, rows, strict=True) if fields]
 
 
 def read_with_endings(store: Store, runs: Sequence[str]) -> list[StoredRun]:
-    rows = store.script("summarise", runs=runs) if runs else []
+    rows: list[Any] = []
+    done = 0
+    while done < len(runs):
+        count, found = store.script("summarise", runs=runs[done : done + paging.CHUNK])
+        done += count
+        rows += found
     return [
         _stored(id.decode(), as_fields(flat), as_record(*last[0]) if last else None)
         for id, flat, *last in rows
@@ -168,9 +174,7 @@ def count_with_status(store: Store, status: str, workflows: Sequence[str] | None
     index = store.keys("runs_with_status", status)
     if workflows is None:
         return int(store.command("ZCARD", index))
-    return sum(
-        store.command("ZINTERCARD", 2, index, store.keys("runs_of_workflow", name)) for name in workflows
-    )
+    return sum(paging.count_in_both(store, index, store.keys("runs_of_workflow", name)) for name in workflows)
 
 
 def count_since(store: Store, workflow: str, since_ms: int) -> int:

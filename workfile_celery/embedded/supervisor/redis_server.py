@@ -14,6 +14,8 @@ _SETTINGS = {
     "appendfsync": "always",
     "appenddirname": "data",
     "maxmemory-policy": "noeviction",
+    # An index that expires can have millions of members, and freeing them would hold up every client.
+    "lazyfree-lazy-expire": "yes",
     # Every start replays the file, so compact it long before the default of 64 MB.
     "auto-aof-rewrite-min-size": "4mb",
     # Plain commands load in any server; Redis and Valkey refuse each other's newer snapshots.

@@ -103,7 +103,7 @@ for _, change in ipairs(p.changes) do
   if version then
     redis.call('HSET', key, 'version', version)
     -- Another version may be able to use them.
-    redis.call('COPY', keys.dead_letters(workflow_id), keys.redelivering(workflow_id), 'REPLACE')
+    redeliver_all(workflow_id)
   end
   if change.definition then
     redis.call('SET', keys.definition(workflow_id, redis.call('HGET', key, 'version')),
@@ -111,7 +111,8 @@ for _, change in ipairs(p.changes) do
   end
   if change.wiring then rewire(workflow_id, change.wiring, change.messages or {}, change.state) end
   if change.wiring or was ~= change.state then set_sources_going(workflow_id, change.state, was) end
-  for _, kept in ipairs(redis.call('ZRANGE', keys.versions(workflow_id), 0, -1)) do
+  local last_old = (tonumber(redis.call('HGET', key, 'last_version')) or 0) - VERSIONS_KEPT
+  for _, kept in ipairs(redis.call('ZRANGEBYSCORE', keys.versions(workflow_id), '-inf', last_old)) do
     drop_version_if_unused(workflow_id, kept)
   end
   fill_slots(workflow_id)

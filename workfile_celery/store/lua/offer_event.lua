@@ -27,24 +27,32 @@ local function wants(run, path)
 end
 
 local function offer(run, path)
-  if not wants(run, path) or redis.call('HEXISTS', keys.inbox(run), number) == 1 then return end
+  if redis.call('HEXISTS', keys.inbox(run), number) == 1 or not wants(run, path) then return end
   address(run, number)
   -- A wait whose time was up has expired instead.
   woken = woken + redis.call('SISMEMBER', keys.taken(run), number)
 end
 
 if p.run then
-  for _, path in ipairs(redis.call('HKEYS', keys.waits(p.run))) do offer(p.run, path) end
-  position = #sought + 1
+  -- One call goes through every fingerprint, unless it meets a whole page of waits that do not want the event.
+  repeat
+    local found = paths_waiting(p.run, sought[position], cursor, WAITS_AT_ONCE)
+    for _, path in ipairs(found) do offer(p.run, path) end
+    if #found == WAITS_AT_ONCE and redis.call('HEXISTS', keys.inbox(p.run), number) == 0 then
+      cursor = found[#found]
+      break
+    end
+    position, cursor = position + 1, ''
+  until position > #sought
 else
   local fingerprint = sought[position]
-  local members = waits_after(fingerprint, cursor)
-  for _, member in ipairs(members) do
+  local found = waits_after(fingerprint, cursor, WAITS_AT_ONCE)
+  for _, member in ipairs(found) do
     cursor = string.sub(member, #fingerprint + 2)
     local run, path = string.match(cursor, '^([^|]*)|(.*)$')
     if redis.call('HGET', keys.run(run), 'workflow') == p.workflow then offer(run, path) end
   end
-  if #members < WAITS_AT_ONCE then position, cursor = position + 1, '' end
+  if #found < WAITS_AT_ONCE then position, cursor = position + 1, '' end
 end
 redis.call('HSET', key, 'number', int(number), 'woken', woken, 'position', position, 'cursor', cursor)
 redis.call('PEXPIRE', key, PROGRESS_KEPT_MS)

@@ -1,10 +1,9 @@
 #!lua flags=allow-oom
 -- What a workflow's admission has to do next. When that is nothing, the next event will ask for a worker.
 -- p: workflow_id, count, bytes; hand_over? (ask another worker instead); problem? (why the caller cannot do it)
--- Returns {'group', deployment, number, entry, shape, kind, version, events, senders, format},
+-- Returns {'group', deployment, number, entry, shape, kind, version, size, its first page, format},
 -- {'letters' | 'events', deployment, events} or {'none'}.
---#include intake
---#include versions
+--#include closed_groups
 
 local workflow_id = p.workflow_id
 if not has_admission_work(workflow_id) then
@@ -26,11 +25,9 @@ end
 local group = redis.call('LINDEX', keys.closed_groups(workflow_id), 0)
 if group then
   local fields = redis.call('HMGET', keys.group(group), 'entry', 'shape', 'kind', 'version', 'format')
-  local events, senders = redis.call('LRANGE', keys.group_events(group), 0, -1), {}
-  for position = 1, #events, 3 do senders[#senders + 1] = sender(events[position]) end
-  return { 'group', read_deployment(workflow_id), group, fields[1], fields[2], fields[3], read_version(workflow_id,
-    fields[4]),
-    events, senders, fields[5] }
+  return { 'group', read_deployment(workflow_id), group, fields[1], fields[2], fields[3],
+    read_version(workflow_id, fields[4]), redis.call('LLEN', keys.group_events(group)) / 3,
+    is_newer(fields[5]) and {} or read_group(group, 0), fields[5] }
 end
 local events, bytes = {}, 0
 for _, number in ipairs(redis.call('ZRANGE', keys.redelivering(workflow_id), 0, p.count - 1)) do

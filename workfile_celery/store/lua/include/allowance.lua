@@ -7,3 +7,6 @@ local allowance = 200
 local function allowed(most) return math.max(0, math.min(most, allowance)) end
 
 local function spend(count) allowance = allowance - count end
+
+-- What handling `count` things of `bytes` in all is to count as.
+local function weight(count, bytes) return math.max(count, math.ceil(bytes / 8192)) end

@@ -39,29 +39,26 @@ local function turn_away(workflow_id, number, instruction, event, secrets)
     instruction.code or '')
 end
 
--- For an instruction that has no verdict. `numbers` are the receipts of its event, or of the events of its group.
-local function carry_out(workflow_id, numbers, instruction, is_batch)
+-- For an instruction that has no verdict. `number` is the receipt of its event, or of the first of its group.
+-- Returns the fields and values that it gave the receipt.
+local function carry_out(workflow_id, number, instruction, is_batch)
   local function note(disposition, pending, reason, ...)
-    for _, number in ipairs(numbers) do
-      update_receipt(number, 'disposition', disposition, 'pending', pending, 'reason', reason, 'code', '', ...)
-    end
+    local fields = { 'disposition', disposition, 'pending', pending, 'reason', reason, 'code', '', ... }
+    update_receipt(number, unpack(fields))
+    return fields
   end
   if instruction.gather then
-    note(instruction.gather.quiet_ms and 'debounced' or 'batched', 1, '')
-    return gather(workflow_id, numbers[1], instruction.entry, instruction.gather)
+    local fields = note(instruction.gather.quiet_ms and 'debounced' or 'batched', 1, '')
+    gather(workflow_id, number, instruction.entry, instruction.gather)
+    return fields
   end
   local reason = instruction.skip_overlap and overlapping(cjson.decode(instruction.run.gates))
   if reason then return note('skipped', 0, reason) end
   local run = instruction.run.id
-  create_run(instruction.run, numbers[1])
-  -- Its waits look back to its first event, and must not be offered the rest of its own batch.
-  for position = 2, #numbers do
-    local event = redis.call('HGET', keys.receipt(numbers[position]), 'event')
-    if event then redis.call('SADD', keys.taken(run), event) end
-  end
+  create_run(instruction.run, number)
   if enter_gates(instruction.run) then wake(run) end
   local waits = redis.call('HEXISTS', keys.run(run), 'gate') == 1
-  note(is_batch and 'batched' or waits and 'queued' or 'started', 0, '', 'run', run)
+  return note(is_batch and 'batched' or waits and 'queued' or 'started', 0, '', 'run', run)
 end
 
 local function is_current(workflow_id, generation)

@@ -6,6 +6,7 @@
 
 -- For a workflow that was last deployed before the setting existed.
 local USUAL_DEAD_LETTER_MS = 30 * 24 * 3600 * 1000
+local LETTERS_IN_LINE = 100
 
 local function has_room_for_dead_letter(workflow_id)
   return redis.call('ZCARD', keys.dead_letters(workflow_id)) < tonumber(redis.call('HGET',
@@ -32,10 +33,39 @@ local function keep_dead_letter(workflow_id, number, entry, event, secrets, code
   return reason
 end
 
+-- Puts all of the workflow's dead letters in line. Only the first stand in `redelivering`. The rest are those
+-- after the deployment's `redeliver_after` up to its `redeliver_until`, and one moves up whenever one leaves.
+local function redeliver_all(workflow_id)
+  local letters, line = keys.dead_letters(workflow_id), keys.redelivering(workflow_id)
+  local last = redis.call('ZRANGE', letters, -1, -1)[1]
+  if not last then return end
+  redis.call('UNLINK', line)
+  redis.call('ZRANGESTORE', line, letters, 0, LETTERS_IN_LINE - 1)
+  redis.call('HSET', keys.deployment(workflow_id), 'redeliver_after', redis.call('ZRANGE', line, -1, -1)[1],
+    'redeliver_until', last)
+end
+
+local function stop_redelivering(workflow_id, number)
+  if redis.call('ZREM', keys.redelivering(workflow_id), number) == 0 then return end
+  local key = keys.deployment(workflow_id)
+  local after, last = unpack(redis.call('HMGET', key, 'redeliver_after', 'redeliver_until'))
+  if not after then return end
+  local following = redis.call('ZRANGEBYSCORE', keys.dead_letters(workflow_id), '(' .. after, last, 'LIMIT', 0, 1)[1]
+  if not following then return redis.call('HDEL', key, 'redeliver_after', 'redeliver_until') end
+  redis.call('ZADD', keys.redelivering(workflow_id), following, following)
+  redis.call('HSET', key, 'redeliver_after', following)
+end
+
+local function is_redelivering(workflow_id, number)
+  if redis.call('ZSCORE', keys.redelivering(workflow_id), number) then return true end
+  local after, last = unpack(redis.call('HMGET', keys.deployment(workflow_id), 'redeliver_after', 'redeliver_until'))
+  return after and tonumber(after) < tonumber(number) and tonumber(number) <= tonumber(last)
+end
+
 -- Returns 1 if the workflow had it.
 local function remove_dead_letter(workflow_id, number)
   if redis.call('ZREM', keys.dead_letters(workflow_id), number) == 0 then return 0 end
-  redis.call('ZREM', keys.redelivering(workflow_id), number)
+  stop_redelivering(workflow_id, number)
   redis.call('UNLINK', keys.dead_letter(number))
   clear_due('remove_dead_letter', number, workflow_id)
   return 1

@@ -1,6 +1,6 @@
 -- Publishes an event, to the log or to one run, and settles the waits that may want it.
 -- p: name, event, id, token, fingerprints, twins, has_key, every, shapes (how many the caller indexed for),
---    run?, retention_ms, shown_id? (for receipts), pinned (to one step), only_if_awaited?,
+--    run?, retention_ms, shown_id? (for receipts), pinned (to the step at `path`), path?, only_if_awaited?,
 --    from_outside?, outbox_note?
 -- Returns {'published', waits woken}, {'duplicate'}, {'new_shapes'}, {'missing'}, {'ended'},
 -- {'needs_key'}, {'unawaited'} or {'full', workflow}.
@@ -24,19 +24,25 @@ local function fingerprints(has_wait)
   return all
 end
 
+-- A pinned event is for the wait at `p.path`.
 local function address(run, number)
-  local waits = p.twins[1] and table.concat(redis.call('HVALS', keys.waits(run)))
+  local function has_wait(twin)
+    if p.pinned then return string.find(redis.call('HGET', keys.waits(run), p.path) or '', twin, 1, true) end
+    return paths_waiting(run, twin, '', 1)[1]
+  end
   keep_sealed(run, data(p.event), sealed(p.event))
   redis.call('HSET', keys.inbox(run), number, data(p.event))
-  for _, fingerprint in ipairs(fingerprints(function(twin) return string.find(waits, twin, 1, true) end)) do
+  local indexed = fingerprints(has_wait)
+  if not p.pinned then indexed[#indexed + 1] = p.every end
+  for _, fingerprint in ipairs(indexed) do
     redis.call('ZADD', keys.inbox_index(run), 0, index_member(fingerprint, number))
   end
-  if not p.pinned then redis.call('ZADD', keys.inbox_index(run), 0, index_member(p.every, number)) end
-  return settle_waits_of(run)
+  if p.pinned then return settle_and_wake(run, p.path) end
+  return settle_waits_for(run, number, indexed)
 end
 
 local function broadcast(number)
-  local indexed = fingerprints(function(twin) return waits_after(twin, '')[1] end)
+  local indexed = fingerprints(function(twin) return waits_after(twin, '', 1)[1] end)
   redis.call('HSET', keys.event(int(number)), 'format', FORMAT, 'data', data(p.event), 'sealed', sealed(p.event),
     'fingerprints', p.every .. ' ' .. table.concat(indexed, ' '))
   redis.call('ZADD', keys.event_index, 0, index_member(p.every, number))
@@ -52,9 +58,9 @@ end
 
 local function is_awaited()
   for _, fingerprint in ipairs(fingerprints(function() return true end)) do
-    if waits_after(fingerprint, '')[1] then return true end
+    if waits_after(fingerprint, '', 1)[1] then return true end
   end
-  return waits_after(p.every, '')[1] ~= nil
+  return waits_after(p.every, '', 1)[1] ~= nil
 end
 
 local function emit()

@@ -1,6 +1,7 @@
 -- Events that wait together: a batch, or the last event of a burst under `x-debounce`.
 -- An event takes three elements of its group's list: number, data, sealed.
 -- A closed group stands in line until Python has worked out what it starts.
+--#include allowance
 --#include gates
 --#include versioning
 --#include versions
@@ -107,25 +108,13 @@ local function gather(workflow_id, number, entry, into)
   end
 end
 
--- Returns its events, and the version that opened it.
-local function remove_closed_group(workflow_id, group)
-  local events = redis.call('LRANGE', keys.group_events(group), 0, -1)
-  local version, tally = unpack(redis.call('HMGET', keys.group(group), 'version', 'tally'))
-  if tally and redis.call('HINCRBY', keys.tallies(workflow_id), tally, -#events / 3) <= 0 then
-    redis.call('HDEL', keys.tallies(workflow_id), tally)
-  end
-  redis.call('LPOP', keys.closed_groups(workflow_id))
-  redis.call('UNLINK', keys.group(group), keys.group_events(group))
-  redis.call('HINCRBY', keys.version(workflow_id, version), 'groups', -1)
-  count_load(workflow_id, 'groups', -1)
-  return events, version
-end
-
 -- Closes the groups that no entry of the active version could add to. What is left becomes due for the beat.
 local function close_groups_of_shape(workflow_id, shape)
-  local open = redis.call('ZRANGE', keys.open_groups(workflow_id, shape), 0, GROUPS_AT_ONCE - 1, 'WITHSCORES')
+  local index = keys.open_groups(workflow_id, shape)
+  local open = redis.call('ZRANGEBYSCORE', index, '-inf', '+inf', 'WITHSCORES', 'LIMIT', 0, allowed(GROUPS_AT_ONCE))
   for position = 2, #open, 2 do close_group(workflow_id, int(tonumber(open[position]))) end
-  if #open == 2 * GROUPS_AT_ONCE then set_due(now, 'shape', workflow_id, shape) end
+  spend(#open / 2)
+  if redis.call('EXISTS', index) == 1 then set_due(now, 'shape', workflow_id, shape) end
   wake_admission(workflow_id)
   return #open / 2
 end

@@ -63,9 +63,9 @@ end
 
 -- What an open or closed group holds counts as one.
 local function backlog_is_full(workflow_id, without_groups)
-  local load = redis.call('HMGET', keys.load(workflow_id), 'queued', 'groups')
-  local waiting = (load[1] or 0) + (not without_groups and load[2] or 0) + redis.call('LLEN',
-    keys.intake(workflow_id)) / 4
+  local load = redis.call('HMGET', keys.load(workflow_id), 'queued', 'groups', 'arriving')
+  local waiting = (load[1] or 0) + (not without_groups and load[2] or 0) + (load[3] or 0)
+    + redis.call('LLEN', keys.intake(workflow_id)) / 4
   return waiting >= tonumber(redis.call('HGET', keys.deployment(workflow_id), 'backlog'))
 end
 

@@ -1,7 +1,7 @@
 -- Appending to a run's stream and reading it. records.py describes the fields.
 --#include clock
 
-local TAIL_RECORDS = 200
+local TAIL_RECORDS, TAIL_BYTES, FEW_RECORDS = 200, 1024 * 1024, 4
 local ENDED = { succeeded = true, failed = true, cancelled = true }
 
 local function keep_sealed(run, record, secrets)
@@ -27,6 +27,18 @@ local function records_after(run, after)
   return redis.call('XRANGE', keys.journal(run), '0-' .. int(after + 1), '+', 'COUNT', TAIL_RECORDS)
 end
 
+-- As `records_after`, but it stops once it has TAIL_BYTES. A few at a time, since nothing tells a record's size.
+local function some_records_after(run, after)
+  local records, bytes = {}, 0
+  repeat
+    local few = redis.call('XRANGE', keys.journal(run), '0-' .. int(after + #records + 1), '+', 'COUNT', FEW_RECORDS)
+    for _, record in ipairs(few) do
+      records[#records + 1], bytes = record, bytes + #record[2][2] + #(record[2][6] or '')
+    end
+  until #few < FEW_RECORDS or #records >= TAIL_RECORDS or bytes >= TAIL_BYTES
+  return records
+end
+
 -- `seen` is {number, time} of the last record that a process has read. A failover can lose the end of a
 -- journal, whose numbers are then used again, and what the process remembers is no longer true.
 local function still_there(run, seen)
@@ -46,5 +58,5 @@ local function read_tail(run, after, use_snapshot)
     if snapshot then after = covered end
   end
   return { tonumber(fields[1]), now, redis.call('XLEN', keys.journal(run)), snapshot, after,
-    records_after(run, after) }
+    some_records_after(run, after) }
 end

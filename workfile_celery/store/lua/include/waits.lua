@@ -1,10 +1,14 @@
 -- Event waits. An event never goes to a wait directly: the wait is asked to settle, and takes the oldest
 -- match that its run has not taken, or expires. That one step decides every race between the two.
 -- An event's number is at least its time in microseconds, so numbers order events and date them.
+--#include allowance
 --#include deciders
 --#include versioning
 
 local WAITS_AT_ONCE = 100
+-- How many more events this script may pass over because their run has taken them.
+local skips_left = 1000
+local LONG_STRETCH = 100
 
 local function index_member(fingerprint, number)
   return fingerprint .. '|' .. string.format('%017d', number)
@@ -51,24 +55,40 @@ local function take(run, path, wait, number)
 end
 
 -- Remembers the stretch that it skipped, so that a run's thousandth event costs what its first did.
+-- Returns math.huge if there is none, and nil if the script has skipped all that it may.
 local function first_untaken(run, wait, index, fingerprint, from)
   local name = (index == keys.event_index and 'all|' or 'own|') .. fingerprint
   -- Each branch has its own stretch, which it keeps from one pass of a loop to the next.
   if wait.branches then name = name .. '|' .. string.gsub(wait.branches[1], '%[%d+%]', '') end
-  local low, high = string.match(redis.call('HGET', keys.skips(run), name) or '', '^(%d+),(%d+)$')
+  -- A long search is also kept by where it began, or waits that begin elsewhere would undo its progress.
+  local search = name .. '|' .. int(from)
+  local stretch, reached = unpack(redis.call('HMGET', keys.skips(run), name, search))
+  local low, high = string.match(stretch or '', '^(%d+),(%d+)$')
   low, high = tonumber(low), tonumber(high)
-  if low and low <= from and from <= high + 1 then from = high + 1 else low = from end
-  while true do
-    local number = indexed_after(index, fingerprint, from, 1)[1]
-    if not number or is_untaken(run, wait, number) then return number end
-    local furthest = tonumber(redis.call('HGET', keys.skips(run), 'furthest')) or 0
-    redis.call('HSET', keys.skips(run), name, int(low) .. ',' .. int(number), 'furthest', math.max(furthest, number))
-    from = number + 1
+  if not (low and low <= from and from <= high + 1) then low, high = from, from - 1 end
+  high = math.max(high, tonumber(reached) or high)
+  local skipped, found = 0, nil
+  while not found do
+    local number = indexed_after(index, fingerprint, high + 1, 1)[1]
+    if not number or is_untaken(run, wait, number) then
+      found = number or math.huge
+    elseif skips_left == 0 then
+      break
+    else
+      high, skipped, skips_left = number, skipped + 1, skips_left - 1
+    end
   end
+  if skipped > 0 then
+    local furthest = tonumber(redis.call('HGET', keys.skips(run), 'furthest')) or 0
+    redis.call('HSET', keys.skips(run), name, int(low) .. ',' .. int(high), 'furthest', math.max(furthest, high))
+    if not found or skipped >= LONG_STRETCH then redis.call('HSET', keys.skips(run), search, int(high)) end
+  end
+  return found
 end
 
+-- Returns math.huge if there is none, and nil if a later script must go on looking.
 local function oldest_match(run, wait)
-  local oldest = math.huge
+  local oldest, is_certain = math.huge, true
   local function look(index, fingerprint, earliest)
     for _, number in ipairs(wait.again or {}) do
       if number >= oldest then break end
@@ -78,7 +98,8 @@ local function oldest_match(run, wait)
       end
     end
     local from = math.max(earliest, (wait.after or 0) + 1)
-    oldest = math.min(oldest, first_untaken(run, wait, index, fingerprint, from) or oldest)
+    local found = first_untaken(run, wait, index, fingerprint, from)
+    if found then oldest = math.min(oldest, found) else is_certain = false end
   end
   for _, filter in ipairs(wait.filters) do
     local earliest = filter.fresh and wait.floor + 1 or 1
@@ -86,7 +107,7 @@ local function oldest_match(run, wait)
     look(keys.inbox_index(run), filter.fingerprint, earliest)
     look(keys.inbox_index(run), filter.pinned, earliest)
   end
-  return oldest
+  return is_certain and oldest or nil
 end
 
 local function stored_wait(run, path)
@@ -120,6 +141,7 @@ end
 local function settle(run, path, wait)
   local answer = '","path":"' .. path .. '","wait":' .. int(wait.serial)
   local number = oldest_match(run, wait)
+  if not number then return set_due(now, 'wait_again', run, path) end
   if number < (wait.until_ms and (wait.until_ms + 1) * 1000 or math.huge) then
     local event = redis.call('HGET', keys.inbox(run), number)
     if event then
@@ -151,11 +173,53 @@ local function settle_and_wake(run, path)
   return answer == 'received' and 1 or 0
 end
 
+local function has_few_waits(run) return redis.call('HLEN', keys.waits(run)) <= allowed(WAITS_AT_ONCE) end
+
+-- If they are many, it is left to the beat.
 local function settle_waits_of(run)
+  if not has_few_waits(run) then
+    set_due(now, 'waits_of', run, '0')
+    return 0
+  end
   local woken, paths = 0, redis.call('HKEYS', keys.waits(run))
   -- The order of a hash differs from server to server, and which wait gets an event must not.
   table.sort(paths)
   for _, path in ipairs(paths) do woken = woken + settle_and_wake(run, path) end
+  spend(#paths)
+  return woken
+end
+
+-- The beat's part of that, from a cursor of HSCAN. Returns how many it has looked at.
+local function settle_more_waits_of(run, cursor)
+  local page = redis.call('HSCAN', keys.waits(run), cursor, 'COUNT', WAITS_AT_ONCE)
+  for position = 1, #page[2], 2 do settle_and_wake(run, page[2][position]) end
+  if page[1] ~= '0' then set_due(now, 'waits_of', run, page[1]) end
+  return #page[2] / 2
+end
+
+-- The paths of the run's first waits under a fingerprint that follow the path `after`.
+local function paths_waiting(run, fingerprint, after, count)
+  local prefix = fingerprint .. '|' .. run
+  local paths = redis.call('ZRANGEBYLEX', keys.wait_index, '(' .. prefix .. '|' .. after, '(' .. prefix .. '}',
+    'LIMIT', 0, count)
+  for position, member in ipairs(paths) do paths[position] = string.sub(member, #prefix + 2) end
+  return paths
+end
+
+-- Settles the run's waits for an event that is addressed to it. Of many, only those under its fingerprints
+-- are asked, and only until one has it for itself.
+local function settle_waits_for(run, number, fingerprints)
+  if has_few_waits(run) then return settle_waits_of(run) end
+  local paths, woken = {}, 0
+  for _, fingerprint in ipairs(fingerprints) do
+    for _, path in ipairs(paths_waiting(run, fingerprint, '', WAITS_AT_ONCE + 1)) do paths[#paths + 1] = path end
+  end
+  table.sort(paths)
+  for position, path in ipairs(paths) do
+    if position > WAITS_AT_ONCE then return woken + settle_waits_of(run) end
+    woken = woken + settle_and_wake(run, path)
+    if redis.call('SISMEMBER', keys.taken(run), number) == 1 and not takers_of(run, number)[1] then break end
+  end
   return woken
 end
 
@@ -209,20 +273,22 @@ local function release(run, number, path)
   settle_waits_of(run)
 end
 
-local function waits_after(fingerprint, cursor)
+local function waits_after(fingerprint, cursor, count)
   return redis.call('ZRANGEBYLEX', keys.wait_index, '(' .. fingerprint .. '|' .. cursor, '(' .. fingerprint .. '}',
-    'LIMIT', 0, WAITS_AT_ONCE)
+    'LIMIT', 0, count)
 end
 
 -- Settles the waits under a fingerprint, from after `cursor`. What is left over becomes due for the beat.
 local function spread(fingerprint, cursor)
   local prefix = fingerprint .. '|'
-  local members = waits_after(fingerprint, cursor)
-  local woken = 0
-  for _, member in ipairs(members) do
-    cursor = string.sub(member, #prefix + 1)
+  local most = allowed(WAITS_AT_ONCE)
+  local members = waits_after(fingerprint, cursor, most + 1)
+  local woken, count = 0, math.min(#members, most)
+  for position = 1, count do
+    cursor = string.sub(members[position], #prefix + 1)
     woken = woken + settle_and_wake(string.match(cursor, '^([^|]*)|(.*)$'))
   end
-  if #members == WAITS_AT_ONCE then set_due(now, 'spread', fingerprint, cursor) end
-  return woken, #members
+  spend(count)
+  if #members > most then set_due(now, 'spread', fingerprint, cursor) end
+  return woken, count
 end
