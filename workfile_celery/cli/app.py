@@ -6,7 +6,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from workfile_celery.cli import author, deploy, fleet, importing, inspect, repair, run
+from workfile_celery.cli import abandoning, author, deploy, fleet, importing, inspect, repair, run
 from workfile_celery.cli.exits import run_and_exit
 from workfile_celery.cli.output import INTERRUPTED, REFUSED
 from workfile_celery.errors import WorkfileError
@@ -29,7 +29,14 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
     "Run": [run.run, run.emit, run.trigger, run.backfill],
     "Deploy": [deploy.deploy, deploy.workflows, deploy.pause, deploy.resume, deploy.rollback, deploy.archive],
     "Inspect": [inspect.runs, inspect.show, inspect.history, inspect.replay, inspect.events, inspect.queues],
-    "Repair": [repair.cancel, repair.resolve, repair.retry, repair.restored, repair.doctor],
+    "Repair": [
+        repair.cancel,
+        abandoning.abandon,
+        repair.resolve,
+        repair.retry,
+        repair.restored,
+        repair.doctor,
+    ],
     "Fleet": [fleet.dev, fleet.worker, fleet.beat, fleet.serve, fleet.flower, fleet.health],
 }
 

@@ -25,12 +25,13 @@ local function open_receipt(workflow_id, entry, ...)
 end
 
 -- Pushes the message that the hash holds, unless the last one may still be waiting in the queue.
-local function hint(key)
+local function hint(key, queue)
+  queue = queue or CONTROL_QUEUE
   local fields = redis.call('HMGET', key, 'hinted_ms', 'message')
-  local oldest = fields[1] and redis.call('LINDEX', keys.queue(CONTROL_QUEUE), -1)
+  local oldest = fields[1] and redis.call('LINDEX', keys.queue(queue), -1)
   if oldest and (tonumber(string.match(oldest, '^{"sent":(%d+)')) or 0) <= tonumber(fields[1]) then return end
   local message = string.gsub(fields[2], '@NOW@', int(now_us))
-  redis.call('LPUSH', keys.queue(CONTROL_QUEUE), '{"sent":' .. int(now) .. ',' .. string.sub(message, 2))
+  redis.call('LPUSH', keys.queue(queue), '{"sent":' .. int(now) .. ',' .. string.sub(message, 2))
   redis.call('HSET', key, 'hinted_ms', now)
 end
 
