@@ -9,7 +9,7 @@ if redis.call('HEXISTS', keys.work(p.run), p.field) == 1 then return 'followed' 
 if ENDED[redis.call('HGET', keys.run(p.run), 'status') or 'cancelled'] then return 'changed' end
 -- The beat may not have come to a wait whose time is up.
 settle_and_wake(p.run, p.path)
-local unseen = some_records_after(p.run, p.after)
+local unseen = records_after(p.run, p.after)
 if p.after + #unseen < redis.call('XLEN', keys.journal(p.run)) then return 'changed' end
 for _, record in ipairs(unseen) do
   local is_input = record[2][1] == 'i'

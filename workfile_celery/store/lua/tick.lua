@@ -4,18 +4,20 @@
 --    mark? (the latest that the caller remembers)
 -- Returns {now, when the next thing is due or -1, whether the budget ran out, the latest mark, whether
 -- the caller's is newly found missing}.
---#include due_triggers
+--#include allowance
 --#include attempts
 --#include notifications
 --#include rewinds
 --#include runs
 --#include versioning
 --#include waits
+-- In a function of its own, for Lua allows one only 200 local names.
+--#defer due_triggers
 
 local reap = now <= (p.reap_until_ms or 0)
 local is_rewound = check_mark(p.mark)
 local kinds = {}
-add_trigger_kinds(kinds, reap)
+due_triggers()(kinds, reap)
 
 function kinds.timer(run, input) deliver(run, input) end
 function kinds.wait(run, path) settle_and_wake(run, path) end

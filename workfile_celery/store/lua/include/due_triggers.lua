@@ -37,3 +37,5 @@ local function add_trigger_kinds(kinds, reap)
     end
   end
 end
+
+return add_trigger_kinds

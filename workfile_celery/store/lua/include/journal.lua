@@ -23,12 +23,8 @@ local function append_input(run, input, secrets)
   return append(run, 'i', input, 't', now)
 end
 
+-- Up to TAIL_RECORDS or TAIL_BYTES of them. It reads a few at a time, since nothing tells a record's size.
 local function records_after(run, after)
-  return redis.call('XRANGE', keys.journal(run), '0-' .. int(after + 1), '+', 'COUNT', TAIL_RECORDS)
-end
-
--- As `records_after`, but it stops once it has TAIL_BYTES. A few at a time, since nothing tells a record's size.
-local function some_records_after(run, after)
   local records, bytes = {}, 0
   repeat
     local few = redis.call('XRANGE', keys.journal(run), '0-' .. int(after + #records + 1), '+', 'COUNT', FEW_RECORDS)
@@ -58,5 +54,5 @@ local function read_tail(run, after, use_snapshot)
     if snapshot then after = covered end
   end
   return { tonumber(fields[1]), now, redis.call('XLEN', keys.journal(run)), snapshot, after,
-    some_records_after(run, after) }
+    records_after(run, after) }
 end

@@ -1,4 +1,4 @@
--- The beat's part of a large poll or group. It is deferred, for Lua allows a function only 200 local names.
+-- The beat's part of a large poll or group. It is deferred, since few ticks need it.
 --#include arrivals
 --#include closed_groups
 

@@ -45,10 +45,11 @@ end
 
 local function needs_decider(run, after, head)
   if head - after > TAIL_RECORDS then return true end
-  for _, record in ipairs(records_after(run, after)) do
+  local records = records_after(run, after)
+  for _, record in ipairs(records) do
     if record[2][1] == 'i' then return true end
   end
-  return false
+  return #records < head - after
 end
 
 -- `commit.head` is the last record that the decider has seen.
