@@ -100,7 +100,7 @@ _SABOTAGES = {
         "reason = keep_dead_letter(", "select(1, ", "one run for each event"
     ),
     "their redelivery": Sabotage(
-        "redis.call('COPY', keys.dead_letters(workflow_id), ", "redis.call('EXISTS', ", "dead letters"
+        "letters, line = keys.dead_letters(workflow_id),", "letters, line = 'none',", "dead letters"
     ),
     "the deletion of a journal": Sabotage("keys.run(run), keys.journal(run), ", "keys.run(run), ", "no leak"),
 }
