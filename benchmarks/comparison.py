@@ -15,7 +15,7 @@ from benchmarks.report import Figure
 from benchmarks.sandbox import ROOT, find_initdb
 from benchmarks.workloads import Sizes
 
-ON_CELERY: Final = ("workfile", "ceiling", "canvas")
+ON_CELERY: Final = ("workfile", "watched", "ceiling", "canvas")
 PEERS: Final = ("dbos", "temporal", "prefect")
 _QUICK: Final = Sizes(runs=6, steps=3, long_steps=5, long_runs=1, samples=3, width=10, warm_up=2)
 # The slowest would take many minutes. Their figures are rates, so they still compare.
@@ -60,12 +60,14 @@ def compare(peers: list[str], peers_python: Path, rounds: int, quick: bool) -> I
 
 def _ratios(medians: dict[str, dict[str, float]]) -> Iterator[Figure]:
     rates = medians["steps_per_s"]
-    for name, target in (("dbos", 1.1), ("canvas", 1.8), ("ceiling", 0.8)):
-        if name in rates:
-            yield Figure(f"throughput against {name}", rates["workfile"] / rates[name], "times", target)
-    for key, target in (("long_run_ms", 1.3), ("one_step_ms", 1.3), ("fan_out_s", 1.5)):
+    peers = rates.keys() - {"workfile", "watched", "ceiling"}
+    best = max(peers, key=rates.__getitem__)
+    yield Figure(f"throughput against {best}", rates["workfile"] / rates[best], "times", 2.5)
+    yield Figure(f"throughput with Flower against {best}", rates["watched"] / rates[best], "times", 1.5)
+    yield Figure("throughput against the ceiling", rates["workfile"] / rates["ceiling"], "times")
+    for key, target in (("long_run_ms", 2.5), ("one_step_ms", 1.3), ("fan_out_s", 2)):
         taken = medians[key]
-        best = min(taken.keys() - {"workfile", "ceiling"}, key=taken.__getitem__)
+        best = min(peers, key=taken.__getitem__)
         title = f"{_WORKLOADS[key][0]}: speed against {best}"
         yield Figure(title, taken[best] / taken["workfile"], "times", target)
 
