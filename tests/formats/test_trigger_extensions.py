@@ -3,7 +3,9 @@
 import pytest
 
 from tests.formats.checks import (
+    REFERENCE,
     STRUCTURE,
+    TYPE,
     refused,
     type_of,
     valid,
@@ -52,3 +54,53 @@ class TestTriggerExtensions:
             f"on: [{{shop.ticket: null, as: ticket, {guard}}}, {{shop.ticket: null, as: other}}]\nsteps: []"
         )
         assert type_of("ticket.note", several) == "string?"
+
+
+class TestPriorityAndTenants:
+    def file(self, keys):
+        return f"inputs: {{tier: int, shop: string, extra: json}}\n{keys}\nsteps: [a: {{wf.fail: a.b}}]"
+
+    @pytest.mark.parametrize(
+        ("written", "overall", "each"),
+        [
+            ("{limit: 3}", 3, None),
+            ("{limit: 2, by: inputs.shop}", None, 2),
+            ("{limit: 2, by: inputs.shop, total: 5}", 5, 2),
+        ],
+    )
+    def test_the_limits_reach_the_plan(self, written, overall, each):
+        workflow = valid(self.file(f"x-concurrency: {written}")).workflow
+        assert (workflow.concurrency, workflow.tenancy and workflow.tenancy.limit) == (overall, each)
+
+    @pytest.mark.parametrize(
+        "written",
+        [
+            "-10",
+            "10",
+            "inputs.tier",
+            "'{{ inputs.tier }}'",
+            "inputs.extra.rank",
+            "\"inputs.shop == 'a' ? 5 : null\"",
+        ],
+    )
+    def test_a_priority_is_an_int_or_null(self, written):
+        assert valid(self.file(f"x-priority: {written}")).workflow.priority is not None
+
+    @pytest.mark.parametrize(
+        ("code", "keys", "words"),
+        [
+            (STRUCTURE, "x-priority: 11", "from -10 to 10"),
+            (TYPE, "x-priority: 1.5", "int"),
+            (TYPE, "x-priority: inputs.shop", "int"),
+            (TYPE, "x-priority: true", "int"),
+            (REFERENCE, "x-priority: high", "high"),
+            (REFERENCE, "x-priority: len(run.id)", "before the run starts"),
+            (REFERENCE, "x-concurrency: {limit: 1, by: a}", "before the run starts"),
+            (STRUCTURE, "x-concurrency: {by: inputs.shop}", "needs `limit`"),
+            (STRUCTURE, "x-concurrency: {limit: 0, by: inputs.shop}", "positive"),
+            (STRUCTURE, "x-concurrency: {limit: 1, total: 2}", "goes with `by`"),
+            (STRUCTURE, "x-concurrency: {limit: 3, by: inputs.shop, total: 2}", "less than"),
+        ],
+    )
+    def test_what_is_refused(self, code, keys, words):
+        refused(code, self.file(keys), words)

@@ -238,6 +238,13 @@ def test_a_trigger_checks_guards_and_drops_duplicates(shop):
         ("overlap: skip", "", "started skipped skipped", ""),
         ("x-throttle: {limit: 1, per: 1h, by: e.n}", "", "started queued started", "queued waiting"),
         ("when: e.n > 0", "x-concurrency: 1", "started queued queued", "waiting queued"),
+        ("when: e.n > 0", "x-concurrency: {limit: 1, by: e.n}", "started queued started", "waiting waiting"),
+        (
+            "when: e.n > 0",
+            "x-concurrency: 1\n        x-priority: e.n",
+            "started queued queued",
+            "queued waiting",
+        ),
     ],
 )
 def test_runs_wait_at_gates(shop, keys, more, dispositions, after_the_first):

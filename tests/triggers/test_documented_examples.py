@@ -17,7 +17,9 @@ def whole_expressions(heading):
     return found
 
 
-@pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL), ids=["order", "alert"])
+@pytest.mark.parametrize(
+    "example", re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL), ids=["order", "tenants", "alert"]
+)
 def test_each_example_deploys(clocked, example):
     assert clocked.deploy(example).changed
 

@@ -169,10 +169,16 @@ def roll_back(
             version=number,
             wiring=deployments.as_text(wiring),
             messages=_poll_messages(name, wiring),
-            settings={"concurrency": plan.workflow.concurrency or 0},
+            settings=_limits_of(plan),
         )
         if deployments.change(store, [change]):
             return _outcome(runtime, name, deployment.generation + 1, changed=True)
+
+
+def _limits_of(plan: Plan) -> dict[str, str | int]:
+    """Return the limits that queued runs from triggers follow, with 0 for none."""
+    tenancy = plan.workflow.tenancy
+    return {"concurrency": plan.workflow.concurrency or 0, "tenant_limit": tenancy.limit if tenancy else 0}
 
 
 def _sources_of(runtime: Runtime, plan: Plan) -> set[str | None]:
@@ -211,7 +217,7 @@ def _deploying(
         "backlog": project.limits.backlog,
         "retention_ms": project.retention.events_ms,
         "dead_letter_ms": project.retention.ended_ms,
-        "concurrency": plan.workflow.concurrency or 0,
+        **_limits_of(plan),
         "message": messages.admit_template(workflow_id, name),
     }
     if current and current.state != "archived" and _is_active(runtime, current, record):

@@ -9,21 +9,21 @@ from msgspec.structs import replace
 
 from workfile_celery.engine.inputs import Event, RunCreated
 from workfile_celery.engine.program import Program
+from workfile_celery.engine.terms import terms_of
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.conform import with_absent_as_null
 from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.limits import Limits
-from workfile_celery.plan.values import Fault, Secret, Value, conceal, is_sensitive, reveal
+from workfile_celery.plan.values import Fault, Secret, Value, is_sensitive, reveal
 from workfile_celery.runtime import invocation
 from workfile_celery.store.admit import Gather, Instruction
 from workfile_celery.store.codec import Codec, Packed
 from workfile_celery.store.deployments import Deployment, Version
 from workfile_celery.store.digests import digest_of, plain_digest, twins_of
 from workfile_celery.store.events import with_secrets_marked
-from workfile_celery.store.gates import Gates, ThrottleGate
+from workfile_celery.store.gates import Gates, ThrottleGate, gates_for, label_of
 from workfile_celery.store.operations import new_run
 
-_LONGEST_LABEL: Final = 200
 _LONGEST_REASON: Final = 1_000
 # The name under which an occurrence of a backfill is kept, so that it still queues when its turn comes.
 BACKFILLED: Final = "(backfill)"
@@ -139,7 +139,7 @@ class Policy:
                 concurrency=1,
                 deployed=False,
                 key=plain_digest([_IN_TURN, None]),
-                label=_label(_IN_TURN),
+                label=label_of(_IN_TURN),
             )
         created = RunCreated(
             str(uuid.uuid4()),
@@ -163,14 +163,21 @@ class Policy:
         if entry.queue_by:
             value = self._evaluate("queue_by", entry.queue_by, payload)
             digests.append(digest_of(self._codec, value))
-            key, label = digests[-1].own, _label(value)
+            key, label = digests[-1].own, label_of(value)
         if entry.throttle:
             by = self._evaluate("x-throttle.by", entry.throttle.by, payload)
             digests.append(digest_of(self._codec, [workflow_id, entry.name, by]))
-            throttle = ThrottleGate(digests[-1].own, entry.throttle.limit, entry.throttle.per_ms, _label(by))
-        return Gates(workflow_id, self._program.workflow.concurrency, True, key, label, throttle), twins_of(
-            *digests
-        )
+            throttle = ThrottleGate(
+                digests[-1].own, entry.throttle.limit, entry.throttle.per_ms, label_of(by)
+            )
+        workflow = self._program.workflow
+        try:
+            terms = terms_of(self._program, workflow, self._inputs, entry.name, payload)
+        except Fault as fault:
+            raise _Faulty(fault.code, fault.message) from None
+        gates, twins = gates_for(self._codec, workflow.name, terms)
+        gates = replace(gates, deployed=True, key=key, label=label, throttle=throttle)
+        return gates, twins | twins_of(*digests)
 
     def _gather(self, payload: Value, by: Value, **closing: Value) -> Instruction:
         shape = self._version.record.entries[self.entry.name].shape
@@ -179,7 +186,7 @@ class Policy:
         gather = Gather(
             shape,
             slot.own,
-            _label(by),
+            label_of(by),
             self._version.number,
             event,
             len(event.data) + len(event.sealed),
@@ -209,11 +216,3 @@ class Policy:
 
     def _pack(self, payload: Value, name: str = "") -> Packed:
         return self._codec.pack(Event(name, payload))
-
-
-def _label(value: Value) -> str:
-    shown = conceal(value)
-    text = json.dumps(shown)
-    if len(text) <= _LONGEST_LABEL:
-        return text
-    return json.dumps(clipped(shown if isinstance(shown, str) else text, _LONGEST_LABEL))

@@ -25,6 +25,7 @@ from workfile_celery.authoring.schema_parts import (
 from workfile_celery.formats.workfile.constraints import SHARED_KEYWORDS
 from workfile_celery.formats.workfile.steps import ACTION, CONSTRUCTS
 from workfile_celery.plan.manifest import ActionManifest, TriggerManifest
+from workfile_celery.plan.workflow import TOP_PRIORITY
 
 _STEPS: Final = ref("steps")
 _RECOVERY: Final = one_of("compensate", "hold", "none")
@@ -145,7 +146,14 @@ WORKFLOW: Final = closed(
         "outputs": about("The result of a run that completes.", MAP),
         "schemas": about("Named object types, in JSON Schema.", MAP),
         "recovery": about("What becomes of finished steps when the run fails.", _RECOVERY),
-        "x-concurrency": about("The most runs in flight.", COUNT),
+        "x-concurrency": about(
+            "The most runs in flight. With `by`, `limit` is for each of its values, and `total` for all.",
+            {"anyOf": [COUNT, closed({"limit": COUNT, "by": ANY, "total": COUNT}, ("limit",))]},
+        ),
+        "x-priority": about(
+            "From -10 to 10, or an expression. Each point doubles a run's share of turns.",
+            {"type": ["integer", "string", "null"], "minimum": -TOP_PRIORITY, "maximum": TOP_PRIORITY},
+        ),
         "workfile": {"const": 1},
         "owner": TEXT,
         "version": {"type": "integer"},

@@ -311,6 +311,8 @@ def queues(
         lines = read_queues(session.store, deployments.load(session.store, name, with_secrets=False), limit)
     if lines.key_count > limit:
         say(f"These are {limit} of {lines.key_count} keys; raise --limit for more.")
+    if lines.tenant_count > limit:
+        say(f"These are {limit} of {lines.tenant_count} tenants; raise --limit for more.")
     if json:
         print_json(lines)
         return
@@ -326,7 +328,8 @@ def queues(
 
 def _rows(lines: "Queues") -> Iterator[tuple[object, ...]]:
     slots = [lines.concurrency] if lines.concurrency.waiting else []
-    for kind, of_kind in (("queue", lines.keys), ("throttle", lines.throttles), ("concurrency", slots)):
+    kinds = {"queue": lines.keys, "tenant": lines.tenants, "throttle": lines.throttles, "concurrency": slots}
+    for kind, of_kind in kinds.items():
         for line in of_kind:
             more = f" and {line.waiting_count - _RUNS_NAMED} more" if line.waiting_count > _RUNS_NAMED else ""
             waiting = ", ".join(line.waiting[:_RUNS_NAMED]) + more

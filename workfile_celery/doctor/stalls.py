@@ -91,6 +91,7 @@ class _Stalls:
         if (at := gate_of(self.store, view.id)) is None:
             return
         gates, ahead = at.gates, at.ahead
+        place = f"Queued runs ahead of it: {ahead}." + f" Its priority is {at.priority}." * bool(at.priority)
         if at.gate == "key":
             if at.first:
                 message = f"It is queued behind run {at.first}, which holds the key {gates.label}."
@@ -98,9 +99,14 @@ class _Stalls:
         elif at.gate == "throttle" and gates.throttle:
             self.needs_beat = True
             pace = f"{gates.throttle.limit} starts in {gates.throttle.per_ms / 1000:g} s"
-            yield Reason("queued", f"It is queued by x-throttle, which allows {pace}.")
+            yield Reason("queued", f"It is queued by x-throttle, which allows {pace}. {place}")
+        elif at.gate == "tenant" and gates.tenant:
+            message = f"It is queued until a run of the tenant {gates.tenant.label} ends, by x-concurrency."
+            yield Reason(
+                "queued", f"{message} {place}", f"workfile runs --workflow {shlex.quote(view.workflow)}"
+            )
         else:
-            message = f"It is queued until a run ends, by x-concurrency. Queued runs ahead of it: {ahead}."
+            message = f"It is queued until a run ends, by x-concurrency. {place}"
             yield Reason("queued", message, f"workfile runs --workflow {shlex.quote(view.workflow)}")
 
     def _step(self, step: Step) -> Iterator[Reason]:

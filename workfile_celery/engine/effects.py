@@ -11,6 +11,7 @@ from workfile_celery.engine.doubt import told_in_doubt
 from workfile_celery.engine.inputs import Input, RunCreated, TimerFired
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Step
+from workfile_celery.engine.terms import Terms, terms_of
 from workfile_celery.plan import nodes
 from workfile_celery.plan.manifest import ActionManifest
 
@@ -103,7 +104,7 @@ class Release:
 @dataclass(frozen=True, slots=True)
 class StartChild:
     created: RunCreated
-    concurrency: int | None = None
+    terms: Terms
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,7 +190,9 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
         case decisions.ChildStarted():
             child = _child(run, steps[decision.path], decision.run)
             assert child.callee is not None
-            yield StartChild(child, run.program.plan.callees[child.callee].concurrency)
+            yield StartChild(
+                child, terms_of(run.program, run.program.plan.callees[child.callee], child.inputs)
+            )
         case decisions.RunEnded():
             for root in steps.values():
                 yield from _stop_work(run, root)

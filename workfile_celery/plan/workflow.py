@@ -10,6 +10,8 @@ from workfile_celery.plan.types import Object, Type
 from workfile_celery.plan.values import Value, reveal
 
 PLAN_FORMAT: Final = 2
+# Priorities go from minus this to this.
+TOP_PRIORITY: Final = 10
 
 
 def qualified_name(namespace: str, name: str) -> str:
@@ -38,6 +40,13 @@ class Throttle(Record, frozen=True):
     limit: Positive
     per_ms: Positive
     by: Expr | None = None
+
+
+class Tenancy(Record, frozen=True):
+    """At most `limit` runs are in flight for each value of `by`."""
+
+    limit: Positive
+    by: Expr
 
 
 class TriggerEntry(Record, frozen=True):
@@ -92,6 +101,9 @@ class Workflow(Record, frozen=True):
     input_schema: dict[str, Value] | None = None
     # The same name in another namespace is another workflow, and no new version of this one.
     namespace: str | None = None
+    # These see what the first step does, except `run`. `concurrency` caps all tenants together.
+    tenancy: Tenancy | None = None
+    priority: Expr | None = None
 
     @property
     def declared_name(self) -> str:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Final
 
 from workfile_celery.engine.program import Program
+from workfile_celery.engine.terms import Terms, terms_of
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.yaml import strict_json
 from workfile_celery.plan import types
@@ -80,6 +81,15 @@ def passes_guard(program: Program, entry: TriggerEntry, inputs: Value, payload: 
     """Evaluate the entry's `when`. Raises `Fault`."""
     scope = {"inputs": inputs, entry.name: payload}
     return entry.when is None or reveal(program.expression(entry.when)(scope)) is True
+
+
+def checked_terms(program: Program, inputs: Value, entry: str | None = None, payload: Value = None) -> Terms:
+    """Return the terms of a run that is asked for directly, or refuse it if they cannot be evaluated."""
+    try:
+        return terms_of(program, program.workflow, inputs, entry, payload)
+    except Fault as fault:
+        code = "invocation.inputs" if entry is None else "invocation.trigger"
+        raise WorkfileError(code, fault.message) from None
 
 
 def admitted_payload(

@@ -16,6 +16,7 @@ from workfile_celery.engine.program import Program
 from workfile_celery.engine.retrying.judging import Judgement, Repeat, judge
 from workfile_celery.engine.retrying.past import Past
 from workfile_celery.engine.retrying.rehearsal import Rehearsal, rehearse
+from workfile_celery.engine.terms import Terms
 from workfile_celery.engine.turns import Turn
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import canonical, spelling, types
@@ -53,6 +54,7 @@ class Proposal:
     repeats: list[Repeat]
     judgement: Judgement
     rehearsal: Rehearsal
+    terms: Terms
 
 
 class Runs(Protocol):
@@ -97,7 +99,7 @@ class StoredRuns:
         created, program, store = proposal.created, proposal.program, self._runtime.store
         while True:
             register(self._runtime, program.plan)
-            if run := create_retry(store, created, proposal.recalled, program.workflow.concurrency):
+            if run := create_retry(store, created, proposal.recalled, proposal.terms):
                 return run
 
 
@@ -119,6 +121,7 @@ def propose(runs: Runs, original: RunSummary, request: RetryRequest) -> Proposal
         by=request.by,
         retry_of=before.run,
     )
+    terms = invocation.checked_terms(program, inputs, created.entry, created.payload)
     child_past = functools.cache(functools.partial(_child_past, runs))
     for start in request.starts:
         _check_start(past, start, start, child_past)
@@ -133,7 +136,9 @@ def propose(runs: Runs, original: RunSummary, request: RetryRequest) -> Proposal
     ):
         repeats |= {path: Repeat(path, "unreached") for path in rehearsal.unreached}
     repeats = {repeat.path: repeat for repeat in judgement.repeats} | repeats
-    return Proposal(created, program, judgement.recalled(), list(repeats.values()), judgement, rehearsal)
+    return Proposal(
+        created, program, judgement.recalled(), list(repeats.values()), judgement, rehearsal, terms
+    )
 
 
 def _check_retryable(run: RunSummary, request: RetryRequest) -> None:

@@ -10,6 +10,7 @@ from msgspec import UNSET
 
 from workfile_celery.engine.inputs import RunCreated, RunStarted
 from workfile_celery.engine.program import Program
+from workfile_celery.engine.terms import Terms
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.plan.limits import Limits
@@ -19,7 +20,7 @@ from workfile_celery.runtime import invocation, links
 from workfile_celery.runtime.commits import make_commit
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import runs
-from workfile_celery.store.gates import Gates, workflow_id_of
+from workfile_celery.store.gates import gates_for
 from workfile_celery.store.operations import new_run
 from workfile_celery.store.plans import save_plan
 from workfile_celery.store.store import StoreUnavailable
@@ -50,6 +51,7 @@ class Invocation:
     """A request that has passed its checks."""
 
     inputs: Value
+    terms: Terms
     entry: str | None = None
     payload: Value = None
 
@@ -63,7 +65,7 @@ def check_request(program: Program, request: Request, limits: Limits, now_ms: in
     inputs = invocation.checked_inputs(program, supplied, limits)
     starts_directly = program.workflow.open_input or not program.workflow.triggers
     if starts_directly and request.entry is None and request.payload is UNSET:
-        return Invocation(inputs)
+        return Invocation(inputs, invocation.checked_terms(program, inputs))
     entry = invocation.select_entry(program.workflow, request.entry)
     given = request.payload
     if given is UNSET:
@@ -76,7 +78,10 @@ def check_request(program: Program, request: Request, limits: Limits, now_ms: in
     # For a batched entry, a list is the whole batch.
     events = given if entry.batch and isinstance(given, list) and given else [given]
     payloads = [invocation.admitted_payload(program, entry, inputs, event, limits) for event in events]
-    return Invocation(inputs, entry.name, payloads if entry.batch else payloads[0])
+    payload = payloads if entry.batch else payloads[0]
+    return Invocation(
+        inputs, invocation.checked_terms(program, inputs, entry.name, payload), entry.name, payload
+    )
 
 
 def register(runtime: Runtime, plan: Plan) -> str:
@@ -105,14 +110,15 @@ def start(runtime: Runtime, digest: str, request: Request, limits: Limits) -> st
         own_limits,
         by=request.by,
     )
-    while (run := _create(runtime, created, request, program.workflow.concurrency)) is None:
+    while (run := _create(runtime, created, request, given.terms)) is None:
         save_plan(runtime.store, program.plan)
     return run
 
 
-def _create(runtime: Runtime, created: RunCreated, request: Request, concurrency: int | None) -> str | None:
+def _create(runtime: Runtime, created: RunCreated, request: Request, terms: Terms) -> str | None:
     store = runtime.store
-    may_wait = concurrency is not None and not created.dry_run
+    may_wait = terms.may_wait and not created.dry_run
+    gates, twins = gates_for(store.codec, created.workflow, terms)
     idempotency = _idempotency(runtime, created, request)
     with runtime.cache.checkout(created.run) as loaded:
         # The first decisions travel with the run, which saves a trip through the control queue.
@@ -120,7 +126,8 @@ def _create(runtime: Runtime, created: RunCreated, request: Request, concurrency
         loaded.expect(RunStarted())
         started = runs.start(
             store,
-            new_run(created, store.codec, Gates(workflow_id_of(created.workflow), concurrency)),
+            new_run(created, store.codec, gates),
+            twins=twins,
             first=None if may_wait else make_commit(runtime, loaded, created.run, hand_over=True),
             backlog=(created.limits or Limits()).backlog if may_wait else None,
             idempotency=idempotency,

@@ -15,7 +15,7 @@ from workfile_celery.store.fingerprints import (
     filter_fingerprints,
     name_fingerprint,
 )
-from workfile_celery.store.gates import Gates, workflow_id_of
+from workfile_celery.store.gates import Gates, gates_for
 from workfile_celery.store.spellings import spelt_filters
 
 
@@ -78,6 +78,7 @@ class _Release(_Unlisten, frozen=True, tag="release"):
 
 class _StartChild(Operation, frozen=True, tag="start_child"):
     run: NewRun
+    twins: dict[str, str]
 
 
 class _Send(Operation, frozen=True, tag="send"):
@@ -130,8 +131,8 @@ def operation(effect: effects.Effect, created: RunCreated, codec: Codec, events_
         case effects.Release():
             return _Release(effect.path, effect.number)
         case effects.StartChild():
-            gates = Gates(workflow_id_of(effect.created.workflow), effect.concurrency)
-            return _StartChild(new_run(effect.created, codec, gates))
+            gates, twins = gates_for(codec, effect.created.workflow, effect.terms)
+            return _StartChild(new_run(effect.created, codec, gates), twins)
         case effects.Send():
             return _Send(effect.run, codec.pack(effect.input))
         case effects.Announce(event=event):

@@ -7,11 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from workfile_celery.engine.inputs import Earlier, Recalled, RunCreated
+from workfile_celery.engine.terms import Terms
 from workfile_celery.plan.limits import Limits
 from workfile_celery.store import journal
 from workfile_celery.store.codec import Codec
 from workfile_celery.store.digests import keyed
-from workfile_celery.store.gates import Gates, workflow_id_of
+from workfile_celery.store.gates import Gates, gates_for, with_trigger_gates
 from workfile_celery.store.operations import new_run
 from workfile_celery.store.runs import backlog_full
 from workfile_celery.store.store import Store
@@ -20,20 +21,20 @@ _PIECE_BYTES: Final = 128 * 1024
 _STAGED_MS: Final = 600_000
 
 
-def create_retry(
-    store: Store, created: RunCreated, recalled: Recalled, concurrency: int | None
-) -> str | None:
+def create_retry(store: Store, created: RunCreated, recalled: Recalled, terms: Terms) -> str | None:
     """The id of the original's one retry. None: save the plan, and ask again."""
     assert created.retry_of is not None
     stored = store.command("HGET", store.keys("run", created.retry_of), "gates")
-    gates = msgspec.json.decode(stored, type=Gates) if stored else Gates(workflow_id_of(created.workflow))
-    run = new_run(created, store.codec, replace(gates, concurrency=concurrency))
+    gates, twins = gates_for(store.codec, created.workflow, terms)
+    if stored:
+        gates = with_trigger_gates(gates, msgspec.json.decode(stored, type=Gates))
+    run = new_run(created, store.codec, gates)
     inputs = [run.created, *map(store.codec.pack, _pieces(recalled, store.codec))]
     for number, packed in enumerate(inputs, start=1):
         store.script("stage_retry", run=created.run, number=number, input=packed, ttl_ms=_STAGED_MS)
     backlog = (created.limits or Limits()).backlog
     digests = [gates.key, gates.throttle.lane if gates.throttle else None]
-    twins = {digest: keyed(store.codec, digest) for digest in digests if digest and store.codec.has_key}
+    twins |= {digest: keyed(store.codec, digest) for digest in digests if digest and store.codec.has_key}
     verdict, *rest = store.replicated(
         "any", "retry", run=run, of=created.retry_of, staged=len(inputs), backlog=backlog, twins=twins
     )

@@ -58,6 +58,7 @@ def start(
     backlog: int | None,
     idempotency: Idempotency | None,
     outbox_row: str | None = None,
+    twins: dict[str, str] | None = None,
 ) -> Started | Literal["conflict", "no_plan"]:
     """Create the run, with its `first` commit, or else under the `backlog` of runs that may wait.
 
@@ -67,6 +68,7 @@ def start(
         "new",
         "start",
         run=run,
+        twins=twins or None,
         backlog=backlog,
         commit=first,
         idempotency=idempotency,

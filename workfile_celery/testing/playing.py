@@ -16,9 +16,11 @@ from workfile_celery.runtime.invocation import Suppressed
 from workfile_celery.runtime.starting import Request, check_request
 from workfile_celery.runtime.views import RUN_PATH
 from workfile_celery.sdk.plain import to_plain
+from workfile_celery.store.gates import Gates
 from workfile_celery.testing import judging
 from workfile_celery.testing.cases import TIMELINE, Cancel, Case, Expectation, Follow, Moment, Resolve, Stuck
 from workfile_celery.testing.event_log import Logged
+from workfile_celery.testing.gates import gates_on
 from workfile_celery.testing.judging import Standing
 from workfile_celery.testing.mocks import Mocks
 from workfile_celery.testing.outline import shown
@@ -42,14 +44,14 @@ def play(subject: Subject, case: Case, *, judges: bool = True, record: Record | 
     stage, record = Stage(case.start_ms), record or Record()
     failures: list[Stuck] = []
     try:
-        created = _created(subject, case)
+        created, gates = _created(subject, case)
     except WorkfileError as refusal:
         status = "suppressed" if isinstance(refusal, Suppressed) else "rejected"
         error = {"step": RUN_PATH, "code": refusal.code, "message": refusal.message, "details": None}
         standing = Standing(status, error=error)
     else:
         try:
-            stage.create(Staged(subject, Mocks(case.mocks), record, created, subject.gates))
+            stage.create(Staged(subject, Mocks(case.mocks), record, created, gates))
             _go_through(stage, case, failures)
         except Stuck as stuck:
             return Played(_standing(stage, case), record, [*failures, stuck])
@@ -59,14 +61,14 @@ def play(subject: Subject, case: Case, *, judges: bool = True, record: Record | 
     return Played(standing, record, failures)
 
 
-def _created(subject: Subject, case: Case) -> inputs.RunCreated:
+def _created(subject: Subject, case: Case) -> tuple[inputs.RunCreated, Gates]:
     workflow, limits = subject.plan.workflow, subject.project.limits
     given: Value = {} if case.inputs is UNSET else case.inputs
     if workflow.triggers and isinstance(given, dict):
         given = to_plain(subject.project.read_inputs(workflow, without=given)) | given
     request = Request(given, entry=case.entry, payload=case.payload)
     checked = check_request(subject.program(None), request, limits, case.start_ms)
-    return inputs.RunCreated(
+    created = inputs.RunCreated(
         case.run_id,
         workflow.name,
         subject.outline.digest,
@@ -76,6 +78,7 @@ def _created(subject: Subject, case: Case) -> inputs.RunCreated:
         case.dry_run,
         None if limits == Limits() else limits,
     )
+    return created, gates_on(workflow.name, checked.terms)
 
 
 def _go_through(stage: Stage, case: Case, failures: list[Stuck]) -> None:

@@ -11,13 +11,12 @@ from workfile_celery.engine.decisions import ChildStarted, Decision
 from workfile_celery.engine.inputs import Event, Input
 from workfile_celery.engine.state import Step
 from workfile_celery.engine.turns import Turn, play_turn
-from workfile_celery.store.gates import Gates, workflow_id_of
 from workfile_celery.testing import answers
 from workfile_celery.testing.agenda import Agenda, Job
 from workfile_celery.testing.attempts import Attempts
 from workfile_celery.testing.cases import MOCK, TIMELINE, Follow, Stuck
 from workfile_celery.testing.event_log import EventLog, Logged
-from workfile_celery.testing.gates import Gatekeeper
+from workfile_celery.testing.gates import Gatekeeper, gates_on
 from workfile_celery.testing.record import SeenCall
 from workfile_celery.testing.staged import Staged
 
@@ -232,6 +231,6 @@ class Stage:
                 end = functools.partial(self.post, parent.id, answered.entry)
                 self.agenda.add(self.now_ms + answered.after_ms, end)
         else:
-            gates = Gates(workflow_id_of(created.workflow), start.concurrency)
+            gates = gates_on(created.workflow, start.terms, parent.gates)
             since = None if parent.since is None else len(self.log.events)
             self.create(Staged(parent.subject, parent.mocks, parent.record, created, gates, path, since))

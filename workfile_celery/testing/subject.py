@@ -5,7 +5,6 @@ import functools
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.project import Project
 from workfile_celery.runtime.programs import prepare
-from workfile_celery.store.gates import Gates, workflow_id_of
 from workfile_celery.testing.outline import Outline
 
 
@@ -16,5 +15,4 @@ class Subject:
         self.project = project
         self.plan = plan
         self.outline = Outline(plan)
-        self.gates = Gates(workflow_id_of(plan.workflow.name), plan.workflow.concurrency)
         self.program = functools.cache(functools.partial(prepare, plan, project.limits))

@@ -240,6 +240,15 @@ def test_a_dry_run_writes_nothing_and_a_schedule_fires_as_of_now(site, admin):
         assert (run.ended().status, run.ledger()) == ("succeeded", ledger)
 
 
+def test_the_queues_show_a_tenants_line(site, admin):
+    name = site.deploy(
+        "on: {event.received: {name: tenants, schema: string}}\nx-concurrency: {limit: 1, by: event}\n"
+        "steps: [{nap: {wf.wait: {for: 1h}}}]"
+    )
+    _, second = site.deliver(name, MARKUP, MARKUP)
+    assert f"tenant {json.dumps(MARKUP)} {second.run[:8]}" in words(admin.get(f"/workflows/{name}/queues"))
+
+
 def test_events_go_through_admission_and_show_in_the_queues_and_dispositions(site, admin):
     url = f"/workflows/{(name := site.deploy(ORDERS))}"
     form = hidden(admin.get(f"{url}/trigger")) | {"how": "event", "payload/buyer/id": MARKUP}

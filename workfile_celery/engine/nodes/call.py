@@ -7,6 +7,7 @@ from workfile_celery.engine.inputs import Failure
 from workfile_celery.engine.nodes.base import Behaviour, started
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Scope, Step
+from workfile_celery.engine.terms import terms_of
 from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import with_absent_as_null
 from workfile_celery.plan.types import placeholder
@@ -29,6 +30,10 @@ class Call(Behaviour[nodes.Call]):
 
     def advance(self, run: Run, step: Step, node: nodes.Call) -> Decision | None:
         if step.child is None:
+            try:
+                terms_of(run.program, run.program.plan.callees[node.callee], step.input)
+            except Fault as fault:
+                return StepFailing(step.path, Failure(step.path, fault.code, fault.message))
             # Derived, so that deciding twice cannot start two children.
             child = uuid.uuid5(uuid.NAMESPACE_OID, f"{run.created.run} {step.path} {step.hold}")
             return ChildStarted(step.path, str(child), node.detached)

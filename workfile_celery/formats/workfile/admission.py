@@ -1,14 +1,14 @@
-"""The keys of a trigger entry that decide when an event becomes a run."""
+"""The keys that decide when an event becomes a run, and when a run starts."""
 
 from collections.abc import Mapping
 
 from workfile_celery.expressions.relations import UNKNOWN, may_be_null, options_of
 from workfile_celery.formats.diagnostics import TYPE
-from workfile_celery.formats.tree import MapNode, Node
+from workfile_celery.formats.tree import MapNode, Node, Scalar
 from workfile_celery.formats.workfile.scope import Scope
 from workfile_celery.plan import types
 from workfile_celery.plan.expressions import Expr
-from workfile_celery.plan.workflow import Batch, Debounce, Throttle
+from workfile_celery.plan.workflow import TOP_PRIORITY, Batch, Debounce, Tenancy, Throttle
 
 _SCALARS = (
     types.String,
@@ -85,6 +85,37 @@ def throttle(scope: Scope, node: Node | None) -> Throttle | None:
         reader.fault(keys["per"], "`per` must be longer than zero.")
     limit = reader.integer(keys.get("limit"), "`limit`")
     return Throttle(limit or 1, per_ms or 1, _key(scope, keys.get("by")))
+
+
+def concurrency(scope: Scope, node: Node | None) -> tuple[int | None, Tenancy | None]:
+    """Return the limit on all the workflow's runs, and that on each tenant's."""
+    reader = scope.unit.reader
+    if not isinstance(node, MapNode):
+        return reader.integer(node, "`x-concurrency`"), None
+    keys = reader.fields(node, "`x-concurrency`", ("limit", "by", "total"), ("limit",))
+    limit, total = reader.integer(keys.get("limit"), "`limit`"), reader.integer(keys.get("total"), "`total`")
+    by = _key(scope, keys.get("by"))
+    if by is None:
+        if total:
+            reader.fault(keys["total"], "`total` goes with `by`.", "Without `by`, `limit` caps all the runs.")
+        return limit, None
+    if limit and total and total < limit:
+        message = "`total` is less than `limit`."
+        reader.fault(
+            keys["total"], message, "`limit` is for each value of `by`, and `total` for all together."
+        )
+    return total, Tenancy(limit or 1, by)
+
+
+def priority(scope: Scope, node: Node | None) -> Expr | None:
+    if node is None:
+        return None
+    if isinstance(node, Scalar) and type(node.value) is int and abs(node.value) > TOP_PRIORITY:
+        message = f"`x-priority` must be from -{TOP_PRIORITY} to {TOP_PRIORITY}."
+        scope.unit.reader.fault(
+            node, message, "A higher one goes first, and each point doubles a run's share."
+        )
+    return scope.coerce(node, scope.expression(node), types.nullable(types.INT)).expr
 
 
 def _key(scope: Scope, node: Node | None) -> Expr | None:

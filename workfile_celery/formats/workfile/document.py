@@ -14,6 +14,7 @@ from workfile_celery.formats.budget import Budget
 from workfile_celery.formats.callees import Callees
 from workfile_celery.formats.diagnostics import UNSUPPORTED_FORMAT, Reporter
 from workfile_celery.formats.tree import ListNode, MapNode, Node, is_null, kind_of_node
+from workfile_celery.formats.workfile import admission
 from workfile_celery.formats.workfile.declarations import bound_types, declared_fields
 from workfile_celery.formats.workfile.modifiers import RECOVERIES
 from workfile_celery.formats.workfile.reader import Reader, step_ids
@@ -32,7 +33,7 @@ REVISION: Final = "1"
 
 _KEYS: Final = (
     *("workfile", "name", "owner", "version", "on", "schemas", "inputs", "outputs"),
-    *("recovery", "steps", "states", "initial", "x-concurrency"),
+    *("recovery", "steps", "states", "initial", "x-concurrency", "x-priority"),
 )
 _RUN: Final = closed_object(
     {
@@ -42,6 +43,7 @@ _RUN: Final = closed_object(
         "parent": types.nullable(types.STRING),
     }
 )
+_OUT_OF_REACH: Final = "is out of reach: this is evaluated before the run starts"
 _UNBOUND: Final = (
     Environment()
     .explain("trigger", "is bound only in a workflow that has `on`")
@@ -77,11 +79,15 @@ def _workflow(unit: Unit, root: MapNode, keys: Mapping[str, Node]) -> Workflow:
     reader = unit.reader
     inputs = declared_fields(unit, keys.get("inputs"), "`inputs`", "an input name")
     inputs_are_readable = isinstance(keys.get("inputs"), MapNode | None)
-    scope = Scope(unit, _UNBOUND, lower_steps).bind("run", _RUN)
+    scope = Scope(unit, _UNBOUND, lower_steps)
     scope = scope.bind("inputs", closed_object(bound_types(unit, inputs)) if inputs_are_readable else UNKNOWN)
     triggers: tuple[TriggerEntry, ...] = ()
     if "on" in keys:
         triggers, scope = lower_triggers(scope, keys["on"], step_ids(keys.get("steps")))
+    before_run = scope.explain(["run", *step_ids(keys.get("steps"))], _OUT_OF_REACH)
+    concurrency, tenancy = admission.concurrency(before_run, keys.get("x-concurrency"))
+    priority = admission.priority(before_run, keys.get("x-priority"))
+    scope = scope.bind("run", _RUN)
     _check_form(reader, root, keys)
     body, outputs = _body(scope, keys)
     recovery = reader.choice(keys.get("recovery"), "`recovery`", RECOVERIES) or "compensate"
@@ -92,7 +98,9 @@ def _workflow(unit: Unit, root: MapNode, keys: Mapping[str, Node]) -> Workflow:
         result=result if isinstance(keys.get("outputs"), MapNode | None) else UNKNOWN,
         inputs=inputs if inputs_are_readable else types.Object(),
         triggers=triggers,
-        concurrency=reader.integer(keys.get("x-concurrency"), "`x-concurrency`"),
+        concurrency=concurrency,
+        tenancy=tenancy,
+        priority=priority,
         owner=reader.string(keys.get("owner"), "`owner`"),
         version=reader.integer(keys.get("version"), "`version`", minimum=None),
     )

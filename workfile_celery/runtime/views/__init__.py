@@ -23,6 +23,7 @@ UNFINISHED: Final = ("queued", "running", "waiting", "held")
 RUN_PATH: Final = "(run)"
 _GATE_NOTES: Final = {
     "key": "It waits for an earlier run with the same queue_by key.",
+    "tenant": "It waits for another run with the same x-concurrency key to end.",
     "throttle": "It waits for x-throttle to allow another start.",
     "slot": "It waits for another run to end, under x-concurrency.",
 }

@@ -94,7 +94,7 @@ end
 
 for _, change in ipairs(p.changes) do
   local workflow_id, key = change.workflow_id, keys.deployment(change.workflow_id)
-  local was = redis.call('HGET', key, 'state')
+  local was, tenant_limit = unpack(redis.call('HMGET', key, 'state', 'tenant_limit'))
   redis.call('SADD', keys.deployments, change.name)
   redis.call('HSET', key, 'format', FORMAT, 'name', change.name, 'state', change.state, 'token', p.token,
     'generation', change.generation + 1)
@@ -115,6 +115,7 @@ for _, change in ipairs(p.changes) do
   for _, kept in ipairs(redis.call('ZRANGEBYSCORE', keys.versions(workflow_id), '-inf', last_old)) do
     drop_version_if_unused(workflow_id, kept)
   end
+  if redis.call('HGET', key, 'tenant_limit') ~= tenant_limit then open_tenants(workflow_id, 0) end
   fill_slots(workflow_id)
   hint_admission(workflow_id)
 end

@@ -1,6 +1,6 @@
 #!lua
 -- Creates and starts a run, with its first decisions if the caller has made them. Refused when Redis is full.
--- p: run, commit? or backlog? (for a run that may have to wait), idempotency? {key, request, ttl_ms}, outbox_note?
+-- p: run, twins?, commit? or backlog? (for a run that may have to wait), idempotency? {key, request, ttl_ms}, outbox_note?
 -- Returns {'started', what store_commit returns}, {'exists', run id}, {'conflict', run id}, {'no_plan'} or {'full'}.
 --#include gates
 --#include outbox
@@ -19,6 +19,7 @@ if p.idempotency then
   end
 end
 if redis.call('EXISTS', keys.plan(p.run.digest)) == 0 then return { 'no_plan' } end
+if p.twins and p.run.gates then p.run.gates = gates_in_use(p.run.gates, p.twins) end
 if p.backlog then
   local gates = cjson.decode(p.run.gates)
   local queued = tonumber(redis.call('HGET', keys.load(gates.w), 'queued')) or 0

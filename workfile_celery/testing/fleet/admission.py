@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Final, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,16 +16,14 @@ from workfile_celery.plan import times
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Value
 from workfile_celery.store.admit import Gather, Instruction
-from workfile_celery.store.codec import Codec, Packed
+from workfile_celery.store.codec import Packed
 from workfile_celery.store.deployments import Deployment, Version
 from workfile_celery.store.gates import Gates
+from workfile_celery.testing.gates import CODEC
 from workfile_celery.testing.stage import Stage
 from workfile_celery.testing.subject import Subject
 from workfile_triggers.binding import bind
 from workfile_triggers.policy import Policy
-
-# What it seals never leaves this process.
-CODEC: Final = Codec("the key of a test, which protects nothing")
 
 
 @dataclass

@@ -29,8 +29,8 @@ from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RunSummary, RunView
 from workfile_celery.testing.cases import MOCK, Stuck
 from workfile_celery.testing.fleet import viewing
-from workfile_celery.testing.fleet.admission import CODEC
 from workfile_celery.testing.fleet.world import World
+from workfile_celery.testing.gates import CODEC
 from workfile_celery.testing.loops import off_the_loop
 from workfile_celery.testing.subject import Subject
 from workfile_triggers.admission import Incoming

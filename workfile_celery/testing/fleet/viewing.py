@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from workfile_celery.client import paging, selection
 from workfile_celery.client.paging import Page
 from workfile_celery.client.selection import Selector
@@ -17,8 +15,9 @@ from workfile_celery.plan.workflow import Plan
 from workfile_celery.runtime.retrying import Proposal
 from workfile_celery.runtime.views import RunSummary, RunView, StepProgress, error_value
 from workfile_celery.runtime.views.progress import Steps
-from workfile_celery.testing.fleet.admission import CODEC
+from workfile_celery.store.gates import with_trigger_gates
 from workfile_celery.testing.fleet.world import World
+from workfile_celery.testing.gates import CODEC, gates_on
 from workfile_celery.testing.subject import Subject
 
 
@@ -110,7 +109,7 @@ class PastRuns:
         subject = original.subject
         if created.digest != original.created.digest:
             subject = Subject(subject.project, proposal.program.plan)
-        gates = replace(original.gates, concurrency=subject.gates.concurrency)
+        gates = with_trigger_gates(gates_on(created.workflow, proposal.terms), original.gates)
         world.add_run(subject, created, gates, len(world.log.events), [proposal.recalled])
         world.retried_as[created.retry_of] = created.run
         return created.run

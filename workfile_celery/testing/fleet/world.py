@@ -14,6 +14,7 @@ from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import identity, reveal
 from workfile_celery.project.workflow_files import InvalidWorkflow
 from workfile_celery.runtime import starting
+from workfile_celery.runtime.invocation import checked_terms
 from workfile_celery.runtime.starting import Request
 from workfile_celery.sdk.plain import to_plain
 from workfile_celery.store import journal
@@ -24,6 +25,7 @@ from workfile_celery.testing.choices import Cast
 from workfile_celery.testing.event_log import Logged
 from workfile_celery.testing.fleet.admission import Admission
 from workfile_celery.testing.fleet.library import Library
+from workfile_celery.testing.gates import gates_on
 from workfile_celery.testing.record import Record
 from workfile_celery.testing.stage import Stage
 from workfile_celery.testing.staged import Staged
@@ -93,7 +95,8 @@ class World(Stage):
                     raise starting.conflict(run)
                 return run
             self._keys[key] = created.run, asked, self.now_ms + subject.project.retention.idempotency_ms
-        self.add_run(subject, created, subject.gates, len(self.log.events))
+        terms = checked_terms(subject.program(None), created.inputs, created.entry, created.payload)
+        self.add_run(subject, created, gates_on(created.workflow, terms), len(self.log.events))
         return created.run
 
     def add_run(

@@ -21,6 +21,16 @@ local function add_trigger_kinds(kinds, reap)
     fill_slots(workflow_id)
   end
 
+  function kinds.tenant(workflow_id, tenant)
+    open_tenant(workflow_id, tenant)
+    fill_slots(workflow_id)
+  end
+
+  function kinds.tenants(workflow_id, after)
+    open_tenants(workflow_id, after)
+    fill_slots(workflow_id)
+  end
+
   function kinds.poll(id)
     local key = keys.source(id)
     local fields = redis.call('HMGET', key, 'w', 'leased_ms', 'next_ms')

@@ -18,6 +18,7 @@ end
 
 function rare.start_child(_, op)
   if redis.call('EXISTS', keys.run(op.run.id)) == 0 then
+    if op.run.gates and next(op.twins) then op.run.gates = gates_in_use(op.run.gates, op.twins) end
     create_run(op.run)
     if enter_gates(op.run) then wake(op.run.id) end
   end
