@@ -16,17 +16,18 @@ from workfile_celery.client.paging import Page
 from workfile_celery.client.retries import Retried
 from workfile_celery.client.selection import Selector
 from workfile_celery.client.session import Session
-from workfile_celery.engine.inputs import CancelRequested, Event
+from workfile_celery.engine.inputs import AttemptUnknown, CancelRequested, Event
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.files import is_test
 from workfile_celery.outbox import redirected
 from workfile_celery.plan.values import Value
 from workfile_celery.project.settings import Settings
 from workfile_celery.project.workflow_files import files_at, plan_of
-from workfile_celery.runtime import resolving
+from workfile_celery.runtime import abandoning, resolving
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RunSummary, RunView
+from workfile_celery.testing.answers import LEASE_MS
 from workfile_celery.testing.cases import MOCK, Stuck
 from workfile_celery.testing.fleet import viewing
 from workfile_celery.testing.fleet.world import World
@@ -224,6 +225,17 @@ class Fleet:
             if not staged.run.state.ended:
                 staged.record.note(world.now_ms, staged.prefix, "a client cancels the run")
                 world.post(run, CancelRequested())
+
+    @off_the_loop
+    def abandon(self, run: str, path: str, attempt: int | None) -> None:
+        with self.opened() as world:
+            staged = world.find(run)
+            step = staged.run.state.steps.get(path)
+            made = step.attempts if step else None
+            if not (made and made.claimed and made.outcome is None and attempt in (None, made.number)):
+                raise abandoning.not_running(run, path, attempt)
+            world.post(run, AttemptUnknown(path, made.number, "abandoned", quiet_in_ms=LEASE_MS))
+            staged.record.note(world.now_ms, staged.whole(path), "a client abandons its attempt")
 
     @off_the_loop
     def resolve(self, run: str, path: str, how: How, value: Value, hold: int | None) -> None:
