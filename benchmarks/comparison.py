@@ -52,10 +52,18 @@ def compare(peers: list[str], peers_python: Path, rounds: int, quick: bool) -> I
     for key, (title, unit) in _WORKLOADS.items():
         yield from (Figure(f"{title}: {name}", value, unit) for name, value in medians[key].items())
     yield from _ratios(medians)
+    yield from _keyed({name: results[name] for name in ("workfile", "dbos") if name in results})
     for name in ("workfile", "ceiling"):
         for role in ("store", "worker"):
             used_ms = statistics.median(result["cpu_ms_per_step"][role] for result in results[name])
             yield Figure(f"CPU for each step: {name}'s {role}", used_ms, "ms")
+
+
+def _keyed(results: dict[str, list[dict[str, Any]]]) -> Iterator[Figure]:
+    rates = {name: statistics.median(each["events_per_s"] for each in own) for name, own in results.items()}
+    yield from (Figure(f"events in order by key: {name}", rate, "events/s") for name, rate in rates.items())
+    if "dbos" in rates:
+        yield Figure("events in order by key against dbos", rates["workfile"] / rates["dbos"], "times", 2)
 
 
 def _ratios(medians: dict[str, dict[str, float]]) -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""The four workloads that every contender runs. A step adds one to a number, and every result is checked."""
+"""The workloads that the contenders run. A step adds one to a number, and every result is checked."""
 
 import json
 import statistics
@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from benchmarks.sandbox import Sandbox, sandbox
 
@@ -21,6 +21,7 @@ class Sizes:
     samples: int = 200
     width: int = 1000
     warm_up: int = 20
+    keys: int = 30
 
 
 class Contender(Protocol):
@@ -29,6 +30,12 @@ class Contender(Protocol):
 
     def fan_out(self, width: int) -> int:
         """The sum of the step's results for 0 to `width` - 1, taken in parallel."""
+
+
+@runtime_checkable
+class Ordering(Protocol):
+    def keyed(self, events: int, keys: int) -> list[int]:
+        """Send the events, and collect their 3-step runs, which go one at a time for each key."""
 
 
 def compete(start: Callable[[Sandbox, Sizes], Contender], package: str) -> None:
@@ -48,13 +55,22 @@ def _measure(contender: Contender, box: Sandbox, sizes: Sizes) -> dict[str, obje
     before = box.cpu_seconds()
     many_s = _time_chains(contender, sizes.runs, sizes.steps)
     after = box.cpu_seconds()
-    return {
+    keyed = {"events_per_s": _events_per_s(contender, sizes)} if isinstance(contender, Ordering) else {}
+    return keyed | {
         "steps_per_s": steps / many_s,
         "long_run_ms": statistics.median(long_s) * 1000,
         "one_step_ms": statistics.median(short_s) * 1000,
         "fan_out_s": _time_fan_out(contender, sizes.width),
         "cpu_ms_per_step": {role: round((after[role] - before[role]) * 1000 / steps, 3) for role in after},
     }
+
+
+def _events_per_s(contender: Ordering, sizes: Sizes) -> float:
+    def seconds_for(events: int) -> float:
+        return timed(lambda: contender.keyed(events, sizes.keys), [start + 3 for start in range(events)])
+
+    seconds_for(sizes.warm_up)
+    return sizes.runs / seconds_for(sizes.runs)
 
 
 def _time_chains(contender: Contender, runs: int, steps: int) -> float:

@@ -46,6 +46,12 @@ def work(url: str) -> None:
     DBOS(config={**identity, "system_database_url": url, "enable_otlp": False, "log_level": "WARNING"})
     DBOS.launch()
     DBOS.register_queue("runs", polling_interval_sec=_POLL_S, worker_concurrency=_RUNS_IN_EACH_WORKER)
+    DBOS.register_queue(
+        "keyed",
+        polling_interval_sec=_POLL_S,
+        worker_concurrency=_RUNS_IN_EACH_WORKER,
+        partition_concurrency=1,
+    )
     announce_ready()
     signal.pause()
 
@@ -84,6 +90,14 @@ class Dbos:
     def chains(self, runs: int, steps: int) -> list[int]:
         started = [self._enqueue("chain", start, steps) for start in range(runs)]
         return [run.get_result(polling_interval_sec=_POLL_S / 2) for run in started]
+
+    def keyed(self, events: int, keys: int) -> list[int]:
+        options = {"queue_name": "keyed", "workflow_name": "chain"}
+        sent = [
+            self._client.enqueue(options | {"queue_partition_key": str(n % keys)}, n, 3)
+            for n in range(events)
+        ]
+        return [run.get_result(polling_interval_sec=_POLL_S / 2) for run in sent]
 
     def fan_out(self, width: int) -> int:
         return int(self._enqueue("fan_out", width).get_result(polling_interval_sec=2 * _POLL_S))
