@@ -170,6 +170,22 @@ def test_an_event_for_a_run_with_many_waits(fleet, way, match):
     assert (orders if match else sorted(orders)) == list(range(300))
 
 
+@pytest.mark.parametrize("way", ["published", "offered"])
+def test_a_bulky_event_is_copied_to_a_few_runs_at_a_time(fleet, way):
+    fleet.on()
+    fleet.send_all({"n": n} for n in range(30))
+    fleet.settle()
+    fleet.count_work()
+    event = Event("done", {"text": "x" * 400_000})
+    if way == "published":
+        assert events.publish(fleet.store, event, retention_ms=60_000).woken == 3
+    else:
+        assert open_waits.offer(fleet.store, event, workflow="flow") == 30
+        assert fleet.commands["offer_event"] < 150
+    fleet.settle()
+    assert fleet.statuses() == ["succeeded"] * 30
+
+
 def test_bulky_records_endings_and_events_are_read_a_few_at_a_time(fleet):
     text = "x" * 200_000
     fleet.on(rest="steps: []\noutputs: {customer: '{{ ticket.customer }}'}")

@@ -46,13 +46,15 @@ if p.run then
   until position > #sought
 else
   local fingerprint = sought[position]
-  local found = waits_after(fingerprint, cursor, WAITS_AT_ONCE)
+  -- Each run gets a copy.
+  local most = math.min(WAITS_AT_ONCE, math.ceil(EVENT_BYTES_AT_ONCE / (#data(p.event) + #sealed(p.event))))
+  local found = waits_after(fingerprint, cursor, most)
   for _, member in ipairs(found) do
     cursor = string.sub(member, #fingerprint + 2)
     local run, path = string.match(cursor, '^([^|]*)|(.*)$')
     if redis.call('HGET', keys.run(run), 'workflow') == p.workflow then offer(run, path) end
   end
-  if #found < WAITS_AT_ONCE then position, cursor = position + 1, '' end
+  if #found < most then position, cursor = position + 1, '' end
 end
 redis.call('HSET', key, 'number', int(number), 'woken', woken, 'position', position, 'cursor', cursor)
 redis.call('PEXPIRE', key, PROGRESS_KEPT_MS)

@@ -9,6 +9,9 @@ local WAITS_AT_ONCE = 100
 -- How many more events this script may pass over because their run has taken them.
 local skips_left = 1000
 local LONG_STRETCH = 100
+-- How much more of events it may copy into journals.
+local EVENT_BYTES_AT_ONCE = 1024 * 1024
+local event_bytes_left = EVENT_BYTES_AT_ONCE
 
 local function index_member(fingerprint, number)
   return fingerprint .. '|' .. string.format('%017d', number)
@@ -143,6 +146,7 @@ local function settle(run, path, wait)
   local number = oldest_match(run, wait)
   if not number then return set_due(now, 'wait_again', run, path) end
   if number < (wait.until_ms and (wait.until_ms + 1) * 1000 or math.huge) then
+    if event_bytes_left <= 0 then return set_due(now, 'wait_again', run, path) end
     local event = redis.call('HGET', keys.inbox(run), number)
     if event then
       redis.call('HDEL', keys.work(run), untaken_link(number))
@@ -154,6 +158,7 @@ local function settle(run, path, wait)
     end
     local deadline = wait.until_ms and ',"until_ms":' .. int(wait.until_ms) or ''
     local input = '{"type":"event_received' .. answer .. ',"number":' .. int(number) .. deadline .. '}'
+    event_bytes_left = event_bytes_left - #event
     take(run, path, wait, number)
     append(run, 'i', input, 't', now, 'p', event)
     unlisten(run, path)
