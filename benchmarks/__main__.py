@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from benchmarks import blocking, comparison, costs, growth
+from benchmarks import blocking, comparison, costs, fairness, growth
 from benchmarks.report import Figure
 from benchmarks.sandbox import Sandbox, sandbox
 
@@ -19,6 +19,7 @@ _ALONE: Final[dict[str, list[Callable[[Sandbox, bool], Iterator[Figure]]]]] = {
     "growth": [growth.loops, growth.long_run],
     "waits": [growth.waits],
     "blocking": blocking.MEASURES,
+    "fairness": [fairness.behind_a_flood],
     "footprint": [costs.footprint],
     "validation": [costs.validation],
     "pools": [
@@ -34,7 +35,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--peers", nargs="*", choices=comparison.PEERS, default=comparison.PEERS)
     parser.add_argument("--peers-python", type=Path, default=Path(sys.executable), help="one that has them")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, whose figures mean nothing")
     options = parser.parse_args()
     if options.rounds < 1:

@@ -30,6 +30,7 @@ def benchmark(module, *arguments):
         ("growth", "the late step against the early"),
         ("waits", "among many against among few"),
         ("blocking", "reading 3 results of 1 MB"),
+        ("fairness", "behind the flood against idle"),
         ("footprint", "an ended 10-step run"),
         ("validation", "workfile validate, 300 lines"),
         ("pools", "threads with 2 slots: resident memory"),
