@@ -42,7 +42,7 @@ local function add_trigger_kinds(kinds, reap)
       set_due(next_ms, 'poll', id)
     else
       redis.call('HDEL', key, 'leased_ms')
-      hint(key)
+      hint(key, POLLS_QUEUE)
       set_due(now + HINT_AGAIN_MS, 'poll', id)
     end
   end
