@@ -18,7 +18,8 @@ def check_attempts(store: Store) -> Iterator[Finding]:
         yield Finding("slots", "fault", message, "Abandon those that hang, and give their steps a timeout.")
     for ref, process, age_ms, usual_ms in found.attempts[:_SHOWN]:
         usual = "" if usual_ms is None else f" It usually ends within {usual_ms / 1000:g} s."
-        message = f"{ref.step} of {ref.workflow} has been in {ref.action} for {age_ms // 1000} s, on {process}.{usual}"
+        message = f"{ref.step} of {ref.workflow} has been in {ref.action} for {age_ms // 1000} s"
+        message += f", on {process}.{usual}"
         command = f"workfile abandon {ref.run} {shlex.quote(ref.step)} --attempt {ref.attempt}"
         yield Finding("attempts", "warning", message, command)
     for process, age_ms in found.stuck[:_SHOWN]:
