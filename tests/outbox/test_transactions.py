@@ -117,7 +117,7 @@ def test_what_redis_would_refuse_raises_in_the_caller(app, shop):
         ("event.invalid", lambda: app.emit(" ")),
         ("event.invalid", lambda: app.emit("placed", float("nan"))),
         ("usage", lambda: app.start(shop.deployment.root / "order.yaml")),
-        ("usage", lambda: app.start("order", {"n": 1}, idempotency_key=0)),
+        ("usage", lambda: app.start("order", {"n": 1}, idempotency_key=1.5)),
         ("usage", lambda: app.start("order", {"n": 1}, idempotency_key="")),
         ("usage", lambda: app.start("order", {"n": 1}, dry_run="false")),
         ("usage", lambda: app.emit("placed", id="")),
