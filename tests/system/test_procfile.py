@@ -95,9 +95,9 @@ def test_a_signed_webhook_is_held_resolved_in_the_browser_and_found_in_flower(tm
         [resolved] = [line for line in run.history() if line["type"] == "resolved"]
         assert resolved["by"].startswith("Night shift")
 
-        for step in ("order", "charge", "ship"):
+        for step, state in (("order", "SUCCESS"), ("charge", "FAILURE"), ("ship", "SUCCESS")):
             [link] = flower_links(page, url, run.id, step)
-            wait_until(lambda link=link: page.goto(link).ok and "SUCCESS" in page.inner_text("body"), 60)
+            wait_until(lambda at=link, word=state: page.goto(at).ok and word in page.inner_text("body"), 60)
             assert f"workflow='orders', step='{step}', attempt=1" in page.inner_text("body")
             assert str(BIG) not in page.content()
 
