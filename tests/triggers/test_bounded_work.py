@@ -114,7 +114,7 @@ def test_a_large_batch_leaves_each_event_out_once_though_its_worker_is_lost(flee
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Lost):
         patch.setattr(Scripts, "call", dying)
         fleet.advance(60_000)
-    assert fleet.dispositions().count("suppressed") == 100
+    assert fleet.dispositions().count("suppressed") == 50
     fleet.advance(60_000)
     passed = range(300, 900, 2)
     assert fleet.numbers() == [list(passed)]
@@ -136,6 +136,21 @@ def test_a_wait_passes_over_a_large_batch_of_its_own_events(fleet):
     fleet.settle()
     assert fleet.run(run.id).view().outputs == {"n": "later"}
     assert max(fleet.commands.values()) < 3000
+
+
+def test_long_lines_are_released_in_turn_and_a_few_runs_at_a_time(fleet):
+    names = ("one", "two", "three")
+    text = "x-concurrency: %d\non: {desk.ticket: null}\nsteps: []"
+    for name in names:
+        fleet.deploy(text % 1, name)
+        fleet.send_all(({"n": n} for n in range(500)), name)
+    for name in names:
+        fleet.deploy(text % 500, name)
+    before = [fleet.lines(name).queued for name in names]
+    for _ in names:
+        fleet.skip(1)
+        fleet.beat.tick()
+    assert [fleet.lines(name).queued for name in names] == [queued - 100 for queued in before]
 
 
 def test_a_deployment_redelivers_many_dead_letters_in_order_and_before_later_events(fleet):

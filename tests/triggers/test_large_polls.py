@@ -60,7 +60,7 @@ def after_each_script(patch, act):
     patch.setattr(Scripts, "call", calling)
 
 
-@pytest.mark.parametrize(("scripts", "kept"), [(1, 0), (2, 0), (3, 0), (4, 250)])
+@pytest.mark.parametrize(("scripts", "kept"), [*((staged, 0) for staged in range(1, 6)), (6, 250)])
 def test_each_item_runs_once_wherever_the_worker_is_lost(clocked, scripts, kept):
     clocked.deploy(POLLED)
     calls = []

@@ -16,7 +16,7 @@ from workfile_celery.store.store import Store, as_word
 from workfile_celery.store.versioning import Newer, check_format, is_newer, stamp_of, unstamped
 
 # These keep a script short.
-EVENTS_AT_ONCE: Final = 100
+EVENTS_AT_ONCE: Final = 50
 BYTES_AT_ONCE: Final = 1024 * 1024
 
 T = TypeVar("T")

@@ -121,7 +121,8 @@ for _, member in ipairs(redis.call('ZRANGEBYSCORE', keys.due, '-inf', now, 'LIMI
   elseif redis.call('ZREM', keys.due, member) == 1 then
     left = left - (kinds[kind](subject, detail) or 0)
   end
-  left = left - 1
+  -- What comes next keeps its place, ahead of the rest of whatever has spent the allowance.
+  left = allowed(1) > 0 and left - 1 or 0
 end
 
 if reap then

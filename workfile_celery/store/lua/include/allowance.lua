@@ -1,7 +1,7 @@
 -- How much work that others are waiting for one script may do: runs started, attempts called, waits settled.
 -- It is one count for the whole script, for a bound on each call would multiply with the loop around it.
 -- Whoever finds it spent makes the rest due for the beat.
-local allowance = 200
+local allowance = 100
 
 -- How many of `most` pieces of work may still be done.
 local function allowed(most) return math.max(0, math.min(most, allowance)) end
