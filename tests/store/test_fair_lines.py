@@ -8,7 +8,8 @@ from workfile_celery.store import measures, messages
 
 def flood(count):
     each = f"wf.for_each: 'range({count})', as: n, concurrency: {count}"
-    return f"inputs: {{p: {{type: int, default: 0}}}}\nx-priority: inputs.p\nsteps: [{{each: {{{each}, steps: [{{a: {{bank.pay: {{what: x}}}}}}]}}}}]"
+    head = "inputs: {p: {type: int, default: 0}}\nx-priority: inputs.p\n"
+    return f"{head}steps: [{{each: {{{each}, steps: [{{a: {{bank.pay: {{what: x}}}}}}]}}}}]"
 
 
 @pytest.fixture

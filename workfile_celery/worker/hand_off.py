@@ -25,7 +25,7 @@ from workfile_celery.worker.task_events import TaskEvents
 
 Tracer: TypeAlias = Callable[[str, Any, dict[str, Any], dict[str, Any]], Any]
 
-# After this a job ends, so that polls and checks get a slot, and a change of queues or a memory limit applies.
+# After this a job ends, so that polls and checks get a slot, and new queues or a memory limit apply.
 _LONGEST_JOB_S: Final = 0.25
 _TERMS: Final = "workfile_hand_off"
 
