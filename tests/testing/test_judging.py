@@ -85,7 +85,7 @@ def test_an_expectation_that_does_not_hold_says_what_was_found(project, expect, 
         (
             "mocks: {price: {unknown: maybe}}",
             "document.structure",
-            "`lost`, `timeout`, `reported`, `error` or `restored`",
+            "`lost`, `timeout`, `reported`, `error`, `restored` or `abandoned`",
         ),
         ("expects: {}", "document.structure", "`expects` is not a key"),
         ("expect: {status: passed}", "document.structure", "`status` must be"),

@@ -19,10 +19,8 @@ local ticket = p.run .. '|' .. p.attempt
 if p.unsafe and check_mark(p.mark) then return { 'rewound' } end
 if open and p.unsafe then
   -- A server that has just taken over may be an older copy, which others need a moment to see.
-  local left_ms, changed_us = witnesses_due()
-  if left_ms and tonumber(redis.call('HGET', keys.run(p.run), 'created_us')) < changed_us then
-    return { 'again', left_ms }
-  end
+  local left_ms = witnesses_due(p.run)
+  if left_ms then return { 'again', left_ms } end
   -- Once for each step: a later attempt is made on the word of an operator, or of `reconcile`.
   local rewind = rewind_over(p.run)
   local step = rewind and 'rewind|' .. rewind .. '|' .. string.match(p.attempt, '^(.*)#')

@@ -14,7 +14,7 @@ local SLOT_KEPT_MS = 3600000
 -- `after` is how far the slot has read the run. Returns nothing if the slot must make the claim itself.
 local function claim_for_slot(run, attempt, kind, timeout_ms, after)
   local risk = string.match(slot.kinds, kind .. '(%u)')
-  if not risk or (risk == 'U' and may_be_rewound(slot.mark)) then return nil end
+  if not risk or (risk == 'U' and may_be_rewound(run, slot.mark)) then return nil end
   local path, number = string.match(attempt, '^(.*)#(%d+)$')
   local record = slot.record[1] .. path .. (number == '1' and slot.record[2] or '","attempt":' .. number)
   note_claim(run, attempt, slot.nonce, timeout_ms, record .. slot.record[3])

@@ -34,17 +34,18 @@ local function check_mark(mark)
   return true
 end
 
--- If the server has just changed, returns how long witnesses still have to look at it, and when it changed.
-local function witnesses_due()
+-- If the server has changed just now, and since the run began, returns how long witnesses still have to look.
+local function witnesses_due(run)
   local changed_us = tonumber(redis.call('HGET', keys.server, 'changed_us')) or 0
   local left_ms = math.floor(changed_us / 1000) + WITNESSES_MS - now
-  if left_ms > 0 and left_ms <= WITNESSES_MS then return left_ms, changed_us end
+  return left_ms > 0 and left_ms <= WITNESSES_MS
+    and tonumber(redis.call('HGET', keys.run(run), 'created_us')) < changed_us and left_ms
 end
 
 -- Whether a claim on an unsafe write needs the full checks of claim.lua. It changes nothing.
-local function may_be_rewound(mark)
+local function may_be_rewound(run, mark)
   return (mark and mark_up_to(int(mark)) ~= mark) or redis.call('HEXISTS', keys.rewind, 'holds') == 1
-    or witnesses_due()
+    or witnesses_due(run)
 end
 
 -- The number of the rewind in which the run may have got further than Redis remembers, if that is unconfirmed.
