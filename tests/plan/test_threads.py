@@ -16,8 +16,7 @@ for thread in threads:
 
 
 def test_threads_can_read_their_first_plan_together(idle):
-    plan = idle.json("plan", idle.write("steps: [{a: {bank.echo: {}}}]", "shared"))
-    plan.pop("digest")
+    plan = idle.json("plan", idle.write("steps: [{a: {bank.echo: {}}}]", "shared"))["plan"]
     done = subprocess.run(
         [sys.executable, "-c", FIRST_USE], input=json.dumps(plan), capture_output=True, text=True, check=False
     )
