@@ -50,7 +50,7 @@ chaos: setup ## Hold 2,000 runs to their promises under kills, freezes and failo
 	set -e; for redis in $(or $(REDIS),single sentinel cluster); do \
 		$(IN_VENV) python -m tests.system.chaos.storm $$redis $(or $(RUNS),2000) $(SEED); done
 
-bench: setup .venv-peers/.ready ## Measure speed beside the peers, in about 20 minutes (ARGS=--help)
+bench: setup .venv-peers/.ready ## Measure speed beside the peers (ARGS=--help)
 	$(IN_VENV) python -m benchmarks --peers-python .venv-peers/bin/python $(ARGS)
 
 # Apart from the product, so that neither side's dependencies hold back the other's.
