@@ -41,7 +41,7 @@ def task_id_of(ref: AttemptRef) -> str:
 
 def _check_message(ref: AttemptRef) -> str:
     id = f"{messages.task_id(ref.run, ref.step, ref.attempt)}-check"
-    shown = f"workflow={ref.workflow!r}, step={ref.step!r}, attempt={ref.attempt}"
+    shown = messages.shown_keywords(ref)
     name = f"{ref.action} (check)"
     return messages.envelope(CHECK_TASK, id, messages.CONTROL_QUEUE, ref, shown, ref.run, name).decode()
 

@@ -1,7 +1,6 @@
 """What each process of a worker holds."""
 
 import os
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,13 +13,14 @@ from workfile_celery.store.store import FOREVER, Store
 from workfile_celery.telemetry.observer import Observer
 from workfile_celery.worker.hosting.host_app import HostApp
 from workfile_celery.worker.leases import LeaseKeeper
+from workfile_celery.worker.slots import process_name
 
 
 class WorkerProcess:
     def __init__(self, project: Project, settings: Settings, witness: Witness, host: HostApp) -> None:
         # A worker never gives up on Redis: the result in its hands may be the only record of a payment.
         store = Store.of(settings, patience_s=FOREVER)
-        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.name = process_name(os.getpid())
         self.project = project
         self.host = host
         self.runtime = Runtime(store, settings.lease_ms, project.retention, witness=witness)
