@@ -1,5 +1,6 @@
 """Operations on one run."""
 
+import uuid
 from dataclasses import replace
 from pathlib import Path
 from typing import Final, Literal
@@ -9,6 +10,7 @@ from workfile_celery.client.session import Session, operator
 from workfile_celery.engine.inputs import CancelRequested
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import ROOT
+from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import Value, reveal
 from workfile_celery.project.workflow_files import plan_of
@@ -17,6 +19,9 @@ from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RUN_PATH, RunView
 from workfile_celery.runtime.views.progress import Progress
 from workfile_celery.store import deployments
+from workfile_celery.store.deployments import Deployment
+from workfile_celery.store.runs import Outdated
+from workfile_celery.store.store import StoreUnavailable
 
 _NAMED: Final = 20
 
@@ -33,8 +38,19 @@ def start_deployed(session: Session, name: str, request: Request) -> str:
 
 
 def _start_active(session: Session, name: str, request: Request) -> str:
-    digest, request, limits = as_deployed(session, name, request)
-    return starting.start(session.runtime, digest, replace(request, by=request.by or operator()), limits)
+    # One id for both tries, since a stray copy of a refused one may yet be carried out.
+    run, by = request.run or str(uuid.uuid4()), request.by or operator()
+    if remembered := session.deployments.get(name):
+        try:
+            asked = replace(request, run=run, by=by, remembered=remembered)
+            return starting.start(session.runtime, *_under(session, remembered, asked))
+        except StoreUnavailable:
+            raise
+        except (Outdated, WorkfileError):
+            # Only the present deployment may refuse a request.
+            session.deployments.pop(name, None)
+    deployment = session.deployments[name] = deployments.load(session.store, name)
+    return starting.start(session.runtime, *_under(session, deployment, replace(request, run=run, by=by)))
 
 
 def as_deployed(session: Session, name: str, request: Request) -> tuple[str, Request, Limits]:
@@ -42,9 +58,12 @@ def as_deployed(session: Session, name: str, request: Request) -> tuple[str, Req
 
     A limit whose variable this process lacks is as it was deployed.
     """
-    deployment = deployments.load(session.store, name)
+    return _under(session, deployments.load(session.store, name), request)
+
+
+def _under(session: Session, deployment: Deployment, request: Request) -> tuple[str, Request, Limits]:
     record = deployment.active.record
-    if isinstance(request.inputs, dict):
+    if record.inputs and isinstance(request.inputs, dict):
         request = replace(request, inputs=reveal(record.inputs) | request.inputs)
     return record.digest, request, session.project.stated_limits(stored=deployment.limits)
 

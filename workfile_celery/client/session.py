@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Final, Self, TypeVar
 from workfile_celery.project import Project, load_project
 from workfile_celery.project.settings import Settings
 from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.store import Store, Work
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Session:
         self._runtime: Runtime | None = None
         self._pid = os.getpid()
         self._inherited: list[object] = []
+        # By name, as they were when a run of each was last started.
+        self.deployments: dict[str, Deployment] = {}
 
     def __enter__(self) -> Self:
         return self

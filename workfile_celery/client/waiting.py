@@ -24,14 +24,19 @@ def wait_for(session: Session, run: str, timeout_s: float | None, *, until_held:
     awaited = (*ENDED, "held") if until_held else ENDED
     give_up_at = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
     summary = None
+    with suppress(StoreUnavailable):
+        # Subscribing would triple the calls for a run that has ended already.
+        if (summary := views.summary(session.store, run)).status in awaited:
+            return summary
     while True:
         with suppress(StoreUnavailable), subscribed(session.store, run) as notified:
-            while (summary := views.summary(session.store, run)).status not in awaited:
+            told = None
+            while (summary := views.summary(session.store, run, told)).status not in awaited:
                 session.need_fleet()
                 check_fleet(session)
                 if (left_s := give_up_at - time.monotonic()) <= 0:
                     break
-                notified(min(left_s, LOOK_AGAIN_S))
+                told = notified(min(left_s, LOOK_AGAIN_S))
             return summary
         if time.monotonic() >= give_up_at:
             return summary

@@ -93,13 +93,20 @@ def needs_secret_key(plan: Plan) -> bool:
 
 
 def has_links(plan: Plan) -> bool:
-    steps = (node for workflow in workflows(plan) for node in nodes.walk(workflow.body))
-    return any(isinstance(node, nodes.WaitFor) and node.links for node in steps)
+    return any(isinstance(node, nodes.WaitFor) and node.links for node in all_nodes(plan))
 
 
-def has_races(plan: Plan) -> bool:
-    steps = (node for workflow in workflows(plan) for node in nodes.walk(workflow.body))
-    return any(isinstance(node, nodes.Parallel) and node.mode == "race" for node in steps)
+def may_stop_on_success(plan: Plan) -> bool:
+    """Whether one attempt's success can lead straight to stopping others, as in a race."""
+    return any(
+        isinstance(node, nodes.Stop | nodes.Fail)
+        or (isinstance(node, nodes.Parallel) and node.mode == "race")
+        for node in all_nodes(plan)
+    )
+
+
+def all_nodes(plan: Plan) -> Iterator[nodes.Node]:
+    return (node for workflow in workflows(plan) for node in nodes.walk(workflow.body))
 
 
 def reads_cookies(plan: Plan) -> bool:

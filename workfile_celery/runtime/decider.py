@@ -12,7 +12,7 @@ from workfile_celery.runtime.commits import make_commit
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.slots import Slot
-from workfile_celery.store import attempts, commits, journal, records
+from workfile_celery.store import attempts, commits, going_on, journal, records
 from workfile_celery.store.commits import Commit, Committed, Result
 from workfile_celery.store.journal import Tail
 from workfile_celery.store.messages import AttemptRef
@@ -78,11 +78,24 @@ def take_result(
         commit = _decide_ahead(runtime, loaded, outcome, result) if may_decide else None
         if commit is None:
             # A failure or a win may stop the run's other attempts, so it is decided before one is started.
-            can_wait = type(outcome) is AttemptSucceeded and not runtime.programs.has_races(ref.digest)
+            can_wait = type(outcome) is AttemptSucceeded and not runtime.programs.may_stop_on_success(
+                ref.digest
+            )
             early = slot.offer() if slot and can_wait else None
             _acquire_and_decide(runtime, loaded, uuid.uuid4().hex, WORKER_SLICE_S, result, slot, early)
             return
-        committed = _store(runtime, loaded, commit, result, slot.offer(is_alone=True) if slot else None)
+        hand_off = slot.offer(is_alone=True) if slot else None
+        if (
+            slot
+            and hand_off
+            and (went_on := going_on.send(runtime.store, loaded.position, commit, result, hand_off))
+        ):
+            loaded.note_committed(loaded.head + 1, went_on.at_ms)
+            loaded.note_claimed(
+                AttemptClaimed(went_on.ref.step, went_on.ref.attempt, slot.worker), went_on.claim_bytes
+            )
+            return
+        committed = _store(runtime, loaded, commit, result, hand_off)
         if committed is None:
             _acquire_and_decide(runtime, loaded, nonce, WORKER_SLICE_S, slot=slot)
         elif committed.again:
@@ -135,7 +148,14 @@ def _acquire_and_decide(
     hand_off: HandOff | None = None,
 ) -> None:
     tail = commits.acquire(
-        runtime.store, loaded.id, loaded.position, token, runtime.lease_ms, result=result, hand_off=hand_off
+        runtime.store,
+        loaded.id,
+        loaded.position,
+        token,
+        runtime.lease_ms,
+        result=result,
+        hand_off=hand_off,
+        may_defer=bool(hand_off and slot and slot.is_quick()),
     )
     if isinstance(tail, Tail):
         _decide_while_locked(runtime, loaded, token, slice_s, tail, slot)

@@ -80,9 +80,18 @@ class LoadedRun:
         """Note that this commit is stored, and is the journal's last record."""
         self.position, self.last_commit, self._ahead = Position(number, (number, at_ms)), number, False
 
+    def note_claimed(self, claim: Input, size: int) -> None:
+        """Note that the claim was stored just behind the last commit, by the same script."""
+        assert self.position.seen
+        self.waiting.append(claim)
+        self.position = Position(self.head + 1, (self.head + 1, self.position.seen[1]))
+        self.tail_bytes += size
+
     def catch_up(self, store: Store, tail: Tail) -> None:
         """Apply the tail, reading on until its head is reached."""
         journal.check_format(tail.format)
+        if tail.head == tail.after == self.head and not (tail.snapshot or tail.records):
+            return
         head, rereads = tail.head, 0
         while True:
             try:

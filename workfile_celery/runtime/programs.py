@@ -39,7 +39,7 @@ class Programs:
         self.may_meet_secrets = self._by_digest(may_meet_secrets)
         self.needs_secret_key = self._by_digest(canonical.needs_secret_key)
         self.has_links = self._by_digest(canonical.has_links)
-        self.has_races = self._by_digest(canonical.has_races)
+        self.may_stop_on_success = self._by_digest(canonical.may_stop_on_success)
         self.reads_cookies = self._by_digest(canonical.reads_cookies)
 
     def of(self, created: RunCreated) -> Program:

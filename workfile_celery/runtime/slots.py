@@ -6,12 +6,16 @@ from typing import Final, NamedTuple
 
 from workfile_celery.plan.manifest import Risk
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.store import slots
+from workfile_celery.store import lingering, slots
 from workfile_celery.store.messages import CONTROL_QUEUE, POLLS_QUEUE, AttemptRef
 from workfile_celery.store.slots import Handed, HandOff, Offer
 
 # For this long a slot goes on with one run while others wait, which keeps that run's state warm.
 TURN_S: Final = 0.02
+# After an attempt that took longer, a call to Redis is too small a part of a step to be worth saving.
+QUICK_S: Final = 0.005
+# For this long a slot that found nothing waits for a message itself.
+LINGER_S: Final = 0.05
 _MOST_KINDS: Final = 48
 
 
@@ -44,13 +48,14 @@ class Slot:
     """One thread at a time has it. Whoever lets it offer must then perform what `take_next` gives."""
 
     def __init__(self, runtime: Runtime, worker: str, kinds: Kinds) -> None:
-        self.kinds = kinds
+        self.worker, self.kinds = worker, kinds
         self._runtime = runtime
         self._id = os.urandom(12).hex()
         self._record = slots.claim_record(worker)
         self._hand_off: HandOff | None = None
         self._handed: Handed | None = None
-        self._run, self._turn_ends_at = "", 0.0
+        self._found_nothing = False
+        self._run, self._turn_ends_at, self._began_at = "", 0.0, 0.0
         self.serve((), lambda: False)
 
     def serve(self, queues: Sequence[str], may_go_on: Callable[[], bool]) -> None:
@@ -61,10 +66,15 @@ class Slot:
 
     def begin(self, ref: AttemptRef) -> Handed | None:
         """Note that the attempt begins, and return its hand-off if it came by one."""
+        self._began_at = self._runtime.clock.monotonic()
         if ref.run != self._run:
-            self._run, self._turn_ends_at = ref.run, self._runtime.clock.monotonic() + TURN_S
+            self._run, self._turn_ends_at = ref.run, self._began_at + TURN_S
         handed, self._handed = self._handed, None
         return handed if handed and handed.ref == ref else None
+
+    def is_quick(self) -> bool:
+        """Whether the attempt has taken next to no time, so that the next probably will not either."""
+        return self._runtime.clock.monotonic() - self._began_at < QUICK_S
 
     def offer(self, *, is_alone: bool = False) -> HandOff | None:
         """Return an offer for the next call, unless the slot has its next attempt or is to take none."""
@@ -91,5 +101,15 @@ class Slot:
         return self._hand_off
 
     def take_next(self) -> AttemptRef | None:
-        self._handed, self._hand_off = self._hand_off.handed if self._hand_off else None, None
+        self._handed = self._hand_off.handed if self._hand_off else None
+        self._found_nothing, self._hand_off = bool(self._hand_off and not self._handed), None
         return self._handed.ref if self._handed else None
+
+    def linger(self, is_stopping: Callable[[], bool]) -> AttemptRef | None:
+        """Wait a moment for the next attempt, if the slot's last offer found none.
+
+        Redis can move a message only out of one list, so a slot that serves several queues does not wait.
+        """
+        if self._found_nothing and len(self._queues) == 1 and (hand_off := self.offer()):
+            lingering.linger(self._runtime.store, hand_off, LINGER_S, is_stopping)
+        return self.take_next()

@@ -20,6 +20,7 @@ from workfile_celery.runtime import invocation, links
 from workfile_celery.runtime.commits import make_commit
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import runs
+from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.gates import gates_for
 from workfile_celery.store.operations import new_run
 from workfile_celery.store.plans import save_plan
@@ -44,6 +45,8 @@ class Request:
     fingerprint: str | None = None
     # The id of the outbox row that asks for it, which Redis notes together with the run.
     outbox_row: str | None = None
+    # A deployment that was read earlier. If it has changed since, starting raises `runs.Outdated`.
+    remembered: Deployment | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,7 @@ def _create(runtime: Runtime, created: RunCreated, request: Request, terms: Term
             backlog=(created.limits or Limits()).backlog if may_wait else None,
             idempotency=idempotency,
             outbox_row=request.outbox_row,
+            remembered=request.remembered,
         )
         loaded.forget()
     if started == "conflict":

@@ -23,7 +23,9 @@ _PHRASES: Final = (
     b',"worker":"',
     b',"value":',
 )
-_TABLE: Final = tuple((phrase, bytes([byte])) for byte, phrase in enumerate(_PHRASES, 14))
+_FIRST_BYTE: Final = 14
+_TABLE: Final = tuple((phrase, bytes([byte])) for byte, phrase in enumerate(_PHRASES, _FIRST_BYTE))
+_NO_PHRASE: Final = bytes(byte for byte in range(256) if not 0 <= byte - _FIRST_BYTE < len(_PHRASES))
 # A large record is mostly its values, and would be read many times over for little.
 _LONGEST: Final = 4096
 
@@ -37,6 +39,7 @@ def abbreviate(json: bytes) -> bytes:
 
 def expand(data: bytes) -> bytes:
     if len(data) <= _LONGEST:
-        for phrase, byte in _TABLE:
-            data = data.replace(byte, phrase)
+        for byte in set(data.translate(None, _NO_PHRASE)):
+            phrase, spelt = _TABLE[byte - _FIRST_BYTE]
+            data = data.replace(spelt, phrase)
     return data

@@ -65,10 +65,12 @@ def acquire(
     input: Packed | None = None,
     revive: bool = False,
     hand_off: HandOff | None = None,
-) -> Tail | Literal["busy", "stuck", "ended", "missing"]:
+    may_defer: bool = False,
+) -> Tail | Literal["busy", "deferred", "stuck", "ended", "missing"]:
     """Store the result or input, and take the lock. Returns the journal's tail if the caller has it.
 
     A run that is `stuck` has crashed its deciders, and only a call that may `revive` it gets the lock.
+    With `may_defer`, a slot that is handed another attempt of the run decides in one of its next calls.
     """
     verdict, *rest = slots.send(
         store,
@@ -83,6 +85,7 @@ def acquire(
         result=result,
         input=input,
         revive=revive,
+        may_defer=may_defer,
     )
     if verdict == b"newer_format":
         journal.check_format(rest[0])

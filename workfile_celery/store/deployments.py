@@ -54,13 +54,17 @@ class Version:
 
 @dataclass(frozen=True)
 class Deployment:
-    """`generation` counts its changes. An archived one may have no version left."""
+    """`generation` counts its changes, and `token` is its last change's own.
+
+    An archived one may have no version left.
+    """
 
     name: str
     state: State
     generation: int
     limits: Limits
     version: Version | None
+    token: str = ""
 
     @property
     def id(self) -> str:
@@ -163,7 +167,7 @@ def read_definition(store: Store, workflow_id: str, version: int) -> Definition 
 
 
 def as_deployment(codec: Codec, reply: Sequence[Any], *, with_secrets: bool = True) -> Deployment:
-    stored_format, name, state, generation, limits, version = reply
+    stored_format, name, state, generation, limits, version, token = reply
     check_format(stored_format, f"The workflow {name.decode()}")
     return Deployment(
         name.decode(),
@@ -171,6 +175,7 @@ def as_deployment(codec: Codec, reply: Sequence[Any], *, with_secrets: bool = Tr
         int(generation),
         codec.unpack(limits, Limits),
         as_version(codec, version, with_secrets=with_secrets) if version[1] else None,
+        token.decode(),
     )
 
 

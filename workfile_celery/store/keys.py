@@ -69,6 +69,8 @@ LAYOUT: Final = {
     "fair_counts": "fair:counts",
     # The attempt that a slot was last handed, for a call that is sent again. It expires.
     "slot": "slot:{}",
+    # By queue, a list that holds a message between an idle slot's wait and its claim; see linger.lua.
+    "awaited": "awaited:{}",
     # When a beat was last running. It expires.
     "heartbeat": "heartbeat",
     # Hashes of totals for the metrics; the held runs, by the time that they were held.
@@ -84,7 +86,7 @@ LAYOUT: Final = {
     "limit_called": "connection:{}:called",
     "limit_running": "connection:{}:running",
     "limit_window": "connection:{}:window",
-    # The nonce of a claim that was told to wait. It expires.
+    # The nonce of a claim that was told to wait, or given up on. It expires.
     "turned_away": "turned-away:{}",
     # Written only so that WAIT has something to wait for.
     "replication_probe": "replication-probe",

@@ -38,11 +38,24 @@ class Operation(Record, frozen=True, tag_field="op"):
     """Its tag names the Lua function that carries it out."""
 
 
-class _Dispatch(Operation, frozen=True, tag="dispatch"):
+class AttemptMessage(Packed):
+    """Written only if it is sent, which most are not."""
+
+    __slots__ = ("_queue", "ref")
+
+    def __init__(self, ref: messages.AttemptRef, queue: str) -> None:
+        self.ref, self._queue, self.sealed = ref, queue, b""
+
+    @property
+    def data(self) -> bytes:  # type: ignore[override]
+        return messages.attempt_message(self.ref, self._queue)
+
+
+class Dispatch(Operation, frozen=True, tag="dispatch"):
     attempt: str
     queue: str
     timeout_ms: str
-    message: Packed
+    message: AttemptMessage
 
 
 class _Close(Operation, frozen=True, tag="close"):
@@ -162,7 +175,7 @@ def _dispatch(effect: effects.Dispatch, created: RunCreated) -> Operation:
         effect.connection,
     )
     timeout_ms = "" if effect.timeout_ms is None else str(effect.timeout_ms)
-    return _Dispatch(ref.key, queue, timeout_ms, Packed(messages.attempt_message(ref, queue)))
+    return Dispatch(ref.key, queue, timeout_ms, AttemptMessage(ref, queue))
 
 
 def _listen(effect: effects.Listen, codec: Codec) -> Operation:

@@ -4,11 +4,14 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+import msgspec
+
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.record import Record
 from workfile_celery.store import paging
 from workfile_celery.store.commits import Commit
+from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.operations import NewRun
 from workfile_celery.store.outbox import note_of
 from workfile_celery.store.paging import Place
@@ -22,6 +25,10 @@ class Idempotency(Record, frozen=True):
     key: str
     request: str
     ttl_ms: int
+
+
+class Outdated(Exception):
+    """The deployment has changed since the caller read it. Nothing was stored."""
 
 
 class Started(NamedTuple):
@@ -59,10 +66,12 @@ def start(
     idempotency: Idempotency | None,
     outbox_row: str | None = None,
     twins: dict[str, str] | None = None,
+    remembered: Deployment | None = None,
 ) -> Started | Literal["conflict", "no_plan"]:
     """Create the run, with its `first` commit, or else under the `backlog` of runs that may wait.
 
-    A `conflict` is an idempotency key that another request has used.
+    A `conflict` is an idempotency key that another request has used. It raises if the deployment is not
+    as `remembered`.
     """
     verdict, *rest = store.replicated(
         "new",
@@ -73,7 +82,10 @@ def start(
         commit=first,
         idempotency=idempotency,
         outbox_note=note_of(outbox_row),
+        deployment=remembered and {"workflow_id": remembered.id, "token": remembered.token},
     )
+    if verdict == b"outdated":
+        raise Outdated
     if verdict == b"full":
         raise backlog_full(run.workflow, backlog)
     if verdict in (b"started", b"exists"):
@@ -113,6 +125,16 @@ def read_with_endings(store: Store, runs: Sequence[str]) -> list[StoredRun]:
         _stored(id.decode(), as_fields(flat), as_record(*last[0]) if last else None)
         for id, flat, *last in rows
     ]
+
+
+def as_told(run: str, message: bytes) -> StoredRun | None:
+    """Return the ended run that a message to its waiters describes, if it does."""
+    try:
+        flat, number, at_ms, record = msgspec.json.decode(message, type=tuple[list[str], int, int, str])
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    fields = as_fields([text.encode() for text in flat])
+    return _stored(run, fields, RawRecord(number, at_ms, True, record.encode(), None))
 
 
 def _stored(id: str, fields: dict[str, bytes], ending: RawRecord | None) -> StoredRun:

@@ -19,7 +19,7 @@ from redis.exceptions import NoScriptError
 from workfile_celery.store import messages
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.keys import LAYOUT, STORE_FORMAT, Keys
-from workfile_celery.store.sender import Sender
+from workfile_celery.store.sender import Command, Sender
 
 LUA: Final = Path(__file__).parent / "lua"
 _DIRECTIVE: Final = re.compile(r"^--#(include|defer) (\w+)\n", re.MULTILINE)
@@ -36,14 +36,15 @@ class Scripts:
         self._overrides = overrides or {}
         self._assembled: dict[str, tuple[str, str]] = {}
 
-    def call(self, connection: Any, name: str, parameters: Mapping[str, object]) -> Any:
+    def call(self, connection: Any, name: str, parameters: Mapping[str, object], *ahead: Command) -> Any:
+        """Return the script's reply. The commands `ahead` of it are sent in the same write."""
         if name not in self._assembled:
             source = self.source(name)
             self._assembled[name] = source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
         source, sha = self._assembled[name]
         arguments = _arguments(parameters)
         try:
-            return self._sender.exchange(connection, ("EVALSHA", sha, 1, self._anchor, *arguments))
+            return self._sender.exchange(connection, *ahead, ("EVALSHA", sha, 1, self._anchor, *arguments))
         except NoScriptError:
             return self._sender.exchange(connection, ("EVAL", source, 1, self._anchor, *arguments))
 

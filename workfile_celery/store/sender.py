@@ -12,6 +12,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.store.connection import Location
 
 T = TypeVar("T")
+Command: TypeAlias = tuple[str | bytes | float, ...]
 
 # Connections that are not in use, each with the time until which it is warm.
 Idle: TypeAlias = list[tuple[Any, float]]
@@ -26,7 +27,7 @@ def shake_hands(connection: Any) -> None:
     connection.on_connect()
 
 
-def exchange(connection: Any, *commands: tuple[str | bytes | float, ...]) -> Any:
+def exchange(connection: Any, *commands: Command) -> Any:
     """Send the commands together, and return the last one's reply."""
     connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])  # type: ignore[arg-type]
     try:

@@ -70,6 +70,15 @@ def claim_record(worker: str) -> tuple[str, str, str]:
     return before.decode(), first.decode(), after.decode()
 
 
+def exchange(
+    store: Store, name: str, parameters: dict[str, object], *, must_last: bool
+) -> tuple[list[Any], bool]:
+    """Run a script that may claim. Returns its reply, and whether replicas are known to have it."""
+    if must_last:
+        return store.awaiting_replicas("any", name, parameters)
+    return store.try_replicated("any", name, parameters, wait_ms=None)
+
+
 def send(
     store: Store, name: str, hand_off: HandOff | None, /, *, must_last: bool, **parameters: object
 ) -> list[Any]:
@@ -78,13 +87,15 @@ def send(
         reply = store.replicated("any", name, **parameters) if must_last else store.script(name, **parameters)
         return list(reply[0])
     parameters["slot"], sent_at = hand_off.offer, hand_off.monotonic()
-    if must_last:
-        (verdict, *handed), is_replicated = store.awaiting_replicas("any", name, parameters)
-    else:
-        (verdict, *handed), is_replicated = store.try_replicated("any", name, parameters, wait_ms=None)
+    (verdict, *handed), is_replicated = exchange(store, name, parameters, must_last=must_last)
+    take_reply(hand_off, handed, is_replicated, sent_at)
+    return list(verdict)
+
+
+def take_reply(hand_off: HandOff, handed: Sequence[Any], is_replicated: bool, sent_at: float) -> None:
+    """Note what follows a script's verdict: nothing, or a hand-off."""
     if handed and handed[0]:
         hand_off.handed = _handed(hand_off, handed[0], is_replicated, sent_at)
-    return list(verdict)
 
 
 def _handed(hand_off: HandOff, reply: Sequence[Any], is_replicated: bool, sent_at: float) -> Handed:

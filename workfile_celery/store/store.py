@@ -17,7 +17,7 @@ from workfile_celery.store.connection import Location
 from workfile_celery.store.durability import Info, Policy, Replicas, Standing
 from workfile_celery.store.keys import Keys
 from workfile_celery.store.scripts import Scripts
-from workfile_celery.store.sender import Sender
+from workfile_celery.store.sender import Command, Sender
 
 T = TypeVar("T")
 # What a call does: it takes on `new` work, `carries_on` with accepted work, or is made on `any` server.
@@ -151,6 +151,19 @@ class Store:
     ) -> tuple[Any, bool]:
         """Run the script once. Returns its reply, and whether enough replicas had it within `wait_ms`."""
         return self._try(work, name, parameters, wait_ms, at_least, {})
+
+    def once(self, name: str, parameters: Mapping[str, object], behind: Command | None) -> tuple[Any, bool]:
+        """As `try_replicated` with no wait, but never resent. It runs as soon as `behind` returns."""
+
+        def calls(connection: Any) -> tuple[Any, bool]:
+            standing = self._check(connection, "carries_on" if behind else "any")
+            reply = self.scripts.call(connection, name, parameters, *filter(None, [behind]))
+            return reply, not standing.replicas_to_await
+
+        try:
+            return self.sender.on_one_connection(calls)
+        except exceptions.RedisError as error:
+            raise self._refusal(error) from None
 
     def check_fit(self, work: Work) -> None:
         """Raise unless the server takes a write now, and is fit for such work."""

@@ -16,8 +16,8 @@ _CONNECT_AGAIN_S: Final = 0.25
 
 
 @contextmanager
-def subscribed(store: Store, run: str) -> Iterator[Callable[[float], bool]]:
-    """Yield a function that waits up to so many seconds for word of the run.
+def subscribed(store: Store, run: str) -> Iterator[Callable[[float], bytes | None]]:
+    """Yield a function that waits up to so many seconds for word of the run, and returns it.
 
     It borrows one of the store's connections, which redis-py's own `PubSub` would close after every use.
     """
@@ -28,7 +28,7 @@ def subscribed(store: Store, run: str) -> Iterator[Callable[[float], bool]]:
         # A user without channels is refused, and then hears nothing.
         with suppress(NoPermissionError):
             connection.read_response()
-        yield lambda timeout_s: connection.can_read(timeout_s) and bool(connection.read_response())
+        yield lambda timeout_s: connection.read_response()[-1] if connection.can_read(timeout_s) else None
         connection.send_command("UNSUBSCRIBE")
         while connection.read_response()[0] != b"unsubscribe":
             pass

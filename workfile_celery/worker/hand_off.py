@@ -86,21 +86,21 @@ class _Jobs:
         ends_at = time.monotonic() + _LONGEST_JOB_S
         with interrupts.sigterm_deferred() as is_signalled, self._this_process().free_slot() as slot:
 
+            def is_stopping() -> bool:
+                return bool(self._draining[0]) or is_signalled()
+
             def may_go_on() -> bool:
-                is_stopping = self._draining[0] or is_signalled() or self._allowance.is_used_up()
-                return bool(queues) and not is_stopping and time.monotonic() < ends_at
+                is_over = is_stopping() or self._allowance.is_used_up() or time.monotonic() >= ends_at
+                return bool(queues) and not is_over
 
             slot.serve(queues, may_go_on)
             entered = current_slot.set(slot)
             try:
                 first = trace(id, (), kwargs, request)
-                if (ref := slot.take_next()) is None:
-                    return first
                 if sends_events:
                     self._events.ended(request, first)
-                while ref:
+                while ref := slot.take_next() or slot.linger(is_stopping):
                     self._trace_handed(trace, ref, request, sends_events)
-                    ref = slot.take_next()
             finally:
                 current_slot.reset(entered)
         return _already_reported(first) if sends_events else first
@@ -108,7 +108,8 @@ class _Jobs:
     def _trace_handed(self, trace: Tracer, ref: AttemptRef, like: dict[str, Any], sends_events: bool) -> None:
         id, kwargs = messages.task_id(ref.run, ref.step, ref.attempt), msgspec.to_builtins(ref)
         request = like | {"id": id, "correlation_id": id, "root_id": ref.run, "shadow": ref.action}
-        request |= {"kwargs": kwargs, "kwargsrepr": messages.shown_keywords(ref)}
+        # Without headers, Celery searches the request, only to find that there are none.
+        request |= {"kwargs": kwargs, "kwargsrepr": messages.shown_keywords(ref), "headers": {}}
         self._allowance.count_handed()
         if sends_events:
             self._events.began(request)

@@ -10,6 +10,7 @@ from typing import Any
 from workfile_celery.runtime.scrubbing import Scrubber
 
 _active: list[Scrubber] = []
+_of_actions = logging.getLogger("workfile.action")
 
 
 @functools.cache
@@ -55,7 +56,7 @@ def scrubbed_by(scrubber: Scrubber) -> Iterator[None]:
 class StepLog(logging.LoggerAdapter[logging.Logger]):
     def __init__(self, run: str, workflow: str, step: str, attempt: int) -> None:
         about = {"run_id": run, "workflow": workflow, "step": step, "attempt": attempt}
-        super().__init__(logging.getLogger("workfile.action"), about)
+        super().__init__(_of_actions, about)
         self._prefix = f"[{run} {step}#{attempt}] "
 
     def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[Any, MutableMapping[str, Any]]:

@@ -93,7 +93,7 @@ _SABOTAGES = {
         "publish(open.queue, run .. '|' .. attempt, open.message, not_before_ms)", "", "progress"
     ),
     "the claim of a hand-off": Sabotage(
-        "note_claim(run, attempt, slot.nonce, timeout_ms, record .. slot.record[3])", "", "no step repeats"
+        "note_claim(run, attempt, slot.nonce, timeout_ms, record)", "", "no step repeats"
     ),
     "the filling of the broker's list": Sabotage("if room <= 0 then return end", "do return end", "progress"),
     "the keeping of dead letters": Sabotage(

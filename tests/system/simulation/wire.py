@@ -39,8 +39,13 @@ class _Sender:
     def on_one_connection(self, calls):
         return calls(self._link)
 
-    def exchange(self, link, words):
-        return link.execute_command(*words)
+    def exchange(self, link, *commands):
+        script = link.script
+        for words in commands:
+            # The scheduler cannot let Redis block. Another process may name a script between two commands.
+            link.script = script
+            reply = link.execute_command(*(("LMOVE", *words[1:-1]) if words[0] == "BLMOVE" else words))
+        return reply
 
 
 class _RewrittenScripts(Scripts):
@@ -49,9 +54,9 @@ class _RewrittenScripts(Scripts):
         self._link = link
         self._rewrites = rewrites
 
-    def call(self, connection, name, parameters):
+    def call(self, connection, name, parameters, *ahead):
         connection.script = name
-        return super().call(connection, name, parameters)
+        return super().call(connection, name, parameters, *ahead)
 
     def source(self, name):
         source = super().source(name)

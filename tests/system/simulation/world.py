@@ -37,7 +37,7 @@ _STUCK_AFTER_S = 20 + 20 * LEASE_S
 _MOST_CALLS = 30_000
 _BEAT_NAP_S = LEASE_S / 4
 _WATCH_S = 5
-_SCRIPTS_OF_A_RUN = ("acquire", "claim", "commit", "decline", "renew", "unlock")
+_SCRIPTS_OF_A_RUN = ("acquire", "claim", "commit", "decline", "go_on", "linger", "renew", "unlock")
 _CONNECTION_LIMITS = (
     ConnectionLimits("shop", concurrency=1),
     ConnectionLimits("shop", rate=Rate(1, 2_000)),
@@ -49,6 +49,7 @@ _TINY = (
     (loaded, "_RUNS_KEPT", (0, 1)),
     (decider, "WORKER_SLICE_S", (0,)),
     (slots, "TURN_S", (0, 100)),
+    (slots, "QUICK_S", (0, 100, 100)),
     (slots, "_MOST_KINDS", (1,)),
     (beat, "_BUDGET", (1, 2)),
     (compression, "_SMALLEST_TO_COMPRESS", (0,)),
@@ -161,7 +162,7 @@ class World:
             raise Violation("secrets", f"{name} sent a sensitive value to Redis in the clear.")
 
     def inspect_reply(self, name, words, reply):
-        if name in ("start", "commit", "admit_waiting"):
+        if name in ("start", "commit", "go_on", "admit_waiting"):
             self._progress_us = self.scheduler.now_us
         if name == "read_waiting" and isinstance(reply, list) and reply[:1] == [b"letters"]:
             self.redeliveries += 1
@@ -230,7 +231,7 @@ class World:
             while True:
                 with suppress(AttemptFailure):
                     task.run(**arguments)
-                if (ref := slot.take_next()) is None:
+                if (ref := slot.take_next() or slot.linger(lambda: False)) is None:
                     return
                 self.hand_offs += 1
                 self.note(f"is handed {ref.run[:8]} {ref.step}")

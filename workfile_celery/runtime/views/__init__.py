@@ -158,8 +158,10 @@ def error_value(failure: Failure | None) -> Value:
     return conceal(failure.as_value()) if failure else None
 
 
-def summary(store: Store, run: str) -> RunSummary:
-    found = summaries(store, [run])
+def summary(store: Store, run: str, told: bytes | None = None) -> RunSummary:
+    """Return the run's summary. What its waiters were `told` may spare reading it."""
+    ended = runs.as_told(run, told) if told else None
+    found = [_summary(store, ended)] if ended else summaries(store, [run])
     if not found:
         raise journal.no_such_run(run)
     if found[0].newer_format:

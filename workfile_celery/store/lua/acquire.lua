@@ -1,15 +1,19 @@
 #!lua flags=allow-oom
 -- Stores an input unconditionally, if one is given, and makes the caller the run's decider if it has none.
 -- p: run, token, lease_ms, after, seen?; result? {attempt, nonce, input}; input?; revive? (an operator's request);
---    slot?
--- Returns {verdict; a hand-off, if there is one}. The verdict is {'yours', tail}, {'busy'}, {'stuck'}, {'ended'},
--- {'missing'} or {'newer_format', format}.
+--    slot?, and with it may_defer? (the result is of a kind that can be decided on with the next few)
+-- Returns {verdict; a hand-off, if there is one}. The verdict is {'yours', tail}, {'busy'}, {'deferred'}, {'stuck'},
+-- {'ended'}, {'missing'} or {'newer_format', format}.
 --#include hand_off
 
-local is_new
+-- Deciding is put off by at most this many records. If the slot does not come back, the beat asks for a decider.
+local DEFERRED_AT_ONCE = 64
+local DEFERRED_MS = 25
+
+local is_new, handed
 
 local function acquire()
-  local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashes', 'format')
+  local fields = redis.call('HMGET', keys.run(p.run), 'status', 'decider', 'crashes', 'format', 'commit')
   if not fields[1] then return { 'missing' } end
   -- An operator who is told that the run cannot be read must not have changed it.
   if p.revive and (tonumber(fields[4]) or 0) > FORMAT then return { 'newer_format', tonumber(fields[4]) } end
@@ -28,6 +32,13 @@ local function acquire()
   elseif (tonumber(fields[3]) or 0) >= MAX_CRASHES then
     return { 'stuck' }
   end
+  -- While the slot has more of this run's attempts to make, one commit can serve many results.
+  handed = p.may_defer and is_new and is_new - fields[5] < DEFERRED_AT_ONCE and next_for_slot(p.run, p.after, true)
+  if handed then
+    redis.call('ZADD', keys.due, 'LT', now + DEFERRED_MS, due_member('resend', p.run))
+    return { 'deferred' }
+  end
+  if p.result then clear_due('resend', p.run) end
   lock(p.run, p.token, p.lease_ms)
   return { 'yours', read_tail(p.run, p.after, true) }
 end
@@ -35,4 +46,4 @@ end
 local verdict = acquire()
 if not slot then return { verdict } end
 if not is_new then return { verdict, earlier_hand_off() } end
-return { verdict, verdict[1] ~= 'yours' and next_for_slot(p.run, p.after) }
+return { verdict, handed or verdict[1] ~= 'yours' and next_for_slot(p.run, p.after) }

@@ -7,8 +7,6 @@
 --#include attempts
 --#include rewinds
 
-local TURNED_AWAY_MS = 600000
-
 -- Whatever becomes of this message, it has left room in the list.
 fill_list(p.queue)
 local format = tonumber(redis.call('HGET', keys.run(p.run), 'format')) or 0
@@ -31,10 +29,8 @@ if open and p.unsafe then
   end
 end
 if open then
-  -- A worker that is told to wait goes away, so no stray copy of its claim may win the attempt later.
-  if p.limit and (redis.call('EXISTS', keys.turned_away(p.nonce)) == 1
-    or not enter_connection(p.run, p.attempt, open, p.limit)) then
-    redis.call('SET', keys.turned_away(p.nonce), 1, 'PX', TURNED_AWAY_MS)
+  if p.limit and (is_turned_away(p.nonce) or not enter_connection(p.run, p.attempt, open, p.limit)) then
+    turn_away(p.nonce)
     return { 'waiting' }
   end
   stop_sending(open.queue, p.run, p.attempt)

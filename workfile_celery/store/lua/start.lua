@@ -1,7 +1,9 @@
 #!lua
 -- Creates and starts a run, with its first decisions if the caller has made them. Refused when Redis is full.
--- p: run, twins?, commit? or backlog? (for a run that may have to wait), idempotency? {key, request, ttl_ms}, outbox_note?
--- Returns {'started', what store_commit returns}, {'exists', run id}, {'conflict', run id}, {'no_plan'} or {'full'}.
+-- p: run, twins?, commit? or backlog? (for a run that may have to wait), idempotency? {key, request, ttl_ms}, outbox_note?,
+--    deployment? {workflow_id, token} (as the caller remembers it)
+-- Returns {'started', what store_commit returns}, {'exists', run id}, {'conflict', run id}, {'outdated'},
+-- {'no_plan'} or {'full'}.
 --#include gates
 --#include outbox
 --#include retention
@@ -10,6 +12,9 @@
 local earlier = noted(p.outbox_note)
 if earlier then return { 'exists', earlier } end
 if redis.call('EXISTS', keys.run(p.run.id)) == 1 then return { 'exists', p.run.id } end
+if p.deployment and redis.call('HGET', keys.deployment(p.deployment.workflow_id), 'token') ~= p.deployment.token then
+  return { 'outdated' }
+end
 if p.idempotency then
   local request, run = string.match(redis.call('GET', keys.idempotency(p.idempotency.key)) or '', '^(.*)|(.*)$')
   if run and request ~= p.idempotency.request then return { 'conflict', run } end

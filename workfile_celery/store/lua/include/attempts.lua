@@ -1,4 +1,5 @@
 -- An attempt's life: dispatched, sent again, withdrawn or closed, and its result stored.
+--#include claims
 --#include connection_limits
 --#include deciders
 --#include fair_lines
@@ -11,21 +12,10 @@ local function dispatch(run, attempt, queue, timeout_ms, message)
   line_up(queue, run, attempt, message)
 end
 
-local function note_claim(run, attempt, nonce, timeout_ms, record)
-  redis.call('HSET', keys.work(run), attempt, 'claimed|' .. nonce)
-  append(run, 'k', record, 't', now)
-  if timeout_ms then set_due(now + timeout_ms, 'timeout', run, attempt) end
-end
-
 local function withdraw(run, attempt, open)
   redis.call('HDEL', keys.work(run), attempt)
   stop_sending(open.queue, run, attempt)
   leave_connection(run, attempt)
-end
-
-local function end_lease(run, attempt)
-  redis.call('ZREM', keys.leases, run .. '|' .. attempt)
-  clear_due('timeout', run, attempt)
 end
 
 local function close_attempt(run, attempt)

@@ -9,7 +9,6 @@
 local slot = p.slot
 -- A journal up to this long is sent whole, for a run that the slot may not have met.
 local SHORT_JOURNAL = 8
-local SLOT_KEPT_MS = 3600000
 
 -- `after` is how far the slot has read the run. Returns nothing if the slot must make the claim itself.
 local function claim_for_slot(run, attempt, kind, timeout_ms, after)
@@ -17,9 +16,7 @@ local function claim_for_slot(run, attempt, kind, timeout_ms, after)
   if not risk or (risk == 'U' and may_be_rewound(run, slot.mark)) then return nil end
   local path, number = string.match(attempt, '^(.*)#(%d+)$')
   local record = slot.record[1] .. path .. (number == '1' and slot.record[2] or '","attempt":' .. number)
-  note_claim(run, attempt, slot.nonce, timeout_ms, record .. slot.record[3])
-  redis.call('ZADD', keys.leases, now + slot.lease_ms, run .. '|' .. attempt)
-  redis.call('SET', keys.slot(slot.id), slot.nonce .. '|' .. kind .. '|' .. run .. '|' .. attempt, 'PX', SLOT_KEPT_MS)
+  note_hand_off(slot, run, attempt, kind, timeout_ms, record .. slot.record[3])
   return { 'claimed', run, attempt, kind, read_tail(run, after), risk == 'U' and leave_mark() or 0 }
 end
 
@@ -29,11 +26,15 @@ local function earlier_hand_off()
   return nonce == slot.nonce and { 'again', run, attempt, kind }
 end
 
-local function take_listed(queue, own_run, own_after)
-  local message = redis.call('LINDEX', keys.queue(queue), -1)
-  local kind, run, attempt =
-    string.match(message or '', '^{"sent":%d+,"due":%d+,"kind":"(%x+)","ticket":"([^|"]*)|([^"]*)"')
-  if not kind then return nil end
+-- Returns the queue's next message, with its kind, run and attempt if it is an attempt's.
+local function listed(queue)
+  local message = redis.call('LINDEX', keys.queue(queue), -1) or ''
+  return message, string.match(message, '^{"sent":%d+,"due":%d+,"kind":"(%x+)","ticket":"([^|"]*)|([^"]*)"')
+end
+
+local function take_listed(queue, own_run, own_after, only_own)
+  local message, kind, run, attempt = listed(queue)
+  if not kind or (only_own and run ~= own_run) then return nil end
   redis.call('RPOP', keys.queue(queue))
   fill_list(queue)
   local open, after = open_attempt(run, attempt), run == own_run and own_after
@@ -51,9 +52,9 @@ local function take_listed(queue, own_run, own_after)
 end
 
 -- `own_after` is how far the slot will have read `own_run` once it has this reply.
-local function next_for_slot(own_run, own_after)
+local function next_for_slot(own_run, own_after, only_own)
   for _, queue in ipairs(slot.queues) do
-    local handed = take_listed(queue, own_run, own_after)
+    local handed = take_listed(queue, own_run, own_after, only_own)
     if handed then return handed end
   end
   return false

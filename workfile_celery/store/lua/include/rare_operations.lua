@@ -5,7 +5,7 @@
 --#include notifications
 --#include waits
 
-local rare = { announce = announce_event, set_status = set_status }
+local rare = { announce = announce_event, set_status = set_status, tell_of_end = tell_of_end }
 
 function rare.settle_notification(_, op) settle_notification(op.id, op.status, op.detail) end
 function rare.unlisten(run, op) unlisten(run, op.path) end

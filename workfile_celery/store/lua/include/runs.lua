@@ -22,6 +22,15 @@ local function create_run(run, since)
   append_input(run.id, data(run.created), sealed(run.created))
 end
 
+-- Only a hint to those who wait for the result, so a user without channels must not fail here.
+local function tell_waiters(run, message) redis.pcall('PUBLISH', keys.run(run), message) end
+
+-- If anyone listens, a small ending goes with the news, as summarise.lua would give it. That saves them a call.
+local function tell_of_end(run, number, record)
+  local is_told = #record <= 4096 and (redis.pcall('PUBSUB', 'NUMSUB', keys.run(run))[2] or 0) > 0
+  tell_waiters(run, is_told and cjson.encode({ redis.call('HGETALL', keys.run(run)), number, now, record }) or 'ended')
+end
+
 -- `trouble` is a JSON object, whose members go into the payload of `workflow.changed`.
 local function set_status(run, status, trouble)
   local fields = redis.call('HMGET', keys.run(run), 'status', 'created_us', 'workflow')
@@ -36,8 +45,7 @@ local function set_status(run, status, trouble)
     redis.call('RPUSHX', keys.ended_to_trace, run)
   end
   report_status(run, fields[3], status, trouble)
-  -- Only a hint to those who wait for the result, so a user without channels must not fail here.
-  if ENDED[status] or status == 'held' then redis.pcall('PUBLISH', keys.run(run), status) end
+  if status == 'held' then tell_waiters(run, status) end
 end
 
 -- The caller wakes the run, or commits its first decisions.

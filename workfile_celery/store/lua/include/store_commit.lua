@@ -72,6 +72,7 @@ local function store_commit(run, commit)
     unlock(run)
     operation('set_status')(run, commit.status, commit.trouble and data(commit.trouble))
     operation('end_run')(run, commit.retention_ms)
+    operation('tell_of_end')(run, number, data(commit.record))
     if commit.is_small then shrink_journal(run) end
     return { 'done', number, now }
   end

@@ -23,7 +23,7 @@ end
 -- What store.deployments.as_deployment reads.
 local function read_deployment(workflow_id)
   local fields = redis.call('HMGET', keys.deployment(workflow_id), 'format', 'name', 'state', 'generation', 'limits',
-    'version')
+    'version', 'token')
   if not fields[1] then return false end
   fields[6] = read_version(workflow_id, fields[6])
   return fields
