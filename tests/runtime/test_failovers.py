@@ -140,7 +140,7 @@ def test_processes_leave_a_demoted_primary_behind_one_address(tmp_path):
 
 
 def test_a_busy_connection_leaves_a_former_primary_with_the_rest(monkeypatch):
-    monkeypatch.setattr(sender, "_WARM_S", 3600)
+    monkeypatch.setattr(sender, "WARM_S", 3600)
     with Watched(down_after_ms=30_000) as redis, contextlib.closing(Store(redis.url, "any")) as store:
 
         def is_at_primary():

@@ -24,20 +24,17 @@ def wait_for(session: Session, run: str, timeout_s: float | None, *, until_held:
     awaited = (*ENDED, "held") if until_held else ENDED
     give_up_at = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
     summary = None
-    with suppress(StoreUnavailable):
-        # Subscribing would triple the calls for a run that has ended already.
-        if (summary := views.summary(session.store, run)).status in awaited:
-            return summary
     while True:
-        with suppress(StoreUnavailable), subscribed(session.store, run) as notified:
-            told = None
-            while (summary := views.summary(session.store, run, told)).status not in awaited:
-                session.need_fleet()
-                check_fleet(session)
-                if (left_s := give_up_at - time.monotonic()) <= 0:
-                    break
-                told = notified(min(left_s, LOOK_AGAIN_S))
-            return summary
+        with suppress(StoreUnavailable), subscribed(session.store, run) as (status, notified):
+            while True:
+                told = None
+                if status is not None and status not in awaited:
+                    session.need_fleet()
+                    check_fleet(session)
+                    told = notified(max(min(give_up_at - time.monotonic(), LOOK_AGAIN_S), 0))
+                summary = views.summary(session.store, run, told)
+                if (status := summary.status) in awaited or time.monotonic() >= give_up_at:
+                    return summary
         if time.monotonic() >= give_up_at:
             return summary
         check_fleet(session)

@@ -18,7 +18,7 @@ Command: TypeAlias = tuple[str | bytes | float, ...]
 Idle: TypeAlias = list[tuple[Any, float]]
 
 # A connection that has rested for longer is first looked at, to find out if it was closed.
-_WARM_S: Final = 0.1
+WARM_S: Final = 0.1
 
 
 def shake_hands(connection: Any) -> None:
@@ -27,9 +27,13 @@ def shake_hands(connection: Any) -> None:
     connection.on_connect()
 
 
+def send_together(connection: Any, *commands: Command) -> None:
+    connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])  # type: ignore[arg-type]
+
+
 def exchange(connection: Any, *commands: Command) -> Any:
     """Send the commands together, and return the last one's reply."""
-    connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])  # type: ignore[arg-type]
+    send_together(connection, *commands)
     try:
         for _ in commands[1:]:
             connection.read_response()
@@ -67,7 +71,7 @@ class Sender:
             # It is the next to be taken, and then finds out for all the others if the primary has moved.
             self.give_back(connection)
             raise
-        self.give_back(connection, _WARM_S)
+        self.give_back(connection, WARM_S)
         return reply
 
     def take(self) -> Any:

@@ -105,6 +105,11 @@ class Store:
         return self._location.client()
 
     @_Remembered
+    def listeners(self) -> Sender:
+        """Lends the connections that subscribe, and so can send nothing else."""
+        return Sender(self._location)
+
+    @_Remembered
     def keys(self) -> Keys:
         return self.send(self._location.keys)
 
@@ -233,6 +238,8 @@ class Store:
 
     def close(self) -> None:
         self.sender.hang_up()
+        if "listeners" in vars(self):
+            self.listeners.hang_up()
         if "redis" in vars(self):
             self.redis.close()
 

@@ -9,6 +9,7 @@ from redis.exceptions import NoPermissionError, RedisError
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.store.pausing import is_set_within, pause_for, run_pausing
+from workfile_celery.store.sender import WARM_S, send_together
 from workfile_celery.store.store import Store, StoreUnavailable
 
 _PING_S: Final = 1.0
@@ -16,29 +17,37 @@ _CONNECT_AGAIN_S: Final = 0.25
 
 
 @contextmanager
-def subscribed(store: Store, run: str) -> Iterator[Callable[[float], bytes | None]]:
-    """Yield a function that waits up to so many seconds for word of the run, and returns it.
+def subscribed(store: Store, run: str) -> Iterator[tuple[str | None, Callable[[float], bytes | None]]]:
+    """Yield the run's status, and a function that waits up to so many seconds for word of it since.
 
-    It borrows one of the store's connections, which redis-py's own `PubSub` would close after every use.
+    It borrows a connection, which redis-py's own `PubSub` would close after every use. The next borrower
+    unsubscribes it, so that all of this is one round trip.
     """
-    channel, connection = store.keys("run", run), None
+    key, connection = store.keys("run", run), None
     try:
-        connection = store.sender.take()
-        connection.send_command("SUBSCRIBE", channel)
-        # A user without channels is refused, and then hears nothing.
-        with suppress(NoPermissionError):
-            connection.read_response()
-        yield lambda timeout_s: connection.read_response()[-1] if connection.can_read(timeout_s) else None
-        connection.send_command("UNSUBSCRIBE")
-        while connection.read_response()[0] != b"unsubscribe":
+        connection = store.listeners.take()
+        send_together(connection, ("UNSUBSCRIBE",), ("HGET", key, "status"), ("SUBSCRIBE", key))
+        while isinstance(status := _next_reply(connection), list):
             pass
+        _next_reply(connection)
+        yield (
+            status.decode() if status else None,
+            lambda timeout_s: connection.read_response()[-1] if connection.can_read(timeout_s) else None,
+        )
     except BaseException as error:
         if connection:
             connection.disconnect()
         if isinstance(error, RedisError):
             raise StoreUnavailable("redis.unreachable", f"Redis at {store.address} broke off.") from None
         raise
-    store.sender.give_back(connection)
+    store.listeners.give_back(connection, WARM_S)
+
+
+def _next_reply(connection: Any) -> Any:
+    # A user without channels is refused, and then hears nothing.
+    with suppress(NoPermissionError):
+        return connection.read_response()
+    return []
 
 
 class Subscriptions:
