@@ -63,6 +63,28 @@ def test_a_uuid_or_a_date_goes_where_a_string_does():
 
 
 @pytest.mark.parametrize(
+    ("type", "value", "case", "is_taken"),
+    [
+        ("uuid", str(ID), ID.hex.upper(), True),
+        ("decimal", "19.90", "19.9", True),
+        ("decimal", "19.90", "19.99", False),
+        ("string", "19.90", "19.9", False),
+    ],
+)
+def test_a_route_over_untyped_data_agrees_with_equality(type, value, case, is_taken):
+    text = f"""
+        inputs: {{it: {{type: {type}, required: true}}}}
+        steps:
+          - way:
+              wf.route: json(inputs.it)
+              cases: {{"{case}": [{{taken: "{{{{ true }}}}"}}]}}
+              else: [{{taken: "{{{{ false }}}}"}}]
+        outputs: {{both: "{{{{ [way.taken, json(inputs.it) == '{case}'] }}}}"}}
+    """
+    assert started(text, {"it": value}).outputs == {"both": [is_taken, is_taken]}
+
+
+@pytest.mark.parametrize(
     ("field", "cause"),
     [
         ("{type: decimal, default: '19,90'}", "a decimal is like 1234.50"),

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
+from unittest import mock
 from uuid import uuid4
 
 import pytest
@@ -15,6 +16,7 @@ from workfile_celery import WorkfileError
 from workfile_celery.client import deferred
 from workfile_celery.outbox import process, redirected, sweep
 from workfile_celery.outbox.table import PAGE
+from workfile_celery.store.store import StoreUnavailable
 
 
 def test_a_start_waits_for_the_commit_and_its_run_has_the_id_that_was_returned(app, shop):
@@ -139,6 +141,11 @@ def test_a_row_shows_no_value_and_without_a_key_a_sensitive_one_is_refused(app, 
     assert len(app.rows()) == 2
     assert "4111-" not in str([vars(row) | {"id": None} for row in app.rows()])
     shop.restart(secret_key=None)
+    with pytest.raises(WorkfileError, match="WORKFILE_SECRET_KEY"), app.transaction():
+        app.start("card", {"number": "4111-1111"})
+    monkeypatch.setattr(
+        process.relay.fleet, "check", mock.Mock(side_effect=StoreUnavailable("redis.unreachable", ""))
+    )
     with pytest.raises(WorkfileError, match="WORKFILE_SECRET_KEY"), app.transaction():
         app.start("card", {"number": "4111-1111"})
 

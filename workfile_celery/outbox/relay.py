@@ -18,7 +18,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.outbox.rows import new_row
 from workfile_celery.outbox.sending import Pass, is_outage
 from workfile_celery.outbox.table import Row, Table
-from workfile_celery.store.codec import Codec
+from workfile_celery.store.codec import Codec, missing_key
 
 T = TypeVar("T")
 
@@ -52,6 +52,8 @@ class Relay:
         self._wake = threading.Event()
         self._is_closed = False
         self._redis_is_away = False
+        # The calls that were refused for want of a key, whose values an outage must not let through in clear.
+        self._need_key: set[tuple[str, str]] = set()
         # Whether rows that a commit would have sent are left to the sweeper.
         self._is_behind = False
         # By table, the commit that is sending now.
@@ -72,10 +74,15 @@ class Relay:
         if not self._redis_is_away:
             try:
                 _in_time(table, functools.partial(self.fleet.check, call))
+                return row
             except WorkfileError as refusal:
+                if refusal.code == "deployment.secret_key":
+                    self._need_key.add((row.kind, row.name))
                 if not is_outage(refusal):
                     raise
                 self._redis_is_away = True
+        if not row.sealed and (row.kind, row.name) in self._need_key:
+            raise missing_key()
         return row
 
     def after_commit(self, table: Table) -> None:

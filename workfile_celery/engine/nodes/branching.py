@@ -5,6 +5,7 @@ from workfile_celery.engine.nodes.base import Behaviour
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Step
 from workfile_celery.plan import nodes
+from workfile_celery.plan.expressions import Cast
 from workfile_celery.plan.values import Fault, equal, reveal
 
 
@@ -23,6 +24,9 @@ class Route(Behaviour[nodes.Route]):
         if step.entered:
             return _end_after_branch(step)
         subject = reveal(run.evaluate(node.subject, step.scope))
+        if isinstance(node.subject, Cast) and type(subject) is str:
+            # The cast has checked untyped data, and made text of a decimal or uuid, which has many spellings.
+            subject = reveal(run.evaluate(node.subject.of, step.scope))
         for case in node.cases:
             if equal(case.value, subject):
                 return ScopeOpened(step.path, step.path, nodes.case_label(case))

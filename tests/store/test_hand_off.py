@@ -1,0 +1,136 @@
+"""The calls by which a slot gets its next attempt. The tests act as the slot, with no worker."""
+
+import threading
+from collections import Counter
+
+import pytest
+from redis.exceptions import ConnectionError
+
+from tests.store.test_fair_lines import flood
+from tests.support.waiting import wait_until
+from workfile_celery.engine.inputs import AttemptFailed, AttemptSucceeded
+from workfile_celery.runtime import claims, decider, slots
+from workfile_celery.runtime.claims import Claim
+from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.store import messages
+from workfile_triggers.beat import Beat
+
+
+def chain(count):
+    return f"steps: [{', '.join(f'{{s{n}: {{bank.pay: {{what: x}}}}}}' for n in range(count))}]"
+
+
+class Worker:
+    def __init__(self, deployment):
+        session = deployment.session
+        self.store = session.new_store(patience_s=5)
+        self.runtime = Runtime(self.store, session.settings.lease_ms, session.project.retention)
+        self.slot = slots.Slot(self.runtime, "test", slots.Kinds())
+        self.slot.serve(["default"], lambda: True)
+        self.calls, self.lose_reply_of = Counter(), None
+        self._call, self.store.scripts.call = self.store.scripts.call, self._counted
+
+    def _counted(self, connection, name, *rest):
+        reply = self._call(connection, name, *rest)
+        self.calls[name] += name not in ("meet_server", "now")
+        if name == self.lose_reply_of:
+            self.lose_reply_of = None
+            raise ConnectionError("The reply was lost.")
+        return reply
+
+    def from_broker(self):
+        return messages.attempt_in(self.store.command("RPOP", self.store.keys("queue", "default")))
+
+    def perform(self, ref, *, fails=False):
+        handed = self.slot.begin(ref)
+        claim = Claim(ref, risk="unsafe_write", **({"nonce": handed.nonce} if handed else {}))
+        self.slot.kinds.learn(ref, claim.risk)
+        assert claims.take(self.runtime, claim, "test", handed and handed.claim)
+        failure = AttemptFailed(ref.step, ref.attempt, "bank.refused", "No.")
+        outcome = failure if fails else AttemptSucceeded(ref.step, ref.attempt, "paid")
+        claims.finish(self.runtime, claim, outcome, self.slot)
+        return self.slot.take_next()
+
+    def work(self, ref):
+        done = []
+        while ref:
+            done.append(ref.step)
+            ref = self.perform(ref)
+        return done
+
+
+@pytest.fixture
+def worker(idle, monkeypatch):
+    monkeypatch.setattr(slots, "QUICK_S", 3600)
+    made = Worker(idle)
+    yield made
+    made.store.close()
+
+
+@pytest.mark.parametrize("lost", [None, "go_on"])
+def test_a_step_of_a_chain_is_one_call_and_is_claimed_once(idle, worker, lost):
+    run, worker.lose_reply_of = idle.launch(chain(20)), lost
+    assert worker.work(worker.from_broker()) == [f"s{n}" for n in range(20)]
+    assert lost or +worker.calls == {"claim": 1, "go_on": 19, "commit": 1}
+    assert run.outputs() == {}
+    assert sum(line["type"] == "attempt_claimed" for line in run.history()) == 20
+
+
+def test_a_slot_does_not_go_on_past_a_cancellation(idle, worker):
+    run = idle.launch(chain(3))
+    second = worker.perform(worker.from_broker())
+    run.cancel()
+    assert worker.perform(second) is None
+    assert (run.ended().status, list(run.outcomes())) == ("cancelled", ["s0", "s1"])
+
+
+def test_a_step_of_a_fan_out_is_one_call_and_a_share_of_a_commit(idle, worker):
+    run = idle.launch(flood(300))
+    decider.decide(idle.session.runtime, run.id)
+    assert len(worker.work(worker.from_broker())) == 300
+    assert worker.calls["acquire"] + worker.calls["commit"] == worker.calls.total() - 1 < 330
+    assert run.outputs() == {}
+
+
+def test_results_that_a_slot_has_left_undecided_are_decided_without_it(idle, worker):
+    run = idle.launch(flood(5))
+    assert worker.perform(worker.from_broker())
+    assert run.outcomes()["each[0].a"] is None
+    beat, control = Beat(idle.session.store, 60_000), worker.store.keys("queue", "control")
+    wait_until(lambda: (beat.tick(), worker.store.command("LLEN", control))[1])
+    decider.decide(idle.session.runtime, run.id)
+    assert run.outcomes()["each[0].a"] == "succeeded"
+
+
+def test_a_failure_in_a_fan_out_is_decided_before_another_attempt_starts(idle, worker):
+    run = idle.launch(flood(5))
+    second = worker.perform(worker.from_broker())
+    following = worker.perform(second, fails=True)
+    assert run.ended().status == "failed"
+    assert following is None or claims.take(worker.runtime, Claim(following), "test") is None
+
+
+@pytest.mark.parametrize("lost", [None, "linger"])
+def test_an_idle_slot_is_handed_the_attempt_that_comes_while_it_waits(idle, worker, monkeypatch, lost):
+    monkeypatch.setattr(slots, "LINGER_S", 4)
+    idle.launch(chain(1), "same")
+    worker.work(worker.from_broker())
+    worker.calls.clear()
+    handed, worker.lose_reply_of = [], lost
+    waiting = threading.Thread(target=lambda: handed.append(worker.slot.linger(lambda: False)))
+    waiting.start()
+    wait_until(lambda: any(each["cmd"] == "blmove" for each in idle.session.store.redis.client_list()))
+    run = idle.launch(chain(1), "same")
+    waiting.join()
+    assert (worker.work(handed[0]), run.outputs()) == (["s0"], {})
+    assert lost or +worker.calls == {"linger": 1, "commit": 1}
+    assert not [key for key in idle.stored_keys() if key.startswith("awaited:")]
+
+
+def test_an_idle_slot_leaves_a_message_that_is_not_an_attempts(idle, worker):
+    idle.launch(chain(1))
+    worker.work(worker.from_broker())
+    queue = worker.store.keys("queue", "default")
+    worker.store.command("LPUSH", queue, "theirs")
+    assert worker.slot.linger(lambda: False) is None
+    assert worker.store.command("LRANGE", queue, 0, -1) == [b"theirs"]
