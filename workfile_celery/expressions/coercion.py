@@ -110,6 +110,10 @@ def conversion_help(source: Type, target: Type) -> str | None:
             return f"Convert it with `{types.describe(target)}(...)`."
         case (types.Number(), types.Decimal()) | (types.Decimal(), types.Number()):
             return f"A number is not exact, so write `{types.describe(target)}(...)` to convert it."
+        case types.File(), types.String():
+            return "Take its `.name`, or read its content with `files.read`."
+        case types.String(), types.File():
+            return "A file comes from an input, or from a step such as `http.download` or `files.fetch`."
         case types.Timestamp(), types.Date():
             return "Take its date in a zone with `date(timestamp, zone)`."
         case types.Date(), types.Timestamp():

@@ -13,7 +13,9 @@ from workfile_celery.expressions.methods import run_method
 from workfile_celery.expressions.operations import OPERATIONS
 from workfile_celery.expressions.trimming import trimmer
 from workfile_celery.plan import expressions as plan
+from workfile_celery.plan import files
 from workfile_celery.plan.conform import Mismatch, conformer
+from workfile_celery.plan.typed import FileText
 from workfile_celery.plan.values import WITHHELD, Fault, Secret, Value, ValueWithheld, Withheld, kind_of
 
 
@@ -240,6 +242,10 @@ def _member(of: _Code, name: str) -> _Code:
             return owner.get(name)
         if type(owner) is Secret and type(owner.value) is dict:
             return secrecy.secret_part(owner.value.get(name))
+        if type(owner) is FileText:
+            return getattr(owner, name) if name in files.MEMBERS else None
+        if type(owner) is Secret and type(owner.value) is FileText:
+            return secrecy.secret_part(getattr(owner.value, name) if name in files.MEMBERS else None)
         return WITHHELD if owner is WITHHELD else None
 
     return run

@@ -121,6 +121,8 @@ def member_field(t: Type, name: str) -> Field | None:
             return field and structs.replace(field, required=field.required and len(merged) == 1)
         case types.Object(fields=fields):
             return fields.get(name)
+        case types.File():
+            return types.FILE_MEMBERS.fields.get(name)
         case types.MapOf(value=value):
             return Field(value)
         case types.Json() | types.Region() | types.Null() | types.Never():

@@ -10,7 +10,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import expressions, nodes
 from workfile_celery.plan.cookies import SET_COOKIE
 from workfile_celery.plan.record import Record
-from workfile_celery.plan.types import Refined
+from workfile_celery.plan.types import File, Refined
 from workfile_celery.plan.values import Value
 from workfile_celery.plan.workflow import PLAN_FORMAT, Plan, Workflow
 
@@ -90,6 +90,14 @@ def declares_sensitive(whole: object) -> bool:
 
 def needs_secret_key(plan: Plan) -> bool:
     return declares_sensitive(plan) or reads_cookies(plan) or has_links(plan)
+
+
+def needs_blob_store(plan: Plan) -> bool:
+    """Whether a file can enter a run: as an input, a payload or an action's result."""
+    sources: list[object] = [action.output for action in plan.actions.values()]
+    for workflow in workflows(plan):
+        sources += [workflow.inputs, *(entry.payload for entry in workflow.triggers)]
+    return any(isinstance(part, File) for part in parts(tuple(sources)))
 
 
 def has_links(plan: Plan) -> bool:

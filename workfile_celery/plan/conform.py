@@ -19,6 +19,7 @@ from workfile_celery.plan.typed import (
     DateText,
     DecimalText,
     DurationText,
+    FileText,
     Numeral,
     NumericText,
     TimestampText,
@@ -106,6 +107,8 @@ def _compile(declared: Type, omit_nulls: bool) -> Conformer:
             return lambda value: _parsed(UuidText, value)
         case types.Date():
             return lambda value: _parsed(DateText, value)
+        case types.File():
+            return _file
         case types.Int():
             return _int
         case types.Number():
@@ -147,7 +150,7 @@ def _present(value: Value) -> Value:
 def _string(value: Value) -> Value:
     if type(value) is str:
         return _json(value)
-    if type(value) not in TYPED or type(value) is BytesText:
+    if type(value) not in TYPED or type(value) in (BytesText, FileText):
         raise _wrong_kind("a string", value)
     return str(value)
 
@@ -182,6 +185,12 @@ def _parsed(kind: type[DecimalText | UuidText | DateText], value: Value) -> Valu
         return kind.parse(value)
     except ValueError as error:
         raise Mismatch(f"is not {kind.noun}: {error}") from None
+
+
+def _file(value: Value) -> Value:
+    if type(value) is not FileText:
+        raise Mismatch(f"must be a file that a step made or a client uploaded, not {kind_of(value)}")
+    return value
 
 
 def _int(value: Value) -> Value:

@@ -20,6 +20,7 @@ _SCALARS: Final[dict[type, dict[str, Value]]] = {
     types.Decimal: {"type": "string", "format": "decimal"},
     types.Uuid: {"type": "string", "format": "uuid"},
     types.Date: {"type": "string", "format": "date"},
+    types.File: {"type": "string", "format": "file"},
     types.Json: {},
     types.Region: {},
     types.Anything: {"not": {"type": "null"}},

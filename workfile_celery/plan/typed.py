@@ -5,6 +5,8 @@ like one. No parser makes one from data: only Python code and a declared type do
 """
 
 import base64
+import hashlib
+import json
 import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -12,6 +14,7 @@ from typing import Any, ClassVar, Final, Self
 from uuid import UUID
 
 from workfile_celery.plan import decimals, times
+from workfile_celery.plan.files import File, parts_of
 
 _UUID: Final = re.compile(r"[0-9a-f]{8}(-?)(?:[0-9a-f]{4}\1){3}[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
 _DATE: Final = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
@@ -182,6 +185,39 @@ class BytesText(Typed):
         return base64.b64decode(self)
 
 
+class FileText(Typed):
+    """A `file`. Its text describes it, and is the same only for the same content, name and type.
+
+    No text is ever parsed as one, so whoever has seen the text cannot thereby read the content.
+    """
+
+    tag, noun = "file", "a file"
+    key: str
+    name: str
+    size: int
+    type: str
+
+    @classmethod
+    def of(cls, file: File) -> Self:
+        key, name, size, kind = parts_of(file)
+        text = cls(f"{name} ({kind}, {size} bytes, {hashlib.sha256(key.encode()).hexdigest()[:24]})")
+        text.key, text.name, text.size, text.type = key, name, size, kind
+        return text
+
+    def python(self) -> File:
+        return File(_key=self.key, name=self.name, size=self.size, type=self.type)
+
+    def stored(self) -> str:
+        return json.dumps([self.key, self.name, self.size, self.type], separators=(",", ":"))
+
+    @classmethod
+    def restore(cls, stored: str) -> Self:
+        match json.loads(stored):
+            case [str(key), str(name), int(size), str(kind)]:
+                return cls.of(File(_key=key, name=name, size=size, type=kind))
+        raise ValueError("it is not a stored file")
+
+
 class Numeral(float):
     """A number with a fraction, as JSON or YAML text wrote it, on its way to a conformer.
 
@@ -216,10 +252,11 @@ TYPED: Final[frozenset[type[Typed]]] = frozenset(
         NaiveText,
         TimeText,
         BytesText,
+        FileText,
     }
 )
 # What an operation on strings takes.
-STRINGS: Final = frozenset({str, *TYPED} - {DecimalText, NumericText})
+STRINGS: Final = frozenset({str, *TYPED} - {DecimalText, NumericText, FileText})
 # The language also holds these two types as plain text.
 TIMES: Final = (TimestampText, DurationText)
 BY_TAG: Final[dict[str, type[Typed] | type[Numeral]]] = {
@@ -248,6 +285,8 @@ def typed(value: object) -> Typed | None:
             return TimeText(time.isoformat(value))
         case bytes():
             return BytesText(base64.b64encode(value).decode())
+        case File():
+            return FileText.of(value)
     return None
 
 

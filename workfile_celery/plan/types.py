@@ -9,8 +9,9 @@ from typing import Final, TypeAlias
 
 from msgspec import UNSET
 
+from workfile_celery.plan import files
 from workfile_celery.plan.record import Record
-from workfile_celery.plan.typed import DateText, DecimalText, UuidText
+from workfile_celery.plan.typed import DateText, DecimalText, FileText, UuidText
 from workfile_celery.plan.values import Value
 
 
@@ -59,6 +60,10 @@ class Uuid(_Type, frozen=True, tag="uuid"):
 
 
 class Date(_Type, frozen=True, tag="date"):
+    pass
+
+
+class File(_Type, frozen=True, tag="file"):
     pass
 
 
@@ -142,6 +147,7 @@ Type: TypeAlias = (
     | Decimal
     | Uuid
     | Date
+    | File
     | Json
     | Anything
     | Enum
@@ -165,6 +171,7 @@ DURATION: Final = Duration()
 DECIMAL: Final = Decimal()
 UUID: Final = Uuid()
 DATE: Final = Date()
+FILE: Final = File()
 JSON: Final = Json()
 ANYTHING: Final = Anything()
 SCHEMA_REGION: Final = "schema"
@@ -196,7 +203,7 @@ def either(parts: Iterable[Type]) -> Type:
 _FAMILIES: Final[dict[type, object]] = {
     **{
         kind: kind
-        for kind in (Bool, Number, String, Timestamp, Duration, Decimal, Uuid, Date, Json, Anything)
+        for kind in (Bool, Number, String, Timestamp, Duration, Decimal, Uuid, Date, File, Json, Anything)
     },
     Int: Number,
     Enum: String,
@@ -233,6 +240,7 @@ def object_of(members: dict[str, Type]) -> Object:
     return Object({name: Field(member, required=True) for name, member in members.items()})
 
 
+FILE_MEMBERS: Final = object_of({"name": STRING, "size": INT, "type": STRING})
 ERROR: Final = object_of({"step": STRING, "code": STRING, "message": STRING, "details": JSON})
 
 
@@ -322,4 +330,5 @@ _SCALAR_PLACEHOLDERS: Final[dict[type, Value]] = {
     Decimal: DecimalText("0"),
     Uuid: UuidText("00000000-0000-0000-0000-000000000000"),
     Date: DateText("1970-01-01"),
+    File: FileText.of(files.File(_key="", name="empty", size=0, type=files.OCTETS)),
 }

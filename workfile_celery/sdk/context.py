@@ -3,12 +3,15 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, SupportsFloat
+from typing import Any, BinaryIO, SupportsFloat
 
+from workfile_celery.plan.files import File
 from workfile_celery.plan.typed import to_python
 from workfile_celery.plan.values import Value
+from workfile_celery.sdk.files import FileWriter, creating, opened
 from workfile_celery.sdk.keeping import Keeper
 from workfile_celery.sdk.plain import NotJson, to_plain
 
@@ -64,6 +67,17 @@ class Context:
         if isinstance(done, str) and total is None and message is None:
             done, message = None, done
         self._keeper.report(_amount(done), _amount(total), None if message is None else str(message))
+
+    def open_file(self, file: File) -> BinaryIO:
+        """Return the file's content as a binary stream, for a `with` block. Raises `FileError`."""
+        return opened(self._keeper.contents(), file)
+
+    def create_file(self, name: str, type: str | None = None) -> AbstractContextManager[FileWriter]:
+        """Return a `with` block that gives a binary stream. After the block, the stream's `file` is complete.
+
+        The media `type` follows from the name by default. If the block raises, nothing is kept.
+        """
+        return creating(self._keeper.contents(), name, type)
 
     def save_checkpoint(self, value: Any) -> None:
         """Store `value` durably, as the `checkpoint` of the step's next attempt.

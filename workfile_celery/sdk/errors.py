@@ -39,6 +39,14 @@ class Unproven(ActionError):
     """A failure after the action had begun. To a write it is ambiguous, unless a `catch` names it."""
 
 
+class FileError(Unproven):
+    """The content of a file could not be read or stored. To a write it is ambiguous, as any exception is."""
+
+    def definite(self) -> ActionError:
+        """Return the error to raise in its place, where the action is known to have had no effect."""
+        return ActionError(self.code, self.message, self.retryable)
+
+
 def _plain_details(details: Any) -> tuple[Any, str]:
     try:
         return to_plain(details), ""

@@ -1,10 +1,11 @@
-"""Where a `Context` puts an attempt's progress and checkpoints."""
+"""Where a `Context` puts an attempt's progress, checkpoints and files."""
 
 from workfile_celery.plan.values import Value
+from workfile_celery.sdk.files import Contents
 
 
 class Keeper:
-    """Keeps nothing, as is right for a poll or a unit test. A worker's subclass keeps them in the store."""
+    """Keeps only files, for a while, as is right for a unit test. A worker's subclass keeps them in the store."""
 
     __slots__ = ()
 
@@ -13,3 +14,8 @@ class Keeper:
 
     def save(self, checkpoint: Value) -> None:
         """Return once the checkpoint is durable."""
+
+    def contents(self) -> Contents:
+        from workfile_celery.sdk.scratch import SCRATCH
+
+        return SCRATCH

@@ -17,6 +17,7 @@ from msgspec import UNSET
 
 from workfile_celery.plan import times, types
 from workfile_celery.plan.conform import Mismatch, conformer, retyped
+from workfile_celery.plan.files import File
 from workfile_celery.plan.typed import TIMES, BytesText, to_python, untyped
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.values import Value, reveal
@@ -70,12 +71,13 @@ _SCALARS: Final[dict[object, Shape]] = {
     Decimal: Shape(types.DECIMAL, lambda value: to_python(_as_decimal(value))),
     UUID: Shape(types.UUID, UUID),
     date: Shape(types.DATE, date.fromisoformat),
+    File: Shape(types.FILE, to_python),
     time: Shape(types.JSON, time.fromisoformat),
     bytes: Shape(types.JSON, _as_bytes),
 }
 _SUPPORTED: Final = (
-    "str, int, float, bool, None, Decimal, UUID, date, datetime, timedelta, Literal, an Enum, list[T], "
-    "dict[str, T], a TypedDict, a dataclass, a pydantic model, a union of these, or Any"
+    "str, int, float, bool, None, Decimal, UUID, date, datetime, timedelta, File, Literal, an Enum, "
+    "list[T], dict[str, T], a TypedDict, a dataclass, a pydantic model, a union of these, or Any"
 )
 
 

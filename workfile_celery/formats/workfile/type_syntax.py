@@ -21,6 +21,7 @@ UNRESERVED_SCALARS: Final[dict[str, Type]] = {
     "decimal": types.DECIMAL,
     "uuid": types.UUID,
     "date": types.DATE,
+    "file": types.FILE,
 }
 JSON_SCHEMA_SCALARS: Final[dict[str, Type]] = {
     "string": types.STRING,
