@@ -20,6 +20,7 @@ _PUBLIC_URL = re.compile(
 _SWITCH = {"1": True, "true": True, "0": False, "false": False}
 _SHORTEST_LEASE_MS = 100
 _SHORTEST_KEY = 32
+_LOWEST_BLOB_THRESHOLD = 1024
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Settings:
     replicas: int | None = None
     trusts_redis: bool = False
     may_embed: bool = True
+    archive_url: str | None = field(default=None, repr=False)
+    blob_url: str | None = field(default=None, repr=False)
+    # A value of more bytes than this goes to the blob store, if there is one.
+    blob_threshold: int = 32 * 1024
 
     def __post_init__(self) -> None:
         if self.redis_url is not None and (problem := _url_problem(self.redis_url)):
@@ -45,6 +50,8 @@ class Settings:
             raise _refusal(f"WORKFILE_LEASE must be at least {_SHORTEST_LEASE_MS}ms.")
         if self.secret_key is not None and len(self.secret_key) < _SHORTEST_KEY:
             raise _refusal(f"WORKFILE_SECRET_KEY must have at least {_SHORTEST_KEY} characters.")
+        if self.blob_threshold < _LOWEST_BLOB_THRESHOLD:
+            raise _refusal(f"WORKFILE_BLOB_THRESHOLD must be at least {_LOWEST_BLOB_THRESHOLD}.")
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> "Settings":
@@ -57,6 +64,9 @@ class Settings:
         replicas = environment.get("WORKFILE_REPLICAS", "").strip()
         if replicas and not re.fullmatch(r"[0-9]{1,4}", replicas):
             raise _refusal(f"WORKFILE_REPLICAS must be a whole number, and is {replicas!r}.")
+        threshold = environment.get("WORKFILE_BLOB_THRESHOLD", "").strip()
+        if threshold and not re.fullmatch(r"[0-9]{1,12}", threshold):
+            raise _refusal(f"WORKFILE_BLOB_THRESHOLD must be a whole number of bytes, and is {threshold!r}.")
         return cls(
             redis_url=environment.get("WORKFILE_REDIS_URL", "").strip() or None,
             namespace=environment.get("WORKFILE_NAMESPACE") or cls.namespace,
@@ -65,6 +75,9 @@ class Settings:
             replicas=int(replicas) if replicas else None,
             trusts_redis=_switch(environment, "WORKFILE_TRUST_REDIS", cls.trusts_redis),
             may_embed=_switch(environment, "WORKFILE_EMBEDDED", cls.may_embed),
+            archive_url=environment.get("WORKFILE_ARCHIVE_URL", "").strip() or None,
+            blob_url=environment.get("WORKFILE_BLOB_URL", "").strip() or None,
+            blob_threshold=int(threshold) if threshold else cls.blob_threshold,
         )
 
     def check_may_embed(self) -> None:

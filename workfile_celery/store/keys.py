@@ -43,6 +43,15 @@ LAYOUT: Final = {
     "runs": "runs",
     "runs_of_workflow": "runs:workflow:{}",
     "runs_with_status": "runs:status:{}",
+    # A lexical sorted set of runs by label, by plan and by the start of their ids; see include/labels.lua.
+    "run_index": "runs:index",
+    # By blob, a hash of what holds it; a sorted set of blobs by when to look at them; by run, the set of its
+    # blobs; a list of the runs that have let theirs go; a hash about the blob store. See include/blobs.lua.
+    "blob": "blob:{}",
+    "blobs_due": "blobs:due",
+    "run_blobs": "run:{}:blobs",
+    "blobs_released": "blobs:released",
+    "blob_store": "blob-store",
     "idempotency": "idempotency:{}",
     # A plan's canonical JSON, and a hash that counts the runs and deployments that need each plan.
     "plan": "plan:{}",
