@@ -6,11 +6,11 @@ like one. No parser makes one from data: only Python code and a declared type do
 
 import base64
 import hashlib
-import json
 import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, ClassVar, Final, Self
+from urllib.parse import quote, unquote
 from uuid import UUID
 
 from workfile_celery.plan import decimals, times
@@ -208,14 +208,13 @@ class FileText(Typed):
         return File(_key=self.key, name=self.name, size=self.size, type=self.type)
 
     def stored(self) -> str:
-        return json.dumps([self.key, self.name, self.size, self.type], separators=(",", ":"))
+        # The store finds a record's blobs by the key that follows the tag.
+        return f"{self.key} {self.size} {self.type} {quote(self.name)}"
 
     @classmethod
     def restore(cls, stored: str) -> Self:
-        match json.loads(stored):
-            case [str(key), str(name), int(size), str(kind)]:
-                return cls.of(File(_key=key, name=name, size=size, type=kind))
-        raise ValueError("it is not a stored file")
+        key, size, kind, name = stored.split(" ")
+        return cls.of(File(_key=key, name=unquote(name), size=int(size), type=kind))
 
 
 class Numeral(float):

@@ -5,7 +5,7 @@ from workfile_celery.sdk.files import Contents
 
 
 class Keeper:
-    """Keeps only files, for a while, as is right for a unit test. A worker's subclass keeps them in the store."""
+    """Keeps only files, until the process ends, as is right for a test. A worker's subclass uses the store."""
 
     __slots__ = ()
 

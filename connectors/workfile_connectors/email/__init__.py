@@ -2,7 +2,8 @@
 
 from typing import TypedDict
 
-from workfile_celery.sdk import ActionError, Connector, Context, Retry
+from workfile_celery.sdk import ActionError, Connector, Context, File, Retry
+from workfile_connectors import streams
 from workfile_connectors.email.arguments import Attachment, Letter, Mailbox, listed, mailbox, objections
 from workfile_connectors.email.connection import EmailConnection
 
@@ -41,7 +42,7 @@ def send(
     bcc: str | list[str] | None = None,
     reply_to: str | list[str] | None = None,
     from_: str | None = None,
-    attachments: list[Attachment] | None = None,
+    attachments: list[Attachment | File] | None = None,
     headers: dict[str, str] | None = None,
 ) -> Sent:
     """Hand one message to the server. If it refuses any recipient, the message goes to none.
@@ -49,7 +50,8 @@ def send(
     - `to`: Each string is one mailbox: `a@example.com` or `Name <a@example.com>`, with ASCII before the `@`.
     - `subject`: Line breaks become spaces.
     - `html`: Sent as given. To put data in it, use `wf.render` with `escape: html`.
-    - `attachments`: `content` is text, or with `base64` the bytes. `content_type` follows from `filename`.
+    - `attachments`: Each is a [file](files.md), or a map whose `content` is a file, text, or with `base64` the
+      bytes. `content_type` is by default the file's, or follows from `filename`.
     - `headers`: Further headers, such as `List-Unsubscribe`.
     """
     from workfile_connectors.email import mime, smtp
@@ -75,9 +77,10 @@ def send(
     if not letter.recipients or (text is None and html is None):
         raise ActionError("email.request", "A message needs a recipient, and `text` or `html`.")
     message = mime.compose(ctx, letter)
-    if len(message) > connection.max_message_bytes:
+    if message.size_bytes > connection.max_message_bytes:
         limit = f"{connection.max_message_bytes} bytes (the connection's max_message_bytes)"
         raise ActionError("email.too_large", f"The message is larger than {limit}.")
+    streams.check_readable(ctx, message.pieces)
     smtp.deliver(ctx, letter.sender.address, letter.recipients, message)
     return {"message_id": mime.message_id(ctx, letter)}
 

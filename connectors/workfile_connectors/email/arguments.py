@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from workfile_celery.sdk import ascii_host
+from workfile_celery.sdk import File, ascii_host
 
 _ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
 _ADDRESS = re.compile(rf"(?P<local>{_ATOM}(?:\.{_ATOM})*)@(?P<domain>[^\s@<>,;]+)")
@@ -14,7 +14,7 @@ _HEADER_NAME = re.compile(r"[A-Za-z0-9-]{1,76}")
 _OWN_HEADERS = re.compile(
     r"(?i)from|sender|to|cc|bcc|reply-to|subject|date|message-id|mime-version|(content|resent)-.*"
 )
-_MEDIA_TYPE = re.compile(r"(?!multipart/)[A-Za-z0-9.+_-]+/[A-Za-z0-9.+_-]+", re.IGNORECASE)
+MEDIA_TYPE = re.compile(r"(?!multipart/)[A-Za-z0-9.+_-]+/[A-Za-z0-9.+_-]+", re.IGNORECASE)
 _LONGEST_ADDRESS = 254
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
@@ -28,7 +28,7 @@ class Mailbox:
 @dataclass(frozen=True, repr=False)
 class Attachment:
     filename: str
-    content: str
+    content: str | File
     base64: bool = False
     content_type: str | None = None
 
@@ -43,7 +43,7 @@ class Letter:
     subject: str
     text: str | None
     html: str | None
-    attachments: list[Attachment]
+    attachments: list[Attachment | File]
     headers: Mapping[str, str]
 
     @property
@@ -92,5 +92,6 @@ def objections(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         elif CONTROLS.search(value):
             yield "headers", f"The header {name} holds a line break or another control character."
     for attachment in arguments.get("attachments") or ():
-        if attachment.content_type is not None and not _MEDIA_TYPE.fullmatch(attachment.content_type):
+        given = None if isinstance(attachment, File) else attachment.content_type
+        if given is not None and not MEDIA_TYPE.fullmatch(given):
             yield "attachments", "A content_type is written as application/pdf, and is not multipart."

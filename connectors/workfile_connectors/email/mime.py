@@ -7,6 +7,9 @@ import base64
 import hashlib
 import mimetypes
 import re
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
 from email import encoders, policy
 from email.header import Header
 from email.message import Message
@@ -15,12 +18,40 @@ from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
 from email.utils import format_datetime, formataddr
 
-from workfile_celery.sdk import ActionError, Context
-from workfile_connectors.email.arguments import CONTROLS, Attachment, Letter, Mailbox
+from workfile_celery.sdk import ActionError, Context, File
+from workfile_connectors import streams
+from workfile_connectors.email.arguments import CONTROLS, MEDIA_TYPE, Attachment, Letter, Mailbox
 
 # A line may have 998 bytes, and only an encoded word can be split where there is no space.
 _NEEDS_ENCODING = re.compile(r"[^ -~]|=\?|\S{900}")
 _LONGEST_FILENAME = 80
+# Base64 writes so many bytes on each line.
+_LINE_BYTES = 57
+
+
+@dataclass(frozen=True, repr=False)
+class Composed:
+    """A message. Each file in it starts a line, and is read as the message is sent."""
+
+    ctx: Context
+    pieces: streams.Pieces
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(_encoded_size(p.size) if isinstance(p, File) else len(p) for p in self.pieces)
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield the message in runs of whole lines."""
+        for piece in self.pieces:
+            if isinstance(piece, File):
+                for chunk in streams.chunks_of(self.ctx, piece, _LINE_BYTES * 4096):
+                    yield base64.encodebytes(chunk).replace(b"\n", b"\r\n")
+            else:
+                yield piece
+
+
+def _encoded_size(size_bytes: int) -> int:
+    return 4 * -(-size_bytes // 3) + 2 * -(-size_bytes // _LINE_BYTES)
 
 
 def message_id(ctx: Context, letter: Letter) -> str:
@@ -29,15 +60,18 @@ def message_id(ctx: Context, letter: Letter) -> str:
     return f"<{digest}@{letter.sender.address.rpartition('@')[2]}>"
 
 
-def compose(ctx: Context, letter: Letter) -> bytes:
+def compose(ctx: Context, letter: Letter) -> Composed:
+    attachments = [Attachment(a.name, a) if isinstance(a, File) else a for a in letter.attachments]
+    # It stands in the place of each file's content.
+    mark = secrets.token_hex(16)
     bodies: list[Message] = [
         MIMEText(re.sub(r"\r\n|\r|\n", "\r\n", text), kind, "utf-8")
         for text, kind in ((letter.text, "plain"), (letter.html, "html"))
         if text is not None
     ]
     message = bodies[0] if len(bodies) == 1 else MIMEMultipart("alternative", _subparts=bodies)
-    if letter.attachments:
-        message = MIMEMultipart("mixed", _subparts=[message, *map(_attached, letter.attachments)])
+    if attachments:
+        message = MIMEMultipart("mixed", _subparts=[message, *(_attached(a, mark) for a in attachments)])
     people = {"From": [letter.sender], "To": letter.to, "Cc": letter.cc, "Reply-To": letter.reply_to}
     for name, mailboxes in people.items():
         if mailboxes:
@@ -52,7 +86,13 @@ def compose(ctx: Context, letter: Letter) -> bytes:
         message[name] = (
             Header(text, "utf-8", header_name=name).encode() if _NEEDS_ENCODING.search(text) else text
         )
-    return message.as_bytes(policy=policy.compat32.clone(linesep="\r\n"))
+    whole = message.as_bytes(policy=policy.compat32.clone(linesep="\r\n")).removesuffix(b"\r\n") + b"\r\n"
+    first, *rest = whole.split(mark.encode())
+    files = [each.content for each in attachments if isinstance(each.content, File)]
+    pieces: list[bytes | File] = [first]
+    for file, following in zip(files, rest, strict=True):
+        pieces += [file, following]
+    return Composed(ctx, pieces)
 
 
 def _mailbox(mailbox: Mailbox) -> str:
@@ -61,27 +101,36 @@ def _mailbox(mailbox: Mailbox) -> str:
     return formataddr((mailbox.name, mailbox.address))
 
 
-def _attached(attachment: Attachment) -> Message:
+def _attached(attachment: Attachment, mark: str) -> Message:
     # The end is kept, for its extension.
     filename = re.sub(r"[/\\]", "_", CONTROLS.sub(" ", attachment.filename))[-_LONGEST_FILENAME:]
     guessed, packing = mimetypes.guess_type(f"/{filename}")
+    if isinstance(attachment.content, File) and MEDIA_TYPE.fullmatch(attachment.content.type):
+        guessed, packing = attachment.content.type, None
     media_type = attachment.content_type or (guessed if not packing else None) or "application/octet-stream"
     if media_type.lower().startswith("message/"):
         media_type = "application/octet-stream"  # Such a part may not be base64.
     part = MIMEBase(*media_type.split("/"))
-    try:
-        if attachment.base64:
-            part.set_payload(base64.b64decode("".join(attachment.content.split()), validate=True))
-        else:
-            part.set_param("charset", "utf-8")
-            part.set_payload(attachment.content.encode())
-    except ValueError:
-        raise ActionError(
-            "email.request", f"The content of the attachment {filename} is not base64."
-        ) from None
-    encoders.encode_base64(part)
+    if isinstance(attachment.content, File):
+        part.set_payload(mark)
+        part["Content-Transfer-Encoding"] = "base64"
+    else:
+        _fill(part, attachment.content, filename, is_base64=attachment.base64)
     is_plain = re.fullmatch(r"[A-Za-z0-9 ._-]+", filename)
     part.add_header(
         "Content-Disposition", "attachment", filename=filename if is_plain else ("utf-8", "", filename)
     )
     return part
+
+
+def _fill(part: Message, content: str, filename: str, *, is_base64: bool) -> None:
+    try:
+        if is_base64:
+            part.set_payload(base64.b64decode("".join(content.split()), validate=True))
+        else:
+            part.set_param("charset", "utf-8")
+            part.set_payload(content.encode())
+    except ValueError:
+        message = f"The content of the attachment {filename} is not base64."
+        raise ActionError("email.request", message) from None
+    encoders.encode_base64(part)

@@ -10,6 +10,8 @@ from typing import Any
 from workfile_celery.sdk import ActionError, Context, UnknownOutcome, ascii_host
 from workfile_connectors.email import login
 from workfile_connectors.email.connection import FULL_NAME, EmailConnection
+from workfile_connectors.email.mime import Composed
+from workfile_connectors.streams import without_effect
 
 _GOODBYE_S = 1.0
 
@@ -18,7 +20,7 @@ class _LoginRefused(ActionError):
     """The server did not take the credentials."""
 
 
-def deliver(ctx: Context, sender: str, recipients: list[str], message: bytes) -> None:
+def deliver(ctx: Context, sender: str, recipients: list[str], message: Composed) -> None:
     connection: EmailConnection = ctx.connection
     if connection.oauth2 is None:
         _session(connection, connection.password, sender, recipients, message)
@@ -40,7 +42,7 @@ def deliver(ctx: Context, sender: str, recipients: list[str], message: bytes) ->
 
 
 def _session(
-    connection: EmailConnection, secret: str | None, sender: str, recipients: list[str], message: bytes
+    connection: EmailConnection, secret: str | None, sender: str, recipients: list[str], message: Composed
 ) -> None:
     """Send the message. `secret` is the password or the access token."""
     server = None
@@ -50,9 +52,11 @@ def _session(
             _introduce(server, connection)
             if connection.username is not None and secret is not None:
                 _log_in(server, connection, connection.username, secret)
-            _offer(server, sender, recipients, len(message))
+            _offer(server, sender, recipients, message.size_bytes)
             # SMTP ends a message at a line with one dot, and takes one dot from the start of any other.
-            server.send(re.sub(rb"(?m)^\.", b"..", message.removesuffix(b"\r\n")) + b"\r\n")
+            with without_effect():
+                for chunk in message.chunks():
+                    server.send(re.sub(rb"(?m)^\.", b"..", chunk))
         except (OSError, UnicodeError) as error:
             raise _failure(connection, error) from None
         _finish(server, connection)

@@ -6,8 +6,8 @@ The modules that use httpx are imported at the first request, so that validation
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
-from workfile_celery.sdk import AS_JSON, SCHEMA_REGION, ActionError, Connector, Context, Item, Retry
-from workfile_connectors.http.call import Binary, Call, Fields, Form, Reply, objections
+from workfile_celery.sdk import AS_JSON, SCHEMA_REGION, ActionError, Connector, Context, File, Item, Retry
+from workfile_connectors.http.call import Binary, Call, Download, Fields, Form, Reply, objections
 from workfile_connectors.http.connection import HttpConnection
 from workfile_connectors.http.listing import Listing, Position
 
@@ -17,10 +17,11 @@ http = Connector(
     connection=HttpConnection,
     description="""HTTP requests, and a trigger that polls an HTTP API.
 
-    In `query` and `form`, a list repeats the name and a null leaves it out. A request's `body` is text, or
-    bytes as `{base64}`. A `form` goes as multipart if the `Content-Type` header says so, or if it holds a
-    file, such as `{filename: a.pdf, content: "{{ download.body }}"}`. A file's `content` is text or
-    `{base64}`, or it has `base64` itself. Its `content_type` follows from its `filename` by default.
+    In `query` and `form`, a list repeats the name and a null leaves it out. A request's `body` is text, bytes
+    as `{base64}`, or a [file](files.md), which is streamed with its own type. A `form` goes as multipart if
+    the `Content-Type` header says so, or if it holds a file or a part, such as
+    `{filename: a.pdf, content: "{{ page.body }}"}`. A part's `content` is text, `{base64}` or a file, or it
+    has `base64` itself. Its `content_type` is by default its file's, or follows from its `filename`.
 
     A reply's `body` is JSON as its value, text as a string, and other bytes as `{base64}`; `schema` gives it
     a type. Text is decoded as browsers decode it. A reply's header names are in lower case.
@@ -41,7 +42,7 @@ http = Connector(
     | `http.host` | no | The host is not in `allowed_hosts`, or is link-local. |
     | `http.request`, `http.redirect` | no | Faulty arguments; a redirect that cannot be followed. |
     | `http.body` | no | A body is declared as JSON and is not, or has an unknown compression. |
-    | `http.too_large`, `http.listing` | no | A body over `max_reply_bytes`; a listing that cannot be read. |
+    | `http.too_large`, `http.listing` | no | A body over the connection's limit; an unreadable listing. |
 
     A write is [ambiguous](language.md#the-failure-order) if its reply is lost or cannot be read, or has a
     status that does not show that nothing happened: 499, a 503 without `Retry-After`, or any other 5xx except
@@ -84,7 +85,7 @@ def _declare_write(method: str, idempotency: Literal["none", "natural"]) -> None
         headers: dict[str, str] | None = None,
         json: Annotated[Any, AS_JSON] = None,
         form: Form | None = None,
-        body: str | Binary | None = None,
+        body: str | Binary | File | None = None,
     ) -> Reply:
         return _perform(ctx, Call(method, url, query or {}, headers or {}, json, form, body))
 
@@ -109,13 +110,56 @@ def post_keyed(
     headers: dict[str, str] | None = None,
     json: Annotated[Any, AS_JSON] = None,
     form: Form | None = None,
-    body: str | Binary | None = None,
+    body: str | Binary | File | None = None,
 ) -> Reply:
     """POST with an `Idempotency-Key` header, to a server that acts once for each key."""
     if not idempotency_key or idempotency_key != idempotency_key.strip():
         raise ActionError("http.request", "The idempotency key is empty, or starts or ends with white space.")
     call = Call("POST", url, query or {}, headers or {}, json, form, body, idempotency_key)
     return _perform(ctx, call)
+
+
+def _download(ctx: Context, call: Call, name: str | None, type: str | None) -> Download:
+    from workfile_connectors.http.downloads import Saver
+    from workfile_connectors.http.session import Session
+
+    return Session(ctx, call, Saver(ctx, name, type)).download()
+
+
+@http.action(effect="read", retry=RETRY, check=objections)
+def download(
+    ctx: Context,
+    url: str,
+    query: Fields | None = None,
+    headers: dict[str, str] | None = None,
+    name: str | None = None,
+    type: str | None = None,
+) -> Download:
+    """Send a GET request, and stream the reply's body to a [file](files.md).
+
+    - `name`: By default the one in `Content-Disposition`, or else the end of the URL's path.
+    - `type`: By default the reply's `Content-Type` or, if that says nothing, the one that goes with the name.
+    """
+    return _download(ctx, Call("GET", url, query or {}, headers or {}), name, type)
+
+
+@http.action(retry=RETRY, check=objections)
+def post_download(
+    ctx: Context,
+    url: str,
+    query: Fields | None = None,
+    headers: dict[str, str] | None = None,
+    json: Annotated[Any, AS_JSON] = None,
+    form: Form | None = None,
+    body: str | Binary | File | None = None,
+    name: str | None = None,
+    type: str | None = None,
+) -> Download:
+    """Send a POST request, and stream the reply's body to a file, as `http.download` does.
+
+    The step is ambiguous if the server carried the request out and its file cannot be had.
+    """
+    return _download(ctx, Call("POST", url, query or {}, headers or {}, json, form, body), name, type)
 
 
 def _check_poll(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired, TypedDict
 from urllib.parse import unquote
 
-from workfile_celery.sdk import SCHEMA_REGION, ActionError
+from workfile_celery.sdk import SCHEMA_REGION, ActionError, File
 
 # A list repeats the name, and a null leaves it out.
 Fields = dict[str, str | int | float | bool | list[str | int | float | bool] | None]
@@ -30,13 +30,13 @@ class Binary(TypedDict):
 class Part(TypedDict, total=False):
     """A file, or another part of a multipart form. It has one of `content` and `base64`."""
 
-    content: str | Binary
+    content: str | Binary | File
     base64: str
     filename: str | None
     content_type: str | None
 
 
-Form = dict[str, str | int | float | bool | Part | list[str | int | float | bool | Part] | None]
+Form = dict[str, str | int | float | bool | File | Part | list[str | int | float | bool | File | Part] | None]
 
 
 class Reply(TypedDict):
@@ -47,6 +47,14 @@ class Reply(TypedDict):
     body: Annotated[Any, SCHEMA_REGION]
 
 
+class Download(TypedDict):
+    """Header names are in lower case."""
+
+    status: int
+    headers: dict[str, str]
+    file: File
+
+
 @dataclass(frozen=True, repr=False)
 class Call:
     method: str
@@ -55,7 +63,7 @@ class Call:
     headers: Mapping[str, str]
     json: Any = None
     form: Form | None = None
-    body: str | Binary | None = None
+    body: str | Binary | File | None = None
     idempotency_key: str | None = None
     # The URL comes from data, so it reaches a private address only if `allowed_hosts` lists its host.
     public_only: bool = False
@@ -80,7 +88,8 @@ def objections(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def parts_of(value: Any) -> list[Any]:
     """Return the files and other parts among the values of a form's field."""
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+    items = value if isinstance(value, list) else [value]
+    return [{"content": i} if isinstance(i, File) else i for i in items if isinstance(i, dict | File)]
 
 
 def bytes_of(content: str | Mapping[str, Any]) -> bytes:

@@ -54,6 +54,7 @@ class HttpConnection:
     - `proxy`: The URL of an HTTP proxy. By default, the worker's `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
     - `timeout`: How long the server may be silent.
     - `max_reply_bytes`: The largest body, after decompression.
+    - `max_file_bytes`: The same for a body that is downloaded to a file.
     """
 
     base_url: str | None = None
@@ -67,6 +68,7 @@ class HttpConnection:
     proxy: str | None = None
     timeout: timedelta = timedelta(seconds=60)
     max_reply_bytes: int = 4 * 1024 * 1024
+    max_file_bytes: int = 5 * 1024**3
 
     @staticmethod
     def literal_hosts(fields: Mapping[str, Any]) -> tuple[str, ...]:
@@ -94,3 +96,5 @@ class HttpConnection:
             raise ValueError("timeout must be longer than zero, and at most a day.")
         if self.max_reply_bytes < 1:
             raise ValueError("max_reply_bytes must be positive.")
+        if self.max_file_bytes < 1:
+            raise ValueError("max_file_bytes must be positive.")

@@ -1,18 +1,20 @@
 """One step's request, from its arguments to its result: credentials, redirects, and what a failure means."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import httpx
 
-from workfile_celery.sdk import ActionError, Context
+from workfile_celery.sdk import ActionError, Context, File
+from workfile_connectors import streams
 from workfile_connectors.http import auth, bodies, hosts, oauth, urls, wire
 from workfile_connectors.http.answers import result_body, status_error
-from workfile_connectors.http.call import Call, Fields, Reply, header_problem, objections
+from workfile_connectors.http.call import Call, Download, Fields, Reply, header_problem, objections
 from workfile_connectors.http.connection import HARMLESS_HEADERS, HttpConnection
 from workfile_connectors.http.cookies import Jar
 from workfile_connectors.http.wire import Answer
-from workfile_connectors.outcomes import doubt_after, is_deleted_already, judged_as
+from workfile_connectors.outcomes import Inconclusive, doubt_after, is_deleted_already, judged_as
 
 _MOST_REDIRECTS = 10
 # A shorter value, such as a language, would be withheld from ordinary words.
@@ -21,11 +23,12 @@ DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "wo
 
 
 class Session:
-    def __init__(self, ctx: Context, call: Call) -> None:
+    def __init__(self, ctx: Context, call: Call, save: wire.Save | None = None) -> None:
         for _, problem in objections(vars(call)):
             raise ActionError("http.request", problem)
         self._ctx = ctx
         self._call = call
+        self._save = save
         self._connection: HttpConnection = ctx.connection
         self._secrets: set[str] = set()
         self._jar = Jar()
@@ -44,6 +47,28 @@ class Session:
             self._check(answer)
             # The 404 of a DELETE that was done already is a success whatever its body.
             return self._reply(answer, result_body(answer) if _succeeded(answer) else _body_or_null(answer))
+
+    def download(self) -> Download:
+        """Return the file that `save` made of the answer or, after a form's redirect, of its result."""
+        call = self._call
+        with judged_as(writes=call.writes, subject=f"The {call.method}"):
+            answer = self.fetch(self.url)
+            if self._points_to_result(answer):
+                answer = self._file_after(answer)
+            self._check(answer)
+            if answer.file is None:
+                raise self.error(answer)
+        return {"status": answer.status, "headers": self._reply(answer, None)["headers"], "file": answer.file}
+
+    def _file_after(self, answer: Answer) -> Answer:
+        """The write is done, so a failure to fetch its file is never definite."""
+        try:
+            result = self._fetch_result(answer) if "location" in answer.headers else answer
+            if result.file is None:
+                raise (result.fault if _succeeded(result) else None) or self.error(result)
+        except ActionError as error:
+            raise Inconclusive(error.code, error.message, details=error.details) from None
+        return result
 
     def deliver(self) -> None:
         """Send a write whose result nobody reads. It is not a form, so a 302 leaves it in doubt."""
@@ -118,13 +143,16 @@ class Session:
         """The write is done, so no failure to fetch its result may fail the step or repeat it."""
         with suppress(ActionError):
             if "location" in answer.headers:
-                url = self.follow(answer, answer.headers["location"])
-                left_home = not urls.may_share_credentials(self.url, answer.url)
-                left_home |= not urls.may_share_credentials(answer.url, url)
-                result = self.fetch(url, "GET", left_home=left_home)
+                result = self._fetch_result(answer)
                 if _succeeded(result) and not result.fault:
                     return self._reply(result, result_body(result))
         return self._reply(answer, _body_or_null(answer))
+
+    def _fetch_result(self, answer: Answer) -> Answer:
+        url = self.follow(answer, answer.headers["location"])
+        left_home = not urls.may_share_credentials(self.url, answer.url)
+        left_home |= not urls.may_share_credentials(answer.url, url)
+        return self.fetch(url, "GET", left_home=left_home)
 
     def _send(self, method: str, url: httpx.URL, etag: str | None, *, trusted: bool) -> Answer:
         connection = self._connection
@@ -151,7 +179,8 @@ class Session:
                     raise ActionError("http.request", problem)
                 if name == "authorization":
                     self._secrets.add(value.rpartition(" ")[2])
-            return wire.send(connection, method, url, headers, content, public_only=public_only)
+            sent = None if content is None else self._sent(content, headers)
+            return wire.send(connection, method, url, headers, sent, public_only=public_only, save=self._save)
 
         answer = attempt()
         if answer.status == 401 and at_home and connection.oauth2:
@@ -159,6 +188,24 @@ class Session:
             oauth.forget_token(connection.oauth2)
             return attempt()
         return answer
+
+    def _sent(self, content: streams.Pieces, headers: dict[str, str]) -> bytes | Iterator[bytes]:
+        """Return the body for one request. With files it is a stream, whose length is added to `headers`."""
+        whole = [piece for piece in content if isinstance(piece, bytes)]
+        if len(whole) == len(content):
+            return b"".join(whole)
+        streams.check_readable(self._ctx, content)
+        # Many servers, S3 among them, refuse a body whose length is not given.
+        size_bytes = sum(piece.size if isinstance(piece, File) else len(piece) for piece in content)
+        headers["content-length"] = str(size_bytes)
+        return self._chunks(content, size_bytes)
+
+    def _chunks(self, content: streams.Pieces, size_bytes: int) -> Iterator[bytes]:
+        sent_bytes = 0
+        for piece in content:
+            for chunk in streams.chunks_of(self._ctx, piece) if isinstance(piece, File) else [piece]:
+                yield chunk
+                self._ctx.progress(sent_bytes := sent_bytes + len(chunk), size_bytes)
 
     def _connection_headers(self) -> dict[str, str]:
         credentials = _login(self._home) | auth.credential_headers(self._ctx)
@@ -174,7 +221,7 @@ class Session:
             headers["if-none-match"] = etag
         return headers
 
-    def _body(self) -> tuple[bytes, str] | None:
+    def _body(self) -> tuple[streams.Pieces, str] | None:
         given = {n.lower(): v for n, v in (*self._connection.headers.items(), *self._call.headers.items())}
         return bodies.encode(self._call, given.get("content-type"))
 
