@@ -20,6 +20,8 @@ _PUBLIC_URL = re.compile(
 _SWITCH = {"1": True, "true": True, "0": False, "false": False}
 _SHORTEST_LEASE_MS = 100
 _SHORTEST_KEY = 32
+# Each has a variable of its own, since a key may hold any character.
+_EARLIER_KEY = re.compile(r"WORKFILE_EARLIER_SECRET_KEY(_[0-9]+)?")
 _LOWEST_BLOB_THRESHOLD = 1024
 
 
@@ -35,6 +37,7 @@ class Settings:
     replicas: int | None = None
     trusts_redis: bool = False
     may_embed: bool = True
+    earlier_secret_keys: tuple[str, ...] = field(default=(), repr=False)
     archive_url: str | None = field(default=None, repr=False)
     blob_url: str | None = field(default=None, repr=False)
     # A value of more bytes than this goes to the blob store, if there is one.
@@ -50,6 +53,8 @@ class Settings:
             raise _refusal(f"WORKFILE_LEASE must be at least {_SHORTEST_LEASE_MS}ms.")
         if self.secret_key is not None and len(self.secret_key) < _SHORTEST_KEY:
             raise _refusal(f"WORKFILE_SECRET_KEY must have at least {_SHORTEST_KEY} characters.")
+        if any(len(key) < _SHORTEST_KEY for key in self.earlier_secret_keys):
+            raise _refusal(f"WORKFILE_EARLIER_SECRET_KEY must have at least {_SHORTEST_KEY} characters.")
         if self.blob_threshold < _LOWEST_BLOB_THRESHOLD:
             raise _refusal(f"WORKFILE_BLOB_THRESHOLD must be at least {_LOWEST_BLOB_THRESHOLD}.")
 
@@ -72,6 +77,11 @@ class Settings:
             namespace=environment.get("WORKFILE_NAMESPACE") or cls.namespace,
             lease_ms=lease_ms,
             secret_key=environment.get("WORKFILE_SECRET_KEY") or None,
+            earlier_secret_keys=tuple(
+                filter(
+                    None, (environment[name] for name in sorted(filter(_EARLIER_KEY.fullmatch, environment)))
+                )
+            ),
             replicas=int(replicas) if replicas else None,
             trusts_redis=_switch(environment, "WORKFILE_TRUST_REDIS", cls.trusts_redis),
             may_embed=_switch(environment, "WORKFILE_EMBEDDED", cls.may_embed),

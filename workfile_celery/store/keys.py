@@ -188,6 +188,10 @@ LAYOUT: Final = {
     "source": "source:{}",
     "schedules": "schedules",
     "schedule_watch": "schedule-watch",
+    # A hash: which secret key encrypts, and the key of digests as each encrypts it; see keyring.py.
+    "secret_keys": "secret-keys",
+    # A stream that says who erased how much; see erasing.py.
+    "erasures": "erasures",
     # A hash from an API key's id to its role, its limits and the hash of its secret.
     "api_keys": "api-keys",
     # The id of the API key behind a dashboard login, by the hash of its cookie. It expires.
