@@ -21,13 +21,22 @@ _DAY_MS: Final = 24 * _HOUR_MS
 
 @dataclass(frozen=True)
 class Retention:
-    """How long Redis keeps succeeded runs, other ended runs, events, idempotency keys and notifications."""
+    """How long succeeded runs, other ended runs, events, idempotency keys and notifications are kept.
+
+    `of_workflows` has the spans that workflows set for their own runs, as `succeeded|NAME` and `ended|NAME`.
+    """
 
     succeeded_ms: int = 7 * _DAY_MS
     ended_ms: int = 30 * _DAY_MS
     events_ms: int = 7 * _DAY_MS
     idempotency_ms: int = 24 * _HOUR_MS
     notifications_ms: int = 90 * _DAY_MS
+    of_workflows: dict[str, int] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def of(cls, spans_ms: Mapping[str, int]) -> "Retention":
+        general = {name: ms for name, ms in spans_ms.items() if "|" not in name}
+        return cls(**general, of_workflows={name: ms for name, ms in spans_ms.items() if "|" in name})
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,7 @@ class Config:
 def read_config(file: TomlFile) -> Config:
     file.table((), ("connectors", "celery_app", "connections", "workflows", "limits", "retention"))
     for workflow in file.table(("workflows",)):
-        file.table(("workflows", workflow), ("inputs",))
+        file.table(("workflows", workflow), ("inputs", "retention"))
     return Config(
         connectors=_texts(
             file, ("connectors",), file.data.get("connectors", []), '["shop.py", "myapp.actions"]'
@@ -96,9 +105,11 @@ def _positive(subject: str, value: Value) -> int:
 
 def _retention(file: TomlFile) -> Overrides:
     keys = file.table(("retention",), ("succeeded", "ended", "events", "idempotency", "notifications"))
-    return Overrides(
-        {f"{key}_ms": setting_at(file, ("retention", key), types.DURATION, _span_ms) for key in keys}
-    )
+    places: dict[str, KeyPath] = {f"{key}_ms": ("retention", key) for key in keys}
+    for workflow in file.table(("workflows",)):
+        own = ("workflows", workflow, "retention")
+        places |= {f"{key}|{workflow}": (*own, key) for key in file.table(own, ("succeeded", "ended"))}
+    return Overrides({name: setting_at(file, at, types.DURATION, _span_ms) for name, at in places.items()})
 
 
 def _span_ms(subject: str, value: Value) -> int:

@@ -63,7 +63,7 @@ class Project:
     @cached_property
     def retention(self) -> Retention:
         """What counts only until the fleet has stored its own. One that cannot be read has its default."""
-        return Retention(**self._config.retention.values)
+        return Retention.of(self._config.retention.values)
 
     def need_retention(self, *needed: str) -> None:
         """Raise if a variable or file cannot be read, for those fields of `retention` or for any."""

@@ -108,6 +108,13 @@ LAYOUT: Final = {
     "rewind_receipts": "rewind:receipts",
     # A hash of the fleet's `[retention]`; see include/retention.lua.
     "retention": "retention",
+    # Hashes: the archive that the fleet uses, and how its mover fares; by archived run, its retry that SQL has
+    # yet to hear of; by archived run that stays for a late result, what it held then. See store/moving.py.
+    "archive": "archive",
+    "archive_retries": "archive:retries",
+    "archive_lingering": "archive:lingering",
+    # The retry of an archived run, for a while after SQL has heard of it. It expires.
+    "retried": "run:{}:retried",
     # Where the links of waits lead: the last WORKFILE_PUBLIC_URL that a plan with links came with.
     "public_url": "public-url",
     # A broadcast event by number; the last number given; a seen event id.

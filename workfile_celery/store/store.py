@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Final, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 from redis import exceptions
 
@@ -18,6 +18,9 @@ from workfile_celery.store.durability import Info, Policy, Replicas, Standing
 from workfile_celery.store.keys import Keys
 from workfile_celery.store.scripts import Scripts
 from workfile_celery.store.sender import Command, Sender
+
+if TYPE_CHECKING:
+    from workfile_celery.store.archived import Archived
 
 T = TypeVar("T")
 # What a call does: it takes on `new` work, `carries_on` with accepted work, or is made on `any` server.
@@ -81,7 +84,11 @@ class Store:
         patience_s: float = 1.0,
         policy: Policy | None = None,
         overrides: Mapping[str, str] | None = None,
+        archive_url: str | None = None,
     ) -> None:
+        self.namespace, self.archive_url = namespace, archive_url
+        # Where ended runs go. `archive.attach` sets it, from the layer above.
+        self.archive: Archived | None = None
         self._location, self.sender = self._reach(url, namespace)
         self.address = self._location.address
         self.codec = Codec(secret_key)
@@ -96,7 +103,12 @@ class Store:
         assert settings.redis_url is not None
         policy = Policy(settings.replicas, settings.trusts_redis)
         return cls(
-            settings.redis_url, settings.namespace, settings.secret_key, patience_s=patience_s, policy=policy
+            settings.redis_url,
+            settings.namespace,
+            settings.secret_key,
+            patience_s=patience_s,
+            policy=policy,
+            archive_url=settings.archive_url,
         )
 
     @_Remembered
@@ -238,6 +250,8 @@ class Store:
 
     def close(self) -> None:
         self.sender.hang_up()
+        if self.archive:
+            self.archive.close()
         if "listeners" in vars(self):
             self.listeners.hang_up()
         if "redis" in vars(self):
