@@ -39,6 +39,8 @@ def changes_by(run: Run, decision: Decision) -> Iterator[Change]:
                 yield Change(run.node(step), step.scope, decision.path, "repeated")
             elif step.path == ROOT:
                 yield Change(root, None, ROOT, "started")
+                if state.suspended:
+                    yield Change(root, None, f"({state.position})", "held")
         case decisions.StepStarted() | decisions.StepFailing() | decisions.StepEnded() if decision.path:
             scope = state.scopes[decision.path.rpartition(".")[0]]
             if scope.label == nodes.CONVERSATION:
@@ -59,10 +61,22 @@ def changes_by(run: Run, decision: Decision) -> Iterator[Change]:
 
 
 def change_of_hold(run: Run) -> Iterator[Change]:
-    """The run has just been held, or has ceased to be. A path tells one time from the next."""
-    if run.state.ended is None:
-        stage = "held" if run.state.held else "released"
-        yield Change(run.program.workflow.body, None, f"({run.state.position})", stage)
+    """The run has just been held, or has ceased to be. That is no news while it is suspended."""
+    if run.state.ended is None and not run.state.suspended:
+        yield _halted(run, bool(run.state.held))
+
+
+def change_of_suspension(run: Run) -> Iterator[Change]:
+    """The run has just been suspended or resumed. That is no news while it is held, or before it starts."""
+    root = run.state.steps.get(ROOT)
+    if root and root.entered and not run.state.held:
+        yield _halted(run, run.state.suspended)
+
+
+def _halted(run: Run, is_halted: bool) -> Change:
+    # The path tells one time from the next.
+    stage = "held" if is_halted else "released"
+    return Change(run.program.workflow.body, None, f"({run.state.position})", stage)
 
 
 def announcements(run: Run, changes: list[Change]) -> Iterator[Announce]:

@@ -328,6 +328,12 @@ def _child_started(state: State, decision: decisions.ChildStarted) -> None:
     state.earlier.pop(decision.path, None)
 
 
+def _child_told(state: State, decision: decisions.ChildSuspended | decisions.ChildResumed) -> None:
+    child = _step(state, decision.path).child
+    assert child is not None
+    child.suspended = isinstance(decision, decisions.ChildSuspended)
+
+
 def _reused(state: State, decision: decisions.Reused) -> None:
     step = _step(state, decision.path)
     del state.earlier[decision.slot]
@@ -357,6 +363,12 @@ def _compensating(state: State, decision: decisions.Compensating) -> None:
     step = _step(state, decision.path)
     _doom(step, step.undos)
     step.undos = []
+
+
+def _undos_skipped(state: State, decision: decisions.UndosSkipped) -> None:
+    step = _step(state, decision.path)
+    _forget_scopes(state, step.undone + step.doomed)
+    step.undone, step.doomed = [], []
 
 
 def _stopped(state: State, decision: decisions.Stopped) -> None:
@@ -393,9 +405,12 @@ _APPLY: dict[type, Callable[[State, Any], None]] = {
     decisions.Subscribed: _subscribed,
     decisions.Listening: _listening,
     decisions.ChildStarted: _child_started,
+    decisions.ChildSuspended: _child_told,
+    decisions.ChildResumed: _child_told,
     decisions.Reused: _reused,
     decisions.RaceWon: _race_won,
     decisions.Compensating: _compensating,
+    decisions.UndosSkipped: _undos_skipped,
     decisions.Stopped: _stopped,
     decisions.RunEnded: _run_ended,
 }

@@ -33,6 +33,8 @@ def apply_input(state: State, input: inputs.Input) -> None:
                 state.touch(state.steps[ROOT])
         case inputs.CancelRequested():
             _cancel(state, input)
+        case inputs.Suspended() | inputs.Resumed():
+            _set_suspended(state, isinstance(input, inputs.Suspended))
         case _:
             if (step := state.steps.get(input.path)) is not None:
                 _apply_to_step(state, step, input)
@@ -146,8 +148,20 @@ def _touch_scopes(state: State, step: Step) -> None:
         state.touch(state.scopes[path])
 
 
+def _set_suspended(state: State, suspended: bool) -> None:
+    if state.suspended == suspended:
+        return
+    state.suspended = suspended
+    for step in state.steps.values():
+        state.touch(step)
+        _touch_scopes(state, step)
+
+
 def _cancel(state: State, request: inputs.CancelRequested) -> None:
     state.cancelled = True
+    state.skips_undos |= request.skips_undos
+    if not request.keeps_holds:
+        _set_suspended(state, False)
     root = state.steps.get(ROOT)
     if root is None:
         return

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from workfile_celery.engine.bindings import binding_of
 from workfile_celery.engine.decisions import (
+    ChildResumed,
     Compensating,
     Decision,
     Projected,
@@ -13,6 +14,7 @@ from workfile_celery.engine.decisions import (
     StepEnded,
     StepFailing,
     StepStarted,
+    UndosSkipped,
 )
 from workfile_celery.engine.failure import handle_failure
 from workfile_celery.engine.inputs import Failure
@@ -22,6 +24,7 @@ from workfile_celery.engine.reuse import decline_if_taken, reconsider
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.starting import BEHAVIOURS, start_step
 from workfile_celery.engine.state import ROOT, Scope, Step, join_path
+from workfile_celery.engine.suspension import holds_back, while_suspended
 from workfile_celery.plan import nodes
 from workfile_celery.plan.values import WITHHELD, Fault, ValueWithheld
 
@@ -35,7 +38,10 @@ def decide(run: Run) -> Decision | None:
     if state.cancelled and state.started_ms is None and state.ended is None:
         return RunEnded("cancelled")
     while (frame := state.first_due()) is not None:
-        decision = _decide_step(run, frame) if isinstance(frame, Step) else _decide_scope(run, frame)
+        if state.suspended:
+            decision = _decide_suspended(run, frame)
+        else:
+            decision = _decide_step(run, frame) if isinstance(frame, Step) else _decide_scope(run, frame)
         if state.origins:
             decision = decline_if_taken(state, frame) or (decision and reconsider(run, decision))
         if decision is not None:
@@ -44,11 +50,19 @@ def decide(run: Run) -> Decision | None:
     return None
 
 
+def _decide_suspended(run: Run, frame: Step | Scope) -> Decision | None:
+    if isinstance(frame, Step):
+        return while_suspended(frame, _decide_step(run, frame))
+    return None if frame.ended or holds_back(run, frame) else _decide_scope(run, frame)
+
+
 def _decide_step(run: Run, step: Step) -> Decision | None:
     node = run.node(step)
     decision = _advance_step(run, step, node)
     # Siblings are told to stop before any undo begins, and nothing else comes before an undo.
     if step.doomed and not step.undoing and not isinstance(decision, StepFailing):
+        if run.state.skips_undos:
+            return UndosSkipped(step.path)
         return ScopeOpened(join_path(step.doomed[-1].path, "(undo)"), step.path, "(undo)", "undo")
     if not isinstance(decision, StepEnded):
         return decision
@@ -67,6 +81,8 @@ def _advance_step(run: Run, step: Step, node: nodes.Node) -> Decision | None:
     if step.expired:
         message = "The run's deadline passed." if step.path == ROOT else "The step's deadline passed."
         return StepFailing(step.path, Failure(step.path, "flow.timeout", message))
+    if step.child and step.child.suspended and not step.child.ended:
+        return ChildResumed(step.path)
     try:
         if step.path == ROOT and not step.entered and (first := _project(run) or _time(run, step, node)):
             return first

@@ -166,6 +166,14 @@ class ChildStarted(JournalEntry, frozen=True, tag="child_started"):
     detached: bool = False
 
 
+class ChildSuspended(JournalEntry, frozen=True, tag="child_suspended"):
+    path: str
+
+
+class ChildResumed(JournalEntry, frozen=True, tag="child_resumed"):
+    path: str
+
+
 class Reused(JournalEntry, frozen=True, tag="reused"):
     """An earlier run's result takes the place of an attempt, a child run, a pause or an event wait."""
 
@@ -184,6 +192,12 @@ class RaceWon(JournalEntry, frozen=True, tag="race_won"):
 
 class Compensating(JournalEntry, frozen=True, tag="compensating"):
     """Run the undos of everything that has succeeded inside the step."""
+
+    path: str = ""
+
+
+class UndosSkipped(JournalEntry, frozen=True, tag="undos_skipped"):
+    """Give up the undos that the step has yet to begin, as a cancellation asked."""
 
     path: str = ""
 
@@ -219,9 +233,12 @@ Decision: TypeAlias = (
     | Subscribed
     | Listening
     | ChildStarted
+    | ChildSuspended
+    | ChildResumed
     | Reused
     | RaceWon
     | Compensating
+    | UndosSkipped
     | Stopped
     | RunEnded
 )

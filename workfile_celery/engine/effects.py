@@ -193,6 +193,10 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
             yield StartChild(
                 child, terms_of(run.program, run.program.plan.callees[child.callee], child.inputs)
             )
+        case decisions.ChildSuspended(path=path) | decisions.ChildResumed(path=path):
+            told, suspends = steps[path].child, isinstance(decision, decisions.ChildSuspended)
+            assert told is not None
+            yield Send(told.run, inputs.Suspended("parent") if suspends else inputs.Resumed("parent"))
         case decisions.RunEnded():
             for root in steps.values():
                 yield from _stop_work(run, root)
@@ -239,7 +243,11 @@ def _stop_work(run: Run, step: Step, *, ends: bool = False) -> Iterator[Effect]:
     if step.wait and step.wait.open is not None:
         yield Unlisten(step.path)
     if step.child and not (step.child.ended or step.child.cancelled):
-        yield Send(step.child.run, inputs.CancelRequested("parent", keeps_holds=not run.state.abandoning))
+        state = run.state
+        yield Send(step.child.run, inputs.CancelRequested("parent", not state.abandoning, state.skips_undos))
+        # In this order, so that the child takes no step in between.
+        if step.child.suspended and not state.abandoning:
+            yield Send(step.child.run, inputs.Resumed("parent"))
 
 
 def _sharing_branches(run: Run, step: Step) -> Iterator[str]:

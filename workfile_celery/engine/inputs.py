@@ -62,10 +62,24 @@ class RunStarted(JournalEntry, frozen=True, tag="run_started"):
 
 
 class CancelRequested(JournalEntry, frozen=True, tag="cancel_requested"):
-    """`keeps_holds`: no operator asked for this, so a write that is unknown must still wait for one."""
+    """`keeps_holds`: no operator asked for this, so a write that is unknown must still wait for one.
+
+    With `skips_undos`, no further undo begins.
+    """
 
     by: str | None = None
     keeps_holds: bool = False
+    skips_undos: bool = False
+
+
+class Suspended(JournalEntry, frozen=True, tag="suspended"):
+    """The run is to begin nothing until it is resumed, or an operator cancels it; see `suspension`."""
+
+    by: str | None = None
+
+
+class Resumed(JournalEntry, frozen=True, tag="resumed"):
+    by: str | None = None
 
 
 class Resolved(JournalEntry, frozen=True, tag="resolved"):
@@ -222,6 +236,8 @@ Input: TypeAlias = (
     | Recalled
     | RunStarted
     | CancelRequested
+    | Suspended
+    | Resumed
     | Resolved
     | AttemptClaimed
     | AttemptOutcome

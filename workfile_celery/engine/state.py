@@ -22,7 +22,9 @@ from workfile_celery.plan.values import Value
 
 ROOT: Final = ""
 
-Status: TypeAlias = Literal["queued", "running", "waiting", "held", "succeeded", "failed", "cancelled"]
+Status: TypeAlias = Literal[
+    "queued", "running", "waiting", "held", "suspended", "succeeded", "failed", "cancelled"
+]
 Interruption: TypeAlias = Literal["cancel", "stop", "failure", "race", "result"]
 
 
@@ -100,6 +102,7 @@ class Child(Mutable):
     position: int = 0
     # The paths in the run's `in_doubt` that the latest news brought.
     in_doubt: list[str] = []
+    suspended: bool = False
 
 
 class Step(Mutable):
@@ -211,6 +214,8 @@ class State(Mutable):
     cancelled: bool = False
     # An operator has cancelled the run or one of its callers.
     abandoning: bool = False
+    skips_undos: bool = False
+    suspended: bool = False
     stop: Stopped | None = None
     undo_errors: list[Failure] = []
     # By path, the writes that may have taken effect and that nothing has settled, a child's included.
@@ -262,6 +267,8 @@ class State(Mutable):
             return "queued"
         if self.held:
             return "held"
+        if self.suspended:
+            return "suspended"
         return "running" if self.working or self.agenda else "waiting"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from workfile_celery.engine.announcing import announcements, change_of_hold, changes_by
+from workfile_celery.engine.announcing import announcements, change_of_hold, change_of_suspension, changes_by
 from workfile_celery.engine.apply_decisions import apply_decision
 from workfile_celery.engine.apply_inputs import apply_input
 from workfile_celery.engine.decide import decide
@@ -40,12 +40,14 @@ def play_turn(run: Run, at_ms: int, input: Input | None, effects: list[Effect]) 
     The caller may stop after any decision; the next turn goes on from there.
     """
     state, announces = run.state, run.program.workflow.body.announce is not None
-    was_held = bool(state.held)
+    was_held, was_suspended = bool(state.held), state.suspended
     if input is not None:
         effects += effects_of_input(run, input)
     begin_turn(state, at_ms, input)
     if was_held != bool(state.held):
         effects += _of_new_status(run, was_held)
+    elif was_suspended != state.suspended:
+        effects += announcements(run, list(change_of_suspension(run)))
     while (decision := decide(run)) is not None:
         was_held = bool(state.held)
         effects += effects_of(run, decision)

@@ -51,6 +51,7 @@ def make_commit(runtime: Runtime, loaded: LoadedRun, token: str, *, hand_over: b
         retention_ms=retention_ms if state.ended else None,
         is_small=bool(state.ended) and not loaded.snapshot_bytes and loaded.tail_bytes < _BULKY_BYTES,
         snapshot=loaded.snapshot_if_due(runtime.store),
+        suspended=state.suspended and not state.ended,
     )
 
 

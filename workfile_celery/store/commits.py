@@ -31,6 +31,8 @@ class Commit(Record, frozen=True):
     retention_ms: int | None = None
     is_small: bool = False
     snapshot: Packed | None = None
+    # The status does not say so of a run that is queued or held.
+    suspended: bool = False
 
 
 class Result(Record, frozen=True):
