@@ -50,8 +50,8 @@ def send(
     - `to`: Each string is one mailbox: `a@example.com` or `Name <a@example.com>`, with ASCII before the `@`.
     - `subject`: Line breaks become spaces.
     - `html`: Sent as given. To put data in it, use `wf.render` with `escape: html`.
-    - `attachments`: Each is a [file](files.md), or a map whose `content` is a file, text, or with `base64` the
-      bytes. `content_type` is by default the file's, or follows from `filename`.
+    - `attachments`: Each is a [file](files.md), or a map whose `content` is a file, text, or with `base64`
+      the bytes. `content_type` is by default the file's, or follows from `filename`.
     - `headers`: Further headers, such as `List-Unsubscribe`.
     """
     from workfile_connectors.email import mime, smtp
