@@ -8,6 +8,7 @@ from typing import Final, Protocol
 from msgspec.structs import replace
 
 from workfile_celery.engine.inputs import Event, RunCreated
+from workfile_celery.engine.labels import OwnLabels
 from workfile_celery.engine.program import Program
 from workfile_celery.engine.terms import terms_of
 from workfile_celery.errors import WorkfileError
@@ -129,7 +130,7 @@ class Policy:
                 entry.name, verdict="suppressed", reason="The other events of its set did not come."
             )
         try:
-            gates, twins = self._gates(payload)
+            gates, twins, labels = self._gates(payload)
         except _Faulty as fault:
             return self._faulty(fault)
         if in_turn and entry.skip_overlap and gates.key is None:
@@ -151,12 +152,14 @@ class Policy:
             limits=self._own_limits,
             by=by,
         )
-        run = new_run(created, self._codec, gates, quiet=entry.quiet or entry.trigger.kind == "lifecycle")
+        is_quiet = entry.quiet or entry.trigger.kind == "lifecycle"
+        run = new_run(created, self._codec, gates, labels, quiet=is_quiet)
         return Instruction(
             entry.name, run=run, skip_overlap=entry.skip_overlap and not in_turn, twins=twins or None
         )
 
-    def _gates(self, payload: Value) -> tuple[Gates, dict[str, str]]:
+    def _gates(self, payload: Value) -> tuple[Gates, dict[str, str], OwnLabels]:
+        """Return the run's gates, the twins of their digests, and its labels."""
         entry, workflow_id = self.entry, self._deployment.id
         key = label = throttle = None
         digests = []
@@ -177,7 +180,7 @@ class Policy:
             raise _Faulty(fault.code, fault.message) from None
         gates, twins = gates_for(self._codec, workflow.name, terms)
         gates = replace(gates, deployed=True, key=key, label=label, throttle=throttle)
-        return gates, twins | twins_of(*digests)
+        return gates, twins | twins_of(*digests), terms.labels
 
     def _gather(self, payload: Value, by: Value, **closing: Value) -> Instruction:
         shape = self._version.record.entries[self.entry.name].shape

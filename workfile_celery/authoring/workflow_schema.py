@@ -150,6 +150,9 @@ WORKFLOW: Final = closed(
             "The most runs in flight. With `by`, `limit` is for each of its values, and `total` for all.",
             {"anyOf": [COUNT, closed({"limit": COUNT, "by": ANY, "total": COUNT}, ("limit",))]},
         ),
+        "x-labels": about(
+            'Names and values by which runs are found. `"*": null` drops the default ones.', MAP
+        ),
         "x-priority": about(
             "From -10 to 10, or an expression. Each point doubles a run's share of turns.",
             {"type": ["integer", "string", "null"], "minimum": -TOP_PRIORITY, "maximum": TOP_PRIORITY},

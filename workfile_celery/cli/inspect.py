@@ -20,8 +20,20 @@ from workfile_celery.cli.arguments import (
     origin_of,
 )
 from workfile_celery.cli.output import FAILED, as_json, print_json, print_json_line, print_table, safe, say
-from workfile_celery.cli.selecting import ByCode, ByStatus, ByStep, ByWorkflow, Since, Until, selector_of
+from workfile_celery.cli.selecting import (
+    ByCode,
+    ByLabel,
+    ByStatus,
+    ByStep,
+    ByVersion,
+    ByWorkflow,
+    Search,
+    Since,
+    Until,
+    selector_of,
+)
 from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.labels import in_brief
 
 if TYPE_CHECKING:
     from workfile_celery.client.session import Session
@@ -39,6 +51,9 @@ def runs(
     status: ByStatus = None,
     code: ByCode = None,
     step: ByStep = None,
+    label: ByLabel = None,
+    search: Search = None,
+    version: ByVersion = None,
     since: Since = None,
     until: Until = None,
     limit: Annotated[int, typer.Option(min=1, max=sys.maxsize, help="At most this many.")] = 1000,
@@ -50,7 +65,7 @@ def runs(
     """
     from workfile_celery.client.selection import select
 
-    selector = selector_of(None, workflow, status, code, step, since, until)
+    selector = selector_of(None, workflow, status, code, step, since, until, label, search, version)
     with open_session() as session:
         matching = select(session, selector)
         found = list(itertools.islice(matching, limit))
@@ -59,8 +74,18 @@ def runs(
     if json:
         print_json(found)
     elif found:
-        rows = ((run.id, run.workflow, run.status, run.created_at, _trouble(run)) for run in found)
-        print_table(("run", "workflow", "status", "created", "error"), rows)
+        rows = (
+            (
+                run.id,
+                run.workflow,
+                run.status,
+                run.created_at,
+                _trouble(run),
+                in_brief(run.labels, _WIDEST_FIELD),
+            )
+            for run in found
+        )
+        print_table(("run", "workflow", "status", "created", "error", "labels"), rows)
         if any(run.newer_format for run in found):
             say(
                 "A later release stored the runs in a newer format. Upgrade workfile-celery here to see them."
@@ -95,6 +120,7 @@ def show(run: RunId, json: JsonFlag = False) -> None:
         "workflow": view.workflow,
         "digest": view.digest,
         "status": view.status,
+        "labels": in_brief(view.labels),
         "parent": view.parent,
         "retry of": view.retry_of,
         "started": view.started_at,

@@ -37,6 +37,15 @@ ByCode: TypeAlias = Annotated[str | None, _selecting("Failed or held with this c
 ByStep: TypeAlias = Annotated[
     str | None, _selecting("Failed or standing at this step; * is any text.", "PATH")
 ]
+ByLabel: TypeAlias = Annotated[
+    list[str] | None, _selecting("With this label; repeat for more.", "NAME=VALUE")
+]
+Search: TypeAlias = Annotated[
+    str | None, _selecting("With this in any label, or at the start of the id.", "VALUE")
+]
+ByVersion: TypeAlias = Annotated[
+    str | None, _selecting("On this version: its number, or its digest.", "VERSION")
+]
 Since: TypeAlias = Annotated[str | None, _selecting(f"Created at or after {_WHEN}", "TIME")]
 Until: TypeAlias = Annotated[str | None, _selecting(f"Created before {_WHEN}", "TIME")]
 Yes: TypeAlias = Annotated[
@@ -53,10 +62,14 @@ def selector_of(
     step: str | None,
     since: str | None,
     until: str | None,
+    label: list[str] | None = None,
+    search: str | None = None,
+    version: str | None = None,
 ) -> "Selector":
     from workfile_celery.client.selection import Selector
 
-    selector = Selector(workflow, status.value if status else None, code, step, since, until)
+    named = status.value if status else None
+    selector = Selector(workflow, named, code, step, since, until, tuple(label or ()), search, version)
     if run is not None and selector:
         raise WorkfileError("usage", "Name one run or select many, but not both.")
     return selector

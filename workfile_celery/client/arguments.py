@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Any, TypeAlias, cast
 from uuid import UUID
 
 from workfile_celery.client.selection import Selector
 from workfile_celery.errors import WorkfileError
-from workfile_celery.plan.values import Value
+from workfile_celery.plan.labels import is_name, spelt_number
+from workfile_celery.plan.values import Value, kind_of
 from workfile_celery.runtime.views import ENDED, UNFINISHED
 from workfile_celery.sdk.plain import NotJson, to_plain
 
 # A moment, or a time ago. Text is read as `--since` reads it.
 When: TypeAlias = datetime | timedelta | str
+LabelsWanted: TypeAlias = Mapping[str, str | int | UUID | Decimal | date]
 
 
 def plain(value: Any, subject: str, code: str) -> Value:
@@ -84,10 +87,35 @@ def selector(
     step: str | None,
     since: When | None,
     until: When | None,
+    labels: LabelsWanted | None = None,
+    search: str | int | UUID | None = None,
+    version: int | str | None = None,
 ) -> Selector:
     if status not in (None, *UNFINISHED, *ENDED):
         raise WorkfileError("usage", f"status is one of {', '.join(UNFINISHED + ENDED)}, not {status!r}.")
-    return Selector(workflow, status, code, step, _when(since, "since"), _when(until, "until"))
+    if not isinstance(labels, Mapping | None):
+        raise WorkfileError("usage", f"labels maps names to values, and is not a {type(labels).__name__}.")
+    if faulty := [name for name in labels or () if not is_name(text(name, "A label's name"))]:
+        raise WorkfileError("usage", f"{faulty[0]!r} cannot name a label.")
+    return Selector(
+        workflow,
+        status,
+        code,
+        step,
+        _when(since, "since"),
+        _when(until, "until"),
+        tuple(f"{text(name, 'A name')}={_as_label(held, name)}" for name, held in (labels or {}).items()),
+        None if search is None else _as_label(search, "search"),
+        None if version is None else _as_label(version, "version"),
+    )
+
+
+def _as_label(given: object, name: str) -> str:
+    """Return the value as a label would hold it. None is refused, since it would widen a selection."""
+    value = plain(given, f"value for {name}", "usage")
+    if not isinstance(value, str | int | float):
+        raise WorkfileError("usage", f"The value for {name} must be a scalar, not {kind_of(value)}.")
+    return str.__str__(value) if isinstance(value, str) else spelt_number(value)
 
 
 def _when(given: When | None, name: str) -> str | None:

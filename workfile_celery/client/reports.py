@@ -1,7 +1,7 @@
 """What a client tells a program about runs: frozen values, with sensitive parts withheld."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, Self, TypedDict, TypeVar
 
@@ -9,6 +9,7 @@ from workfile_celery.client.retries import RepeatedWrite
 from workfile_celery.engine.decisions import Outcome
 from workfile_celery.engine.state import Status
 from workfile_celery.plan import times
+from workfile_celery.plan.labels import Labels
 from workfile_celery.plan.typed import TIMES, to_python
 from workfile_celery.runtime.views import RunSummary, StepProgress, StepView
 
@@ -40,6 +41,7 @@ class RunInfo:
     parent: str | None
     retry_of: str | None
     retried_as: str | None
+    labels: Labels = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def of(cls, run: RunSummary) -> Self:
@@ -57,6 +59,7 @@ class RunInfo:
             run.parent,
             run.retry_of,
             run.retried_as,
+            labels=run.labels,
         )
 
 

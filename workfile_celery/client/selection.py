@@ -4,19 +4,32 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
+from typing import Final
 
 from workfile_celery.client.naming import listed_name
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
+from workfile_celery.plan.labels import LONGEST_VALUE, MOST_DECLARED, is_name, spelt
 from workfile_celery.runtime import views
 from workfile_celery.runtime.views import ENDED, RUN_PATH, RunSummary, RunView
 from workfile_celery.runtime.views.progress import Progress
+from workfile_celery.store import deployments, finding
+from workfile_celery.store.finding import Lookup
+
+OPTIONS: Final = "--workflow, --status, --code, --step, --label, --search, --version, --since or --until"
+_VERSION: Final = re.compile(r"[vV]?[0-9]{1,15}|sha256:[0-9a-f]{64}")
+# A short number is an order's or a customer's, and must not select a stranger's run whose id begins with it.
+_ID_START: Final = re.compile(r"(?![0-9]{1,7}$)([0-9a-fA-F]{4,8}|[0-9a-fA-F]{8}-[0-9a-fA-F-]{0,27})")
 
 
 @dataclass(frozen=True)
 class Selector:
-    """`code` and `step` take `*` for any text. `since` and `until` are timestamps, or durations ago."""
+    """`code` and `step` take `*` for any text. `since` and `until` are timestamps, or durations ago.
+
+    Each of `labels` is `NAME=VALUE`. `search` is any label's value, or the start of an id. `version` is the
+    number of a deployed version, or a plan's digest.
+    """
 
     workflow: str | None = None
     status: str | None = None
@@ -24,15 +37,36 @@ class Selector:
     step: str | None = None
     since: str | None = None
     until: str | None = None
+    labels: tuple[str, ...] = ()
+    search: str | None = None
+    version: str | None = None
 
     def __post_init__(self) -> None:
         # An unset shell variable must not widen a selection to every run.
         for name, given in vars(self).items():
-            if given is not None and not given.strip():
+            if isinstance(given, str) and not given.strip():
                 raise WorkfileError("usage", f"--{name} is empty.")
+        self.lookup(())
 
     def __bool__(self) -> bool:
         return any(astuple(self))
+
+    def lookup(self, digests: Sequence[str] | None) -> Lookup | None:
+        """Return what to ask the index, if anything. `digests` are the plans that `version` stands for."""
+        if self.version is not None and not _VERSION.fullmatch(self.version.strip()):
+            message = f"--version takes a version's number or a plan's digest, not {self.version}."
+            raise WorkfileError("usage", message)
+        if len(self.labels) > MOST_DECLARED:
+            raise WorkfileError("usage", f"--label can be given at most {MOST_DECLARED} times.")
+        if not (self.labels or self.search or self.version):
+            return None
+        value = self.search and _label_value(self.search, "--search")
+        return Lookup(
+            tuple(map(_label, self.labels)),
+            None if digests is None else tuple(digests),
+            value,
+            value.lower() if value and _ID_START.fullmatch(value) else None,
+        )
 
     def covers(self, step: str, code: str | None) -> bool:
         return matches(self.step, step) and matches(self.code, code)
@@ -42,12 +76,53 @@ def select(session: Session, selector: Selector, statuses: Sequence[str] = ()) -
     """Newest first within each status. `statuses` is what is looked at when the selector names none."""
     since_ms, until_ms = period_of(selector, session.runtime.clock.now_ms())
     workflow = selector.workflow and listed_name(session, selector.workflow)
+    lookup = lookup_of(session, selector)
     seen = set()
     for status in [selector.status] if selector.status or not statuses else statuses:
-        for run in views.list_runs(session.store, workflow, status, since_ms, until_ms):
+        for run in views.list_runs(session.store, workflow, status, since_ms, until_ms, lookup):
             if run.id not in seen and is_at_fault(selector, run, viewer(session)):
                 seen.add(run.id)
                 yield run
+
+
+def lookup_of(session: Session, selector: Selector) -> Lookup | None:
+    version = selector.version
+    return selector.lookup(None if version is None else version_digests(session, selector.workflow, version))
+
+
+def version_digests(session: Session, workflow: str | None, version: str) -> list[str]:
+    """Return the plan of a workflow's version, or with no workflow that of each one's such version."""
+    number = version_number(version)
+    if number is None:
+        return [version.strip()]
+    names = deployments.names(session.store) if workflow is None else [listed_name(session, workflow)]
+    if digests := finding.digests_of_version(session.store, names, number):
+        return digests
+    raise no_such_version(workflow, number)
+
+
+def version_number(version: str) -> int | None:
+    """Return None for a digest."""
+    return None if ":" in version else int(version.strip().lstrip("vV"))
+
+
+def no_such_version(workflow: str | None, number: int) -> WorkfileError:
+    subject = "No workflow has" if workflow is None else f"{workflow} does not have"
+    return WorkfileError("workflow.no_version", f"{subject} a version {number}.")
+
+
+def _label(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not is_name(name.strip()):
+        raise WorkfileError("usage", f"--label takes NAME=VALUE, such as order_id=1042, not {text!r}.")
+    return name.strip(), _label_value(value, f"The value of --label {name.strip()}")
+
+
+def _label_value(text: str, subject: str) -> str:
+    if value := spelt(text):
+        return value
+    problem = f"cannot be a label, which is one line of at most {LONGEST_VALUE} visible characters"
+    raise WorkfileError("usage", f"{subject} {problem if text.strip() else 'is empty'}.")
 
 
 def viewer(session: Session) -> Callable[[str], RunView]:

@@ -1,7 +1,11 @@
-"""The terms on which a run shares the fleet: its workflow's `x-priority` and `x-concurrency`, evaluated."""
+"""The terms on which a run shares the fleet: its workflow's `x-priority` and `x-concurrency`, evaluated.
+
+Its labels come with them, since every way to create a run needs both at the same moment.
+"""
 
 from dataclasses import dataclass, field
 
+from workfile_celery.engine.labels import OwnLabels, labels_of
 from workfile_celery.engine.program import Program
 from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.values import Fault, Value, reveal
@@ -16,6 +20,7 @@ class Terms:
     priority: int | None = None
     tenant_limit: int | None = None
     tenant: Value = field(default=None, repr=False)
+    labels: OwnLabels = field(default_factory=dict)
 
     @property
     def may_wait(self) -> bool:
@@ -26,9 +31,9 @@ def terms_of(
     program: Program, workflow: Workflow, inputs: Value, entry: str | None = None, payload: Value = None
 ) -> Terms:
     """Return the terms for a run of the program's workflow, or of one that it calls. Raises `Fault`."""
-    tenancy = workflow.tenancy
+    tenancy, labels = workflow.tenancy, labels_of(program, workflow, inputs, entry, payload)
     if workflow.priority is None and tenancy is None:
-        return Terms(workflow.concurrency)
+        return Terms(workflow.concurrency, labels=labels)
     scope: dict[str, Value] = {"inputs": inputs}
 
     def evaluate(what: str, expr: Expr | None) -> Value:
@@ -48,4 +53,5 @@ def terms_of(
         None if priority is None else max(-TOP_PRIORITY, min(int(priority), TOP_PRIORITY)),
         tenancy.limit if tenancy else None,
         evaluate("x-concurrency.by", tenancy.by) if tenancy else None,
+        labels,
     )

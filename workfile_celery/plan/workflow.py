@@ -104,6 +104,8 @@ class Workflow(Record, frozen=True):
     # These see what the first step does, except `run`. `concurrency` caps all tenants together.
     tenancy: Tenancy | None = None
     priority: Expr | None = None
+    # `x-labels`, which see the same. The name `labels.DEFAULTS` turns the default labels off.
+    labels: dict[str, Expr] = {}
 
     @property
     def declared_name(self) -> str:

@@ -1,5 +1,6 @@
 """Retrying an ended run: finding out what that would do, and then doing it."""
 
+import dataclasses
 import functools
 import itertools
 import uuid
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from workfile_celery.engine.doubt import CHILD_SEPARATOR
 from workfile_celery.engine.inputs import Recalled, RunCreated
+from workfile_celery.engine.labels import kept_for_retry
 from workfile_celery.engine.program import Program
 from workfile_celery.engine.retrying.judging import Judgement, Repeat, judge
 from workfile_celery.engine.retrying.past import Past
@@ -122,6 +124,10 @@ def propose(runs: Runs, original: RunSummary, request: RetryRequest) -> Proposal
         retry_of=before.run,
     )
     terms = invocation.checked_terms(program, inputs, created.entry, created.payload)
+    # Another plan may call sensitive what the original's labels were made from.
+    if created.digest == before.digest or not is_sensitive([inputs, created.payload]):
+        labels = kept_for_retry(terms.labels, original.labels, before.inputs, before.payload)
+        terms = dataclasses.replace(terms, labels=labels)
     child_past = functools.cache(functools.partial(_child_past, runs))
     for start in request.starts:
         _check_start(past, start, start, child_past)

@@ -129,7 +129,7 @@ def _create(runtime: Runtime, created: RunCreated, request: Request, terms: Term
         loaded.expect(RunStarted())
         started = runs.start(
             store,
-            new_run(created, store.codec, gates),
+            new_run(created, store.codec, gates, terms.labels),
             twins=twins,
             first=None if may_wait else make_commit(runtime, loaded, created.run, hand_over=True),
             backlog=(created.limits or Limits()).backlog if may_wait else None,

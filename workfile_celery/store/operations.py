@@ -6,6 +6,7 @@ import msgspec
 
 from workfile_celery.engine import effects
 from workfile_celery.engine.inputs import RunCreated
+from workfile_celery.engine.labels import OwnLabels
 from workfile_celery.plan.record import Record
 from workfile_celery.plan.values import Value, is_sensitive
 from workfile_celery.store import messages, notifications
@@ -16,13 +17,15 @@ from workfile_celery.store.fingerprints import (
     name_fingerprint,
 )
 from workfile_celery.store.gates import Gates, gates_for
+from workfile_celery.store.labels import as_stored
 from workfile_celery.store.spellings import spelt_filters
 
 
 class NewRun(Record, frozen=True):
     """What `create_run` in include/runs.lua takes. A `quiet` run does not fire `workflow.changed`.
 
-    `gates` is its `Gates` as JSON. A dry run has none.
+    `gates` is its `Gates` as JSON. A dry run has none. `labels` is its own as JSON, and a child inherits
+    no label whose name is `unlabelled`.
     """
 
     id: str
@@ -32,6 +35,8 @@ class NewRun(Record, frozen=True):
     gates: str | None = None
     parent: str | None = None
     quiet: bool = False
+    labels: str | None = None
+    unlabelled: tuple[str, ...] = ()
 
 
 class Operation(Record, frozen=True, tag_field="op"):
@@ -112,7 +117,9 @@ class _SettleNotification(Operation, frozen=True, tag="settle_notification"):
     detail: str
 
 
-def new_run(created: RunCreated, codec: Codec, gates: Gates, *, quiet: bool = False) -> NewRun:
+def new_run(
+    created: RunCreated, codec: Codec, gates: Gates, labels: OwnLabels | None = None, *, quiet: bool = False
+) -> NewRun:
     return NewRun(
         created.run,
         created.workflow,
@@ -121,6 +128,8 @@ def new_run(created: RunCreated, codec: Codec, gates: Gates, *, quiet: bool = Fa
         None if created.dry_run else msgspec.json.encode(gates).decode(),
         created.parent,
         quiet or created.dry_run,
+        as_stored(labels) if labels else None,
+        tuple(name for name, held in labels.items() if not held) if labels and created.parent else (),
     )
 
 
@@ -145,7 +154,7 @@ def operation(effect: effects.Effect, created: RunCreated, codec: Codec, events_
             return _Release(effect.path, effect.number)
         case effects.StartChild():
             gates, twins = gates_for(codec, effect.created.workflow, effect.terms)
-            return _StartChild(new_run(effect.created, codec, gates), twins)
+            return _StartChild(new_run(effect.created, codec, gates, effect.terms.labels), twins)
         case effects.Send():
             return _Send(effect.run, codec.pack(effect.input))
         case effects.Announce(event=event):

@@ -9,6 +9,7 @@ from typing import Final, assert_never
 from workfile_celery.engine import effects, inputs, links
 from workfile_celery.engine.decisions import ChildStarted, Decision
 from workfile_celery.engine.inputs import Event, Input
+from workfile_celery.engine.labels import with_inherited
 from workfile_celery.engine.state import Step
 from workfile_celery.engine.turns import Turn, play_turn
 from workfile_celery.testing import answers
@@ -233,4 +234,7 @@ class Stage:
         else:
             gates = gates_on(created.workflow, start.terms, parent.gates)
             since = None if parent.since is None else len(self.log.events)
-            self.create(Staged(parent.subject, parent.mocks, parent.record, created, gates, path, since))
+            labels = with_inherited(start.terms.labels, parent.labels)
+            self.create(
+                Staged(parent.subject, parent.mocks, parent.record, created, gates, path, since, labels)
+            )

@@ -6,6 +6,7 @@ from workfile_celery.engine.inputs import RunCreated
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State, join_path
 from workfile_celery.engine.turns import Turn
+from workfile_celery.plan.labels import Labels
 from workfile_celery.store.gates import Gates
 from workfile_celery.testing.mocks import Mocks
 from workfile_celery.testing.record import Record
@@ -24,6 +25,7 @@ class Staged:
     prefix: str = ""
     # The number of the last event that came before it, where events of one millisecond are told apart.
     since: int | None = None
+    labels: Labels = field(default_factory=dict)
     turns: list[Turn] = field(default_factory=list)
     run: Run = field(init=False)
 

@@ -7,13 +7,16 @@ from workfile_celery.formats.budget import Budget
 from workfile_celery.formats.callees import Callees
 from workfile_celery.formats.connections import NoConnection
 from workfile_celery.formats.diagnostics import CONNECTION, STRUCTURE, Reporter, quote
+from workfile_celery.formats.notifications import language
 from workfile_celery.formats.notifications.actions import Actions
-from workfile_celery.formats.notifications.fields import OUTPUTS, Fields, is_null, output_of
+from workfile_celery.formats.notifications.fields import OUTPUTS, TRIGGER_DATA, Fields, is_null, output_of
 from workfile_celery.formats.notifications.flow import Step, check_flow, read_steps
 from workfile_celery.formats.notifications.naming import DIGESTS, FORMAT
 from workfile_celery.formats.notifications.steps import KnowsStored, Lowered, Lowering
 from workfile_celery.formats.notifications.structure import check_structure, steps_of
-from workfile_celery.formats.tree import MapNode, descend, text_of, to_value
+from workfile_celery.formats.tree import MapNode, Node, Scalar, descend, text_of, to_value
+from workfile_celery.formats.workfile.labels import read_labels
+from workfile_celery.formats.workfile.reader import Reader
 from workfile_celery.plan import input_schema, nodes, types
 from workfile_celery.plan.expressions import Apply, Const, Expr, MakeMap, Member, Name
 from workfile_celery.plan.names import as_name
@@ -42,10 +45,24 @@ def compile_notifications(root: MapNode, path: Path, reporter: Reporter, callees
         reporter.add(CONNECTION, root.keys["steps"], refusal.message, refusal.help)
         return None
     body = _machine(steps, Lowering(category, actions, stored, reporter))
-    workflow = Workflow(key, body, types.Object(), inputs=types.Object(extra=types.JSON), input_schema=schema)
+    labels = read_labels(Reader(reporter), root.members.get("x-labels"), lambda node: _label(node, reporter))
+    inputs = types.Object(extra=types.JSON)
+    workflow = Workflow(key, body, types.Object(), inputs, input_schema=schema, labels=labels)
     plan = Plan(PLAN_FORMAT, Source(FORMAT, _REVISION), workflow, actions.pinned)
     Budget(reporter, callees.limits).admit_plan(plan, root)
     return plan
+
+
+def _label(node: Node, reporter: Reporter) -> Expr:
+    """Its names are those of the trigger data."""
+    text = text_of(node)
+    if text is None or not isinstance(node, Scalar):
+        return Const(to_value(node))
+    try:
+        return language.parse_template(text, lambda name, _: Member(TRIGGER_DATA, name))
+    except language.Unparsable as fault:
+        reporter.add_within("invalid_expression", node, fault.start, fault.end, fault.message)
+        return Const(None)
 
 
 def _trigger_data_schema(root: MapNode, reporter: Reporter) -> dict[str, Value] | None:

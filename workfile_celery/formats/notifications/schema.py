@@ -49,6 +49,7 @@ def json_schema(*, for_drafts: bool = False) -> dict[str, Value]:
             "$schema": _text("Where an editor finds this schema."),
             "description": _text("A note for readers."),
             "trigger_data_schema": {"type": "object", "description": "A JSON Schema for the trigger data."},
+            "x-labels": {"type": "object", "description": "Names and values by which runs are found."},
         },
     )
 

@@ -24,6 +24,7 @@ from workfile_celery.formats.serverless.tasks import lower_task
 from workfile_celery.formats.serverless.unit import CONTEXT, SpecReader, Unit
 from workfile_celery.formats.serverless.versions import SEMANTIC
 from workfile_celery.formats.tree import MapNode, Node, descend, text_of, to_value
+from workfile_celery.formats.workfile.labels import read_labels
 from workfile_celery.plan import nodes, types
 from workfile_celery.plan.expressions import Const, Expr, Name
 from workfile_celery.plan.spelling import did_you_mean
@@ -32,7 +33,7 @@ from workfile_celery.plan.workflow import PLAN_FORMAT, Plan, Source, Workflow
 # Counts changes in what a definition means. The plan records it.
 REVISION: Final = "1"
 
-_KEYS: Final = ("do", "use", "input", "output", "timeout", "schedule", "evaluate", "extensions")
+_KEYS: Final = ("do", "use", "input", "output", "timeout", "schedule", "evaluate", "extensions", "x-labels")
 _USE_KEYS: Final = (
     *("authentications", "catalogs", "errors", "events", "extensions"),
     *("functions", "retries", "secrets", "timeouts"),
@@ -168,6 +169,7 @@ def _workflow(unit: Unit) -> Workflow:
         triggers=tuple(schedule.entries),
         open_input=True,
         namespace=text_of(unit.document.get("namespace")),
+        labels=read_labels(unit.reader, keys.get("x-labels"), replace(place, arguments={}).value),
     )
 
 

@@ -16,6 +16,7 @@ from workfile_celery.formats.diagnostics import UNSUPPORTED_FORMAT, Reporter
 from workfile_celery.formats.tree import ListNode, MapNode, Node, is_null, kind_of_node
 from workfile_celery.formats.workfile import admission
 from workfile_celery.formats.workfile.declarations import bound_types, declared_fields
+from workfile_celery.formats.workfile.labels import lower_labels
 from workfile_celery.formats.workfile.modifiers import RECOVERIES
 from workfile_celery.formats.workfile.reader import Reader, step_ids
 from workfile_celery.formats.workfile.schemas import Schemas
@@ -33,7 +34,7 @@ REVISION: Final = "1"
 
 _KEYS: Final = (
     *("workfile", "name", "owner", "version", "on", "schemas", "inputs", "outputs"),
-    *("recovery", "steps", "states", "initial", "x-concurrency", "x-priority"),
+    *("recovery", "steps", "states", "initial", "x-concurrency", "x-priority", "x-labels"),
 )
 _RUN: Final = closed_object(
     {
@@ -87,6 +88,8 @@ def _workflow(unit: Unit, root: MapNode, keys: Mapping[str, Node]) -> Workflow:
     before_run = scope.explain(["run", *step_ids(keys.get("steps"))], _OUT_OF_REACH)
     concurrency, tenancy = admission.concurrency(before_run, keys.get("x-concurrency"))
     priority = admission.priority(before_run, keys.get("x-priority"))
+    declared: dict[str, types.Type] = {entry.name: entry.payload for entry in triggers}
+    labels = lower_labels(before_run, keys.get("x-labels"), declared | {"inputs": inputs})
     scope = scope.bind("run", _RUN)
     _check_form(reader, root, keys)
     body, outputs = _body(scope, keys)
@@ -101,6 +104,7 @@ def _workflow(unit: Unit, root: MapNode, keys: Mapping[str, Node]) -> Workflow:
         concurrency=concurrency,
         tenancy=tenancy,
         priority=priority,
+        labels=labels,
         owner=reader.string(keys.get("owner"), "`owner`"),
         version=reader.integer(keys.get("version"), "`version`", minimum=None),
     )

@@ -24,6 +24,7 @@ _KEYS_ELSEWHERE: Final = {"if": "when", "condition": "when", "trigger": "on", "t
 _EXTENSIONS: Final = {
     "x-concurrency": "at the top level of a Workfile",
     "x-debounce": "in a trigger entry",
+    "x-labels": "at the top level of a Workfile",
     "x-priority": "at the top level of a Workfile",
     "x-throttle": "in a trigger entry",
 }

@@ -11,8 +11,10 @@ from workfile_celery.engine.inputs import Failure, RunCreated
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
+from workfile_celery.plan.labels import Labels
 from workfile_celery.plan.values import Value, conceal
-from workfile_celery.store import journal, paging, records, runs
+from workfile_celery.store import finding, journal, paging, records, runs
+from workfile_celery.store.finding import Lookup
 from workfile_celery.store.progress import Report
 from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import NEWER_FORMAT
@@ -130,6 +132,7 @@ class RunSummary:
     retry_of: str | None = None
     retried_as: str | None = None
     newer_format: bool = False
+    labels: Labels = field(default_factory=dict)
 
 
 @dataclass
@@ -180,12 +183,15 @@ def list_runs(
     status: str | None,
     since_ms: int | None = None,
     until_ms: int | None = None,
+    lookup: Lookup | None = None,
 ) -> Iterator[RunSummary]:
     """Yield those created at or after `since_ms`, and before `until_ms`, newest first."""
-    places = runs.newest_first(store, None if workflow is None else [workflow], status, since_ms, until_ms)
+    among = None if workflow is None else [workflow], status, since_ms, until_ms
+    places = finding.newest_first(store, lookup, *among) if lookup else runs.newest_first(store, *among)
     for chunk in paging.in_chunks(places):
         for run in summaries(store, chunk):
-            if workflow in (None, run.workflow) and status in (None, run.status):
+            is_found = lookup is None or lookup.finds(run.id, run.digest, run.labels)
+            if is_found and workflow in (None, run.workflow) and status in (None, run.status):
                 yield run
 
 

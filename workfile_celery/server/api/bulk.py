@@ -3,15 +3,23 @@
 from dataclasses import dataclass
 
 from fastapi import Response
-from pydantic import Field
+from pydantic import Field, StrictInt
 
-from workfile_celery.client import bulk
+from workfile_celery.client import arguments, bulk
 from workfile_celery.client.bulk import Change
 from workfile_celery.client.selection import Selector
 from workfile_celery.engine.state import Status
 from workfile_celery.server.access import Operator, ServerSession
 from workfile_celery.server.api.routing import Body, keyed_router, reply
-from workfile_celery.server.api.runs import PATTERN, TIME, RetryOptions, Settlement, retry_request
+from workfile_celery.server.api.runs import (
+    PATTERN,
+    SEARCH,
+    TIME,
+    VERSION,
+    RetryOptions,
+    Settlement,
+    retry_request,
+)
 from workfile_celery.server.keys import Key
 
 router = keyed_router("bulk")
@@ -22,6 +30,9 @@ class Selection(Body):
     status: Status | None = None
     code: str | None = Field(None, description=PATTERN)
     step: str | None = Field(None, description=PATTERN)
+    labels: dict[str, str | StrictInt] | None = Field(None, description="A run must have each.")
+    search: str | StrictInt | None = Field(None, description=SEARCH)
+    version: StrictInt | str | None = Field(None, description=VERSION)
     since: str | None = Field(None, description=TIME)
     until: str | None = Field(None, description=TIME)
     apply: bool = Field(False, description="Without it, nothing is changed.")
@@ -31,7 +42,8 @@ class Selection(Body):
             key.need_every_workflow()
         else:
             key.need_workflow(self.workflow)
-        return Selector(self.workflow, self.status, self.code, self.step, self.since, self.until)
+        by_state = self.workflow, self.status, self.code, self.step, self.since, self.until
+        return arguments.selector(*by_state, self.labels, self.search, self.version)
 
 
 class ResolveMany(Selection, Settlement):

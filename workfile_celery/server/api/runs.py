@@ -53,6 +53,8 @@ IdempotencyKey: TypeAlias = Annotated[
 ]
 TIME: Final = "A timestamp, or a time ago such as `2h`."
 PATTERN: Final = "`*` stands for any text."
+SEARCH: Final = "The value of any label, or the start of a run's id."
+VERSION: Final = "A version's number, or a plan's digest."
 
 
 class Start(Body):
@@ -151,13 +153,16 @@ def list_runs(
     step: Annotated[
         str | None, Query(description=f"The step that failed, or is under way. {PATTERN}")
     ] = None,
+    label: Annotated[list[str] | None, Query(description="`NAME=VALUE`. A run must have each.")] = None,
+    search: Annotated[str | None, Query(description=SEARCH)] = None,
+    version: Annotated[str | None, Query(description=VERSION)] = None,
     since: Annotated[str | None, Query(description=TIME)] = None,
     until: Annotated[str | None, Query(description=TIME)] = None,
     cursor: Cursor = None,
     limit: Limit = 100,
 ) -> Response:
     """Newest first, without their steps."""
-    selector = Selector(workflow, status, code, step, since, until)
+    selector = Selector(workflow, status, code, step, since, until, tuple(label or ()), search, version)
     if workflow is not None:
         key.need_workflow(workflow)
     return reply(paging.runs_page(session, selector, workflows=key.workflows, cursor=cursor, limit=limit))

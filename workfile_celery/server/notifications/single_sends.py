@@ -18,7 +18,8 @@ from workfile_celery.notifications.connector import recipients
 from workfile_celery.notifications.data import NotificationData
 from workfile_celery.notifications.model import Attachment, Content, Notification
 from workfile_celery.plan import nodes, types
-from workfile_celery.plan.expressions import MakeMap, Member, Name
+from workfile_celery.plan.expressions import Const, Expr, MakeMap, Member, Name
+from workfile_celery.plan.labels import DEFAULTS
 from workfile_celery.plan.workflow import PLAN_FORMAT, Plan, Source, Workflow
 from workfile_celery.runtime import starting, views
 from workfile_celery.sdk import ActionError
@@ -171,5 +172,9 @@ def _plan(session: Session) -> Plan:
     names = {"data" if name == "template_data" else name: name for name in Message.__struct_fields__}
     step = actions.send({argument: Member(Name("inputs"), name) for argument, name in names.items()})
     body = nodes.Sequence(id="", steps=(step,), result=MakeMap({}))
-    workflow = Workflow(WORKFLOW, body, types.Object(), inputs=types.Object(extra=types.JSON))
+    # The default labels would put a short subject or body, such as a login code, in every list.
+    labels: dict[str, Expr] = {name: Member(Name("inputs"), name) for name in ("channel", "template_key")}
+    recipient = Member(Member(Name("inputs"), "recipient"), "external_user_id")
+    labels |= {"external_user_id": recipient, DEFAULTS: Const(None)}
+    workflow = Workflow(WORKFLOW, body, types.Object(), inputs=types.Object(extra=types.JSON), labels=labels)
     return Plan(PLAN_FORMAT, Source("notification", "1"), workflow, actions.pinned)

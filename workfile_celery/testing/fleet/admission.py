@@ -10,6 +10,7 @@ import msgspec
 
 from workfile_celery.client.operations import Admitted
 from workfile_celery.engine.inputs import Event, RunCreated
+from workfile_celery.engine.labels import OwnLabels
 from workfile_celery.engine.program import Program
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
@@ -19,6 +20,7 @@ from workfile_celery.store.admit import Gather, Instruction
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.deployments import Deployment, Version
 from workfile_celery.store.gates import Gates
+from workfile_celery.store.labels import labels_in
 from workfile_celery.testing.gates import CODEC
 from workfile_celery.testing.stage import Stage
 from workfile_celery.testing.subject import Subject
@@ -53,7 +55,9 @@ class _OneProgram(NamedTuple):
 class Admission:
     """`create` makes a run, given the number of the last event that its waits are not to see."""
 
-    def __init__(self, stage: Stage, create: Callable[[Subject, RunCreated, Gates, int], None]) -> None:
+    def __init__(
+        self, stage: Stage, create: Callable[[Subject, RunCreated, Gates, int, OwnLabels], None]
+    ) -> None:
         self._stage = stage
         self._create = create
         self._policies: dict[tuple[Subject, str | None], Policy] = {}
@@ -115,7 +119,8 @@ class Admission:
             return note("skipped", reason)
         run = instruction.run.id
         self._stage.log.withhold(run, (receipt.since for receipt in receipts if receipt.is_logged))
-        self._create(subject, _unpacked(instruction.run.created, RunCreated), gates, receipts[0].since)
+        created = _unpacked(instruction.run.created, RunCreated)
+        self._create(subject, created, gates, receipts[0].since, {**labels_in(instruction.run.labels)})
         return note(
             "batched" if policy.entry.batch else "queued" if gatekeeper.gate_of(run) else "started", run=run
         )

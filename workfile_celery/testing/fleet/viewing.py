@@ -36,6 +36,7 @@ def summary(world: World, run: str) -> RunSummary:
         note=gate and f"It waits for its {gate}.",
         retry_of=created.retry_of,
         retried_as=world.retried_as.get(run),
+        labels=dict(staged.labels),
     )
     if ended := state.ended:
         found.outputs, found.error = conceal(ended.outputs), error_value(ended.error)
@@ -63,6 +64,7 @@ def view(world: World, run: str) -> RunView:
 def page(world: World, selector: Selector, cursor: str | None, limit: int) -> Page[RunSummary]:
     since_ms, until_ms = selection.period_of(selector, world.now_ms)
     after = paging.position_of(cursor)
+    lookup = selector.lookup(_digests(world, selector.workflow, selector.version))
 
     def is_wanted(run: RunSummary) -> bool:
         created_ms = times.epoch_ms(times.parse_timestamp(run.created_at))
@@ -71,11 +73,28 @@ def page(world: World, selector: Selector, cursor: str | None, limit: int) -> Pa
             and selector.status in (None, run.status)
             and (since_ms is None or since_ms <= created_ms)
             and (until_ms is None or created_ms < until_ms)
+            and (lookup is None or lookup.finds(run.id, run.digest, run.labels))
             and selection.is_at_fault(selector, run, lambda id: view(world, id))
         )
 
     positions = (place for place in reversed(list(enumerate(world.runs))) if after is None or place < after)
     return paging.page_of(positions, lambda ids: {id: summary(world, id) for id in ids}, is_wanted, limit)
+
+
+def _digests(world: World, workflow: str | None, version: str | None) -> list[str] | None:
+    """Return the plans of a version. A workflow that the test has not deployed has its file as version 1."""
+    if version is None or (number := selection.version_number(version)) is None:
+        return None if version is None else [version.strip()]
+    subjects = [world.subject(workflow)] if workflow else [staged.subject for staged in world.runs.values()]
+    first = {(each.plan.workflow.name, 1): each.outline.digest for each in reversed(subjects)}
+    names = {each.plan.workflow.name for each in subjects} | {
+        name for name, _ in world.versions if not workflow
+    }
+    versions = first | world.versions
+    digests = [versions[name, number] for name in names if (name, number) in versions]
+    if not digests and number != 1:
+        raise selection.no_such_version(workflow, number)
+    return digests
 
 
 class PastRuns:
@@ -110,6 +129,8 @@ class PastRuns:
         if created.digest != original.created.digest:
             subject = Subject(subject.project, proposal.program.plan)
         gates = with_trigger_gates(gates_on(created.workflow, proposal.terms), original.gates)
-        world.add_run(subject, created, gates, len(world.log.events), [proposal.recalled])
+        world.add_run(
+            subject, created, gates, len(world.log.events), proposal.terms.labels, [proposal.recalled]
+        )
         world.retried_as[created.retry_of] = created.run
         return created.run

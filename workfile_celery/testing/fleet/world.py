@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Final
 
 from workfile_celery.engine.inputs import Event, Input, RunCreated
+from workfile_celery.engine.labels import OwnLabels, with_inherited
 from workfile_celery.engine.takers import why_untakeable
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.limits import Limits
@@ -44,6 +45,8 @@ class World(Stage):
         self.admission = Admission(self, self.add_run)
         # Those that a test has deployed itself, with their versions' numbers.
         self.deployed: dict[str, tuple[Subject, int]] = {}
+        # The digests of those versions, by name and number.
+        self.versions: dict[tuple[str, int], str] = {}
         # By URL, a link's run, wait and name.
         self.links: dict[str, tuple[str, str, str]] = {}
         self.retried_as: dict[str, str] = {}
@@ -96,15 +99,20 @@ class World(Stage):
                 return run
             self._keys[key] = created.run, asked, self.now_ms + subject.project.retention.idempotency_ms
         terms = checked_terms(subject.program(None), created.inputs, created.entry, created.payload)
-        self.add_run(subject, created, gates_on(created.workflow, terms), len(self.log.events))
+        self.add_run(subject, created, gates_on(created.workflow, terms), len(self.log.events), terms.labels)
         return created.run
 
     def add_run(
-        self, subject: Subject, created: RunCreated, gates: Gates, since: int, told: Sequence[Input] = ()
+        self,
+        subject: Subject,
+        created: RunCreated,
+        gates: Gates,
+        since: int,
+        own: OwnLabels,
+        told: Sequence[Input] = (),
     ) -> None:
-        self.create(
-            Staged(subject, self._cast.mocks_of(subject), Record(), created, gates, since=since), told
-        )
+        mocks, labels = self._cast.mocks_of(subject), with_inherited(own, {})
+        self.create(Staged(subject, mocks, Record(), created, gates, since=since, labels=labels), told)
 
     def create(self, staged: Staged, before_start: Sequence[Input] = ()) -> None:
         staged.run.link_url = self._link_url

@@ -10,6 +10,8 @@ local function drop_version_if_unused(workflow_id, version)
   local wanted = version == deployment[1] or tonumber(version) > deployment[2] - VERSIONS_KEPT
   if not fields[1] or fields[2] ~= '0' or wanted then return end
   if is_newer(fields[3]) then return end
+  -- Its runs may be kept for much longer, and `--version` must still find them.
+  redis.call('HSET', keys.deployment(workflow_id), 'digest:' .. version, fields[1])
   redis.call('DEL', keys.version(workflow_id, version), keys.definition(workflow_id, version))
   redis.call('ZREM', keys.versions(workflow_id), version)
   release_plan(fields[1])
