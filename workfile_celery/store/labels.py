@@ -1,6 +1,7 @@
 """The labels in a run's hash, and giving labels to the runs that an earlier release stored without any."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Final
@@ -19,6 +20,8 @@ from workfile_celery.store.store import Store
 _decoder: Final = msgspec.json.Decoder(Labels)
 _LABELLED_AT_ONCE: Final = 20
 _PRUNED_AT_ONCE: Final = 500
+# After a pass that could not make the index whole.
+_REST_S: Final = 60
 
 
 def as_stored(labels: Mapping[str, str | list[str] | None]) -> str | None:
@@ -68,30 +71,40 @@ class Indexing:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._work: Iterator[None] | None = None
+        self._rests_until = 0.0
 
     def step(self) -> bool:
         """Do a bounded piece of the work, and return whether there is more."""
+        if time.monotonic() < self._rests_until:
+            return False
         work, self._work = self._work or self._pass(), None
-        for _ in work:
-            self._work = work
-            return True
+        try:
+            for _ in work:
+                self._work = work
+                return True
+        except WorkfileError as refusal:
+            # A full Redis must not stop the beat, which is what makes room.
+            if refusal.code != "redis.full":
+                raise
+            self._rests_until = time.monotonic() + _REST_S
         return False
 
     def _pass(self) -> Iterator[None]:
         store = self._store
+        if not self._surplus():
+            return
         # Newest first: those are the runs that people look for, and those that an old process still creates.
+        for chunk in paging.in_chunks(paging.descending(store, store.keys("runs"))):
+            label_earlier(store, chunk)
+            if not self._surplus():
+                return
+            yield
+        if self._surplus() > 0:
+            after = b""
+            while after := store.script("prune_index", after=after.decode(), count=_PRUNED_AT_ONCE):
+                yield
         if self._surplus():
-            for chunk in paging.in_chunks(paging.descending(store, store.keys("runs"))):
-                label_earlier(store, chunk)
-                yield
-                if not self._surplus():
-                    return
-            after = ""
-            while self._surplus() > 0 or after:
-                after = store.script("prune_index", after=after, count=_PRUNED_AT_ONCE).decode()
-                if not after:
-                    return
-                yield
+            self._rests_until = time.monotonic() + _REST_S
 
     def _surplus(self) -> int:
         """How many more runs the index has than there are."""
