@@ -9,8 +9,6 @@ JSON escapes every control character.
 """
 
 import functools
-import hashlib
-import hmac
 import os
 from typing import Any, Final
 
@@ -19,11 +17,12 @@ import msgspec
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.typed import BY_TAG, Numeral, Typed
 from workfile_celery.plan.values import WITHHELD, Secret, Value
+from workfile_celery.store.keyring import Keyring
+from workfile_celery.store.keyring import missing_key as missing_key
 
 _MARK: Final = b"~"
 _TYPE_MARK: Final = b"\x01"
 _SEAL_LENGTH: Final = 16
-_NONCE_BYTES: Final = 12
 
 
 class Packed:
@@ -65,18 +64,13 @@ def split_seal(data: bytes) -> tuple[bytes, bytes]:
     return data[:length], data[length:]
 
 
-def missing_key() -> WorkfileError:
-    message = "This workflow has sensitive values. Set WORKFILE_SECRET_KEY, the same for every process."
-    return WorkfileError("deployment.secret_key", message)
-
-
 class Codec:
-    def __init__(self, secret_key: str | None) -> None:
-        self._secret_key = secret_key
+    def __init__(self, keys: Keyring | str | None) -> None:
+        self.keyring = keys if isinstance(keys, Keyring) else Keyring(keys)
 
     @property
     def has_key(self) -> bool:
-        return self._secret_key is not None
+        return self.keyring.has_key
 
     def pack(self, record: object) -> Packed:
         try:
@@ -92,7 +86,7 @@ class Codec:
                 if _TYPE_MARK not in data:
                     return _decoder(kind).decode(data)
                 return msgspec.convert(_decode(data), kind, str_keys=True)
-            values = None if sealed is None else self._decrypt(seal, sealed)
+            values = None if sealed is None else _decode(self.keyring.decrypt(sealed, seal.encode()))
             plain = _decode(data[1 + _SEAL_LENGTH :])
             return msgspec.convert(_restore(plain, f"{seal}:", values), kind, str_keys=True)
         except msgspec.MsgspecError as error:
@@ -101,11 +95,7 @@ class Codec:
 
     def fingerprint(self, data: bytes) -> str:
         """Return a digest against which no secret in `data` can be guessed without the key."""
-        return hmac.digest(self._fingerprint_key, data, "sha256").hex()
-
-    @functools.cached_property
-    def _fingerprint_key(self) -> bytes:
-        return hashlib.pbkdf2_hmac("sha256", os.fsencode(self._secret_key or ""), b"fingerprint", 100_000)
+        return self.keyring.fingerprint(data)
 
     def _pack_with_secrets(self, record: object) -> Packed:
         seal = os.urandom(_SEAL_LENGTH // 2).hex()
@@ -120,28 +110,7 @@ class Codec:
             return {"$withheld": f"{seal}:{len(values) - 1}"}
 
         data = _MARK + seal.encode() + msgspec.json.encode(record, enc_hook=set_aside)
-        nonce = os.urandom(_NONCE_BYTES)
-        return Packed(data, nonce + self._cipher.encrypt(nonce, _plain_encoder.encode(values), seal.encode()))
-
-    def _decrypt(self, seal: str, sealed: bytes) -> list[Value]:
-        from cryptography.exceptions import InvalidTag
-
-        try:
-            plain = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], seal.encode())
-        except InvalidTag:
-            message = "WORKFILE_SECRET_KEY is not the key that these sensitive values were stored with."
-            raise WorkfileError("deployment.secret_key", message) from None
-        values: list[Value] = _decode(plain)
-        return values
-
-    @functools.cached_property
-    def _cipher(self) -> Any:
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-        if self._secret_key is None:
-            raise missing_key()
-        # The key may be a passphrase, so guessing it is made slow.
-        return AESGCM(hashlib.pbkdf2_hmac("sha256", os.fsencode(self._secret_key), b"workfile", 100_000))
+        return Packed(data, self.keyring.encrypt(_plain_encoder.encode(values), seal.encode()))
 
 
 def _decode(data: bytes) -> Value:
