@@ -1,9 +1,10 @@
 #!lua flags=allow-oom
--- Deploys, rolls back, pauses, resumes or archives workflows: all of them, or none.
+-- Deploys, rolls back, pauses, resumes, completes or archives workflows: all of them, or none.
 -- An operator can do this when Redis is full.
 -- p: token, changes (each a store.deployments.Change)
 -- Returns 'changed', 'stale', 'no_plan', or {name, format} if a source of that workflow is a later release's.
 --#include groups
+--#defer completing
 
 local function wiring_of(workflow_id)
   return cjson.decode(redis.call('HGET', keys.deployment(workflow_id), 'wiring')
@@ -86,7 +87,9 @@ local function set_sources_going(workflow_id, state, was)
       set_due(now, 'poll', id)
     else
       -- The beat records what fell due during a pause as missed.
-      if was == 'paused' then redis.call('HSET', keys.source(id), 'resumed_ms', now, 'turn', next_number()) end
+      if was == 'paused' or was == 'completing' then
+        redis.call('HSET', keys.source(id), 'resumed_ms', now, 'turn', next_number())
+      end
       redis.call('ZADD', keys.schedules, now, id)
     end
   end
@@ -117,6 +120,7 @@ for _, change in ipairs(p.changes) do
   end
   if redis.call('HGET', key, 'tenant_limit') ~= tenant_limit then open_tenants(workflow_id, 0) end
   fill_slots(workflow_id)
+  if change.state == 'completing' or was == 'completing' then completing().follow_state(workflow_id) end
   hint_admission(workflow_id)
 end
 return 'changed'

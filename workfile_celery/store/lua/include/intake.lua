@@ -42,7 +42,7 @@ end
 local function has_admission_work(workflow_id)
   local state = redis.call('HGET', keys.deployment(workflow_id), 'state')
   return (state ~= 'paused' and redis.call('EXISTS', keys.closed_groups(workflow_id)) == 1)
-    or (state == 'active' and has_waiting_events(workflow_id))
+    or ((state == 'active' or state == 'completing') and has_waiting_events(workflow_id))
 end
 
 local function stop_hinting(workflow_id)
