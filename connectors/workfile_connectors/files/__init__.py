@@ -1,14 +1,16 @@
 """Files in one folder: text, bytes, CSV and JSON Lines."""
 
+import shutil
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, TypedDict
 
-from workfile_celery.sdk import AS_JSON, SCHEMA_REGION, ActionError, Connector, Context, Item
+from workfile_celery.sdk import AS_JSON, SCHEMA_REGION, ActionError, Connector, Context, File, Item
+from workfile_connectors import streams
 from workfile_connectors.files import cells, poll, tables, text
 from workfile_connectors.files.connection import FilesConnection
-from workfile_connectors.files.folder import Folder, path_problem, tidy
+from workfile_connectors.files.folder import Folder, path_problem, read_whole, tidy
 
 files = Connector(
     "files",
@@ -18,7 +20,7 @@ files = Connector(
 
     A path is relative to that folder. One that is absolute, holds `..` or follows a link out of it is
     refused. A write makes the folders that it needs, and replaces the file atomically. When text is read, a
-    byte order mark outranks `encoding`.
+    byte order mark outranks `encoding`. The actions that read also take a [file](files.md) as their `path`.
 
     | Code | Retryable | Cause |
     |---|---|---|
@@ -42,6 +44,10 @@ class Written(TypedDict):
     size: int
 
 
+class Fetched(TypedDict):
+    file: File
+
+
 class Listing(TypedDict):
     files: list[poll.File]
 
@@ -56,19 +62,11 @@ class Table(Rows):
 
 def _objections(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for name in ("path", "folder"):
-        if problem := path_problem(arguments.get(name, "")):
+        if isinstance(path := arguments.get(name), str) and (problem := path_problem(path)):
             yield name, problem
-    if problem := text.encoding_problem(arguments.get("encoding", "utf-8")):
-        yield "encoding", problem
     if "/" in arguments.get("pattern", ""):
         yield "pattern", "A pattern matches a file's name. Use `folder` and `recursive` for its folders."
-    delimiter = arguments.get("delimiter")
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in ' "\r\n\0'):
-        yield "delimiter", "A delimiter is one character, and not a space, a quote or a line end."
-    if arguments.get("skip_lines", 0) < 0:
-        yield "skip_lines", "skip_lines cannot be negative."
-    if arguments.get("columns") is not None and not any(map(str.strip, arguments["columns"])):
-        yield "columns", "`columns` needs at least one name."
+    yield from tables.objections(arguments)
 
 
 def _check(**arguments: Any) -> None:
@@ -76,34 +74,64 @@ def _check(**arguments: Any) -> None:
         raise ActionError("files.request", problem)
 
 
-def _read_text(ctx: Context, path: str, encoding: str) -> str:
+def _name(path: str | File) -> str:
+    return path.name if isinstance(path, File) else path
+
+
+def _read_bytes(ctx: Context, path: str | File) -> bytes:
+    if not isinstance(path, File):
+        return Folder(ctx.connection).read(path)
+    with ctx.open_file(path) as stream:
+        return read_whole(path.name, stream, ctx.connection.max_bytes)
+
+
+def _read_text(ctx: Context, path: str | File, encoding: str) -> str:
     _check(encoding=encoding)
-    return text.decode(path, Folder(ctx.connection).read(path), encoding)
+    return text.decode(_name(path), _read_bytes(ctx, path), encoding)
 
 
 def _write(ctx: Context, path: str, content: bytes) -> Written:
-    Folder(ctx.connection).write(path, content)
+    Folder(ctx.connection).write(path, [content])
     return {"path": tidy(path), "size": len(content)}
 
 
 @files.action(effect="read", check=_objections)
-def read(ctx: Context, path: str, encoding: str = "utf-8", base64: bool = False) -> Content:
+def read(ctx: Context, path: str | File, encoding: str = "utf-8", base64: bool = False) -> Content:
     """Read a file. `size` is in bytes.
 
     - `base64`: Give the bytes as base64, in place of text.
     """
     _check(encoding=encoding)
-    content = Folder(ctx.connection).read(path)
-    shown = b64encode(content).decode() if base64 else text.decode(path, content, encoding)
+    content = _read_bytes(ctx, path)
+    shown = b64encode(content).decode() if base64 else text.decode(_name(path), content, encoding)
     return {"content": shown, "size": len(content)}
 
 
+@files.action(effect="read", check=_objections)
+def fetch(ctx: Context, path: str, name: str | None = None, type: str | None = None) -> Fetched:
+    """Stream a file of any size from the folder to a [file](files.md), which later steps can take.
+
+    - `name`: By default the end of `path`.
+    - `type`: By default the media type that goes with the name.
+    """
+    with Folder(ctx.connection).opened(path) as stream, ctx.create_file(name or path, type) as out:
+        shutil.copyfileobj(stream, out)
+    return {"file": out.file}
+
+
 @files.action(idempotency="natural", check=_objections)
-def write(ctx: Context, path: str, content: str, encoding: str = "utf-8", base64: bool = False) -> Written:
+def write(
+    ctx: Context, path: str, content: str | File, encoding: str = "utf-8", base64: bool = False
+) -> Written:
     """Create or replace a file.
 
-    - `base64`: `content` is the bytes as base64.
+    - `content`: Text, or a [file](files.md), whose bytes are streamed as they are.
+    - `base64`: The text is the bytes as base64.
     """
+    if isinstance(content, File):
+        with streams.without_effect():
+            Folder(ctx.connection).write(path, streams.chunks_of(ctx, content))
+        return {"path": tidy(path), "size": content.size}
     _check(encoding=encoding)
     try:
         data = (
@@ -135,7 +163,7 @@ def list_files(ctx: Context, folder: str = ".", pattern: str = "*", recursive: b
 @files.action(effect="read", check=_objections)
 def read_csv(
     ctx: Context,
-    path: str,
+    path: str | File,
     types: dict[str, cells.Kind] | None = None,
     delimiter: str | None = None,
     decimal: cells.Mark | None = None,
@@ -165,11 +193,11 @@ def read_csv(
     """
     _check(delimiter=delimiter, skip_lines=skip_lines, columns=columns)
     table = tables.parse_table(
-        path, _read_text(ctx, path, encoding), delimiter, skip_lines, columns, types or ()
+        _name(path), _read_text(ctx, path, encoding), delimiter, skip_lines, columns, types or ()
     )
     table = cells.spelled_as(table, types or {})
     return {
-        "rows": cells.typed_rows(path, table, types or {}, decimal, date_format),
+        "rows": cells.typed_rows(_name(path), table, types or {}, decimal, date_format),
         "columns": table.columns,
     }
 
@@ -197,12 +225,12 @@ def write_csv(
 
 
 @files.action(effect="read", check=_objections)
-def read_jsonl(ctx: Context, path: str, encoding: str = "utf-8") -> Rows:
+def read_jsonl(ctx: Context, path: str | File, encoding: str = "utf-8") -> Rows:
     """Read one JSON value from each line that is not blank.
 
     - `schema`: The type of one row. A `decimal` is read exactly, from a number or a string.
     """
-    return {"rows": text.parse_json_lines(path, _read_text(ctx, path, encoding))}
+    return {"rows": text.parse_json_lines(_name(path), _read_text(ctx, path, encoding))}
 
 
 @files.action(idempotency="natural", check=_objections)

@@ -9,7 +9,7 @@ class FilesConnection:
 
     - `folder`: It must exist. A relative path starts at the project's folder.
     - `read_only`: Refuse to write and to delete.
-    - `max_bytes`: The largest file that is read.
+    - `max_bytes`: The largest file that is read into a value. `files.fetch` has no limit.
     """
 
     folder: str

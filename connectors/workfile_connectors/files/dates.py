@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 
@@ -42,14 +41,16 @@ class DateColumn:
     `01/02/2026` has the order of the column's other dates with that separator, if they show one order.
     """
 
-    def __init__(self, texts: Iterable[str], date_format: str | None) -> None:
+    def __init__(self, date_format: str | None) -> None:
         self._format = date_format
         self._day_is_first: dict[str, set[bool]] = defaultdict(set)
-        for text in set(texts):
-            if found := _EITHER_ORDER.fullmatch(_split(text)[0]):
-                readings = _both_orders(found)
-                if len(readings) == 1:
-                    self._day_is_first[found["mark"]].update(readings)
+
+    def see(self, text: str) -> None:
+        """Note the order that a cell shows. All are seen before the first is read."""
+        if not text[:4].isdigit() and (found := _EITHER_ORDER.fullmatch(_split(text)[0])):
+            readings = _both_orders(found)
+            if len(readings) == 1:
+                self._day_is_first[found["mark"]].update(readings)
 
     def read_date(self, text: str) -> date:
         if self._format:
@@ -72,6 +73,19 @@ class DateColumn:
                 read = _formatted(day, self._format).date() if self._format else self._day(day)
                 return datetime.combine(read, clock).astimezone(UTC)
         raise ValueError("is not a timestamp with an offset, such as 2026-01-31T09:00:00Z.")
+
+    def read_moment(self, text: str) -> datetime:
+        """Return a timestamp if the cell has an offset, and otherwise its time without a zone."""
+        with suppress(ValueError):
+            if not self._format and (moment := datetime.fromisoformat(text)).tzinfo is None:
+                return moment
+        day, clock = _split(text)
+        if (clock and clock.tzinfo) or "%z" in (self._format or ""):
+            return self.read_timestamp(text)
+        if self._format and re.search("%[HIX]", self._format):
+            return _formatted(text, self._format)
+        read = _formatted(day, self._format).date() if self._format else self._day(day)
+        return datetime.combine(read, clock or time())
 
     def _day(self, text: str) -> date:
         with suppress(ValueError):

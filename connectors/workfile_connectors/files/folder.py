@@ -5,11 +5,12 @@ import os
 import re
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from workfile_celery.sdk import ActionError, UnknownOutcome, project_folder
 from workfile_connectors.files.connection import FilesConnection
@@ -64,22 +65,22 @@ class Folder:
                 raise ActionError("files.folder", f"The folder {self._root} does not exist.", retryable=True)
 
     def read(self, path: str) -> bytes:
-        limit_bytes = self._connection.max_bytes
+        with self.opened(path) as file:
+            return read_whole(path, file, self._connection.max_bytes)
+
+    @contextmanager
+    def opened(self, path: str) -> Iterator[BinaryIO]:
         with _reporting(path), self._parent(path) as (parent, name):
             # Without O_NONBLOCK, opening a named pipe would wait for a writer.
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
             try:
                 _check_regular(path, os.fstat(descriptor))
                 with os.fdopen(descriptor, "rb", closefd=False) as file:
-                    content = file.read(limit_bytes + 1)
+                    yield file
             finally:
                 os.close(descriptor)
-        if len(content) > limit_bytes:
-            limit = f"{limit_bytes} bytes (the connection's max_bytes)"
-            raise ActionError("files.too_large", f"{path} is larger than {limit}.")
-        return content
 
-    def write(self, path: str, content: bytes) -> None:
+    def write(self, path: str, chunks: Iterable[bytes]) -> None:
         """A reader sees the old file or the new one, whole, even after a crash."""
         self._check_writable()
         with _reporting(path), self._parent(path, create=True) as (parent, name):
@@ -94,7 +95,7 @@ class Folder:
                 ) as file:
                     if mode is not None:
                         os.fchmod(file.fileno(), mode)
-                    file.write(content)
+                    file.writelines(chunks)
                     file.flush()
                     os.fsync(file.fileno())
                 os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
@@ -190,6 +191,13 @@ class Folder:
             yield descriptor
         finally:
             os.close(descriptor)
+
+
+def read_whole(name: str, stream: BinaryIO, limit_bytes: int) -> bytes:
+    if len(content := stream.read(limit_bytes + 1)) > limit_bytes:
+        limit = f"{limit_bytes} bytes (the connection's max_bytes)"
+        raise ActionError("files.too_large", f"{name} is larger than {limit}.")
+    return content
 
 
 def _entries(descriptor: int) -> Iterator[tuple[str, os.stat_result]]:

@@ -3,12 +3,14 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from workfile_celery.sdk import ActionError, Numeral, decode_text
 
 LINE_END = re.compile(r"\r\n|\r|\n")
+BINARY = "It holds a NUL, so it is binary, or needs `encoding: utf-16-le` or `utf-16-be`."
 
 
 def malformed(path: str, line: int, cause: str) -> ActionError:
@@ -23,30 +25,42 @@ def encoding_problem(encoding: str) -> str | None:
     return None
 
 
-def decode(path: str, content: bytes, encoding: str) -> str:
-    """A byte order mark outranks `encoding`."""
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+def refuse_archive(path: str, start: bytes) -> None:
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise ActionError(
             "files.format", f"{path} is a workbook or an archive, not text. Save it as CSV, or unpack it."
         )
+
+
+def not_in(encoding: str) -> str:
+    return f"It is not {encoding} text. Set `encoding`: Excel on Western Windows saves cp1252."
+
+
+def decode(path: str, content: bytes, encoding: str) -> str:
+    """A byte order mark outranks `encoding`."""
+    refuse_archive(path, content)
     try:
         text = decode_text(content, encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        advice = "Set `encoding`: Excel on Western Windows saves cp1252."
-        cause = f"It is not {error.encoding if error.encoding.startswith('utf') else encoding} text. {advice}"
+        cause = not_in(error.encoding if error.encoding.startswith("utf") else encoding)
         raise malformed(path, error.object.count(b"\n", 0, error.start) + 1, cause) from None
     if "\0" in text:
-        cause = "It holds a NUL, so it is binary, or needs `encoding: utf-16-le` or `utf-16-be`."
-        raise malformed(path, text.count("\n", 0, text.index("\0")) + 1, cause)
+        raise malformed(path, text.count("\n", 0, text.index("\0")) + 1, BINARY)
     return text
 
 
-def encode(text: str, encoding: str) -> bytes:
+@contextmanager
+def encoding_as(text: str, encoding: str) -> Iterator[None]:
     try:
-        return text.encode(encoding)
+        yield
     except UnicodeEncodeError as error:
         message = f"{encoding} has no character U+{ord(text[error.start]):04X}. Use utf-8."
         raise ActionError("files.format", message) from None
+
+
+def encode(text: str, encoding: str) -> bytes:
+    with encoding_as(text, encoding):
+        return text.encode(encoding)
 
 
 def _finite(text: str) -> float:
@@ -78,10 +92,16 @@ def parse_json(path: str, text: str, first_line: int = 1, advice: str = "") -> A
 
 
 def parse_json_lines(path: str, text: str) -> list[Any]:
-    # Files that were joined keep the byte order mark of each.
-    lines = (line.removeprefix("\ufeff") for line in LINE_END.split(text.removesuffix("\x1a")))
+    return [value for _, value in json_lines(path, LINE_END.split(text.removesuffix("\x1a")))]
+
+
+def json_lines(path: str, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    """Yield the number and the value of each line that is not blank."""
     advice = " JSON Lines has one whole value on each line."
-    return [parse_json(path, line, number, advice) for number, line in enumerate(lines, 1) if line.strip()]
+    for number, line in enumerate(lines, 1):
+        # Files that were joined keep the byte order mark of each.
+        if (bare := line.removeprefix("\ufeff").rstrip("\r\n")).strip():
+            yield number, parse_json(path, bare, number, advice)
 
 
 def format_json_lines(rows: Iterable[Any]) -> str:

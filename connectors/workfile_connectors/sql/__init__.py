@@ -5,9 +5,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Annotated, Any, TypedDict
 
-from workfile_celery.sdk import LITERAL, SCHEMA_REGION, ActionError, Connector, Context, Item, Retry
+from workfile_celery.sdk import LITERAL, SCHEMA_REGION, ActionError, Connector, Context, File, Item, Retry
 from workfile_connectors import extras
+from workfile_connectors.files import cells, tables
 from workfile_connectors.sql.connection import SqlConnection
+from workfile_connectors.sql.file_options import Format, Reading, Writing
 from workfile_connectors.sql.poll_state import Watch, Window
 from workfile_connectors.sql.statement import objections
 
@@ -73,6 +75,7 @@ sql = Connector(
     | `sql.read_only` | no | A query tried to write, or could not be kept from writing. |
     | `sql.statement` | no | The database refused for another reason. `details.state` is its own code. |
     | `sql.request`, `sql.too_large` | no | Faulty arguments; rows over `max_result_bytes`. |
+    | `files.format`, `files.too_large` | no | A file to load is malformed or ambiguous, at `details.line`. |
     | `sql.not_installed` | no | The worker lacks a package. |
 
     A commit whose reply is lost is ambiguous. On MariaDB and MySQL, so is any write whose reply is lost, or
@@ -91,6 +94,10 @@ class Rows(TypedDict):
 
 class Count(TypedDict):
     count: int
+
+
+class Exported(Count):
+    file: File
 
 
 def _require_library() -> None:
@@ -165,6 +172,109 @@ def upsert_many(ctx: Context, table: str, rows: list[Any], key: list[str]) -> Co
     - `key`: The columns of a unique index.
     """
     return insert_many(ctx, table, rows, key)
+
+
+def _check_load(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield from _check_key(arguments)
+    yield from tables.objections(arguments)
+
+
+def _load(ctx: Context, table: str, file: File, key: list[str] | None, reading: Reading) -> Count:
+    for _, problem in _check_load({"key": key, **vars(reading)}):
+        raise ActionError("sql.request", problem)
+    _require_library()
+    from workfile_connectors.sql import loading
+
+    return {"count": loading.load(ctx, table, file, key or [], reading)}
+
+
+@sql.action(retry=_RETRY, check=_check_load)
+def load(
+    ctx: Context,
+    table: str,
+    file: File,
+    format: Format | None = None,
+    ignore: list[str] | None = None,
+    types: dict[str, cells.Kind] | None = None,
+    delimiter: str | None = None,
+    decimal: cells.Mark | None = None,
+    date_format: str | None = None,
+    skip_lines: int = 0,
+    columns: list[str] | None = None,
+    encoding: str = "utf-8",
+) -> Count:
+    """Insert all the rows of a CSV or JSON Lines [file](files.md#rows-into-a-table) of any size, or none.
+
+    CSV is read as `files.read_csv` reads it, with the same arguments, and each cell takes the type of its
+    column in the table. The connection's `timeout` is for each chunk of up to 1,000 rows.
+
+    - `format`: By default JSON Lines if the file's name or type says JSON, and otherwise CSV.
+    - `ignore`: The file's columns to leave out. Any other that the table lacks is refused.
+    - `types`: In place of the table's own. With `string`, the database itself reads the cell.
+    """
+    reading = Reading(
+        format, ignore or [], types or {}, delimiter, decimal, date_format, skip_lines, columns, encoding
+    )
+    return _load(ctx, table, file, None, reading)
+
+
+@sql.action(idempotency="natural", retry=_RETRY, check=_check_load)
+def load_upsert(
+    ctx: Context,
+    table: str,
+    file: File,
+    key: list[str],
+    format: Format | None = None,
+    ignore: list[str] | None = None,
+    types: dict[str, cells.Kind] | None = None,
+    delimiter: str | None = None,
+    decimal: cells.Mark | None = None,
+    date_format: str | None = None,
+    skip_lines: int = 0,
+    columns: list[str] | None = None,
+    encoding: str = "utf-8",
+) -> Count:
+    """`load`, in which a row that matches an existing one updates it. It is safe to repeat.
+
+    - `key`: The columns of a unique index. This needs PostgreSQL or SQLite.
+    """
+    reading = Reading(
+        format, ignore or [], types or {}, delimiter, decimal, date_format, skip_lines, columns, encoding
+    )
+    return _load(ctx, table, file, key, reading)
+
+
+def _check_export(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield from objections(literals, reads=True)
+    yield from tables.objections(literals)
+
+
+@sql.action(effect="read", retry=_RETRY, check=_check_export)
+def export(
+    ctx: Context,
+    sql: Text,
+    name: str,
+    params: dict[str, Any] | None = None,
+    format: Format | None = None,
+    delimiter: str = ",",
+    escape_formulas: bool = True,
+    encoding: str = "utf-8",
+) -> Exported:
+    """Run one query as `query` does, and stream any number of rows to a [file](files.md).
+
+    They are written as `files.write_csv` or `files.write_jsonl` writes them, with the same arguments.
+
+    - `name`: The file's. If it ends in `.gz`, the content is compressed.
+    - `format`: By default JSON Lines if the name says JSON, and otherwise CSV.
+    """
+    for _, problem in tables.objections({"delimiter": delimiter, "encoding": encoding}):
+        raise ActionError("sql.request", problem)
+    _require_library()
+    from workfile_connectors.sql import exporting
+
+    writing = Writing(name, format, delimiter, escape_formulas, encoding)
+    file, count = exporting.export(ctx, sql, params or {}, writing)
+    return {"count": count, "file": file}
 
 
 def _check_watch(literals: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -56,10 +56,7 @@ def _chunks(name: str, rows: _Rows, key: Sequence[str]) -> Iterator[list[tuple[i
             if row.get(column) is None:
                 raise text.malformed(name, line, f"It has no value for the key column {column}.")
         chunk.append((line, row))
-        size += sum(
-            len(v) if isinstance(v, str) else len(repr(v)) if isinstance(v, list | dict) else 8
-            for v in row.values()
-        )
+        size += sum(len(str(value)) for value in row.values() if isinstance(value, str | list | dict))
         if len(chunk) == _CHUNK_ROWS or size > _CHUNK_BYTES:
             yield chunk
             chunk, size = [], 0

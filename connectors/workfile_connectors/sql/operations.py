@@ -1,5 +1,6 @@
 """Running statements and inserts. Values are always bound, and names always quoted."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -48,33 +49,44 @@ def insert(connection: SqlConnection, table: str, rows: Sequence[dict[str, Any]]
             if row.get(column) is None:
                 raise ActionError("sql.request", f"rows[{index}] has no value for the key column {column}.")
     with transaction(connection, writes=True) as work:
-        if key and not work.dialect.has_upsert:
-            advice = f"On {work.database.dialect.name}, use sql.execute."
-            raise ActionError("sql.request", f"An upsert needs PostgreSQL or SQLite. {advice}")
-        style = work.database.dialect.paramstyle
-        statements = (for_driver(pieces, style) for pieces in _inserts(work, table, rows, key))
-        for text, alike in itertools.groupby(statements, key=lambda statement: statement[0]):
-            batch: list[Any] = [parameters for _, parameters in alike]
-            work.database.exec_driver_sql(text, batch)
+        Inserter(work, table, key).insert(rows)
     return len(rows)
 
 
-def _inserts(
-    work: Transaction, name: str, rows: Sequence[dict[str, Any]], key: Sequence[str]
-) -> Iterator[Pieces]:
-    """Yield a statement for each row. A column that a row leaves out keeps its default, or its value."""
-    schema, _, table = name.rpartition(".")
-    target = quoted_table(work.database, schema, table)
-    known = work.dialect.columns(work.database, schema, table) if rows else {}
-    unknown = Column(work.dialect.bind)
-    for given, alike in itertools.groupby(rows, key=sorted):
-        columns = {name: known.get(name, unknown) for name in given}
-        columns = {name: column for name, column in columns.items() if not column.is_generated}
-        names = ", ".join(quoted(work.database, name) for name in columns)
-        start = f"INSERT INTO {target} ({names}){work.dialect.before_inserted_values} VALUES ("
-        end = ")" + _on_conflict(work, list(columns), key)
-        for row in map(values.from_workflow, alike):
-            yield [start, *joined([column.bind(row[name])] for name, column in columns.items()), end]
+class Inserter:
+    """Inserts rows into one table, in as many calls as it takes."""
+
+    def __init__(self, work: Transaction, table: str, key: Sequence[str]) -> None:
+        if key and not work.dialect.has_upsert:
+            advice = f"On {work.database.dialect.name}, use sql.execute."
+            raise ActionError("sql.request", f"An upsert needs PostgreSQL or SQLite. {advice}")
+        self._work, self._key = work, key
+        self._schema, _, self._table = table.rpartition(".")
+        self._target = quoted_table(work.database, self._schema, self._table)
+
+    def insert(self, rows: Sequence[dict[str, Any]]) -> None:
+        database = self._work.database
+        statements = (for_driver(pieces, database.dialect.paramstyle) for pieces in self._inserts(rows))
+        for text, alike in itertools.groupby(statements, key=lambda statement: statement[0]):
+            batch: list[Any] = [parameters for _, parameters in alike]
+            database.exec_driver_sql(text, batch)
+
+    @functools.cached_property
+    def _known(self) -> Mapping[str, Column]:
+        return self._work.dialect.columns(self._work.database, self._schema, self._table)
+
+    def _inserts(self, rows: Sequence[dict[str, Any]]) -> Iterator[Pieces]:
+        """Yield a statement for each row. A column that a row leaves out keeps its default, or its value."""
+        work = self._work
+        unknown = Column(work.dialect.bind)
+        for given, alike in itertools.groupby(rows, key=sorted):
+            columns = {name: self._known.get(name, unknown) for name in given}
+            columns = {name: column for name, column in columns.items() if not column.is_generated}
+            names = ", ".join(quoted(work.database, name) for name in columns)
+            start = f"INSERT INTO {self._target} ({names}){work.dialect.before_inserted_values} VALUES ("
+            end = ")" + _on_conflict(work, list(columns), self._key)
+            for row in map(values.from_workflow, alike):
+                yield [start, *joined([column.bind(row[name])] for name, column in columns.items()), end]
 
 
 def _on_conflict(work: Transaction, columns: Sequence[str], key: Sequence[str]) -> str:

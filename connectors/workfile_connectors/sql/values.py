@@ -10,7 +10,7 @@ from decimal import Context, Decimal
 from typing import Any
 from uuid import UUID
 
-from workfile_celery.sdk import ActionError, Numeric, as_json
+from workfile_celery.sdk import ActionError, File, Numeric, as_json
 
 # A workflow's integers end at 4,200 digits, and its decimals at 1,000.
 MOST_DIGITS = 4_000
@@ -31,6 +31,10 @@ def from_workflow(value: Any) -> Any:
             return [from_workflow(item) for item in value]
         case bytes():
             return from_column(value)
+        case File():
+            raise ActionError(
+                "sql.request", "A file is no value for a column. To load its rows, use sql.load."
+            )
     return value if type(value) is date else as_json(value)
 
 

@@ -59,6 +59,9 @@ class Dialect:
                 "Use sql.execute_returning, which counts as a write.",
             )
 
+    def renew_timeout(self, database: sa.Connection, timeout_s: float) -> None:
+        """Start the timeout again for the next chunk of a file, where it is not for each statement anyway."""
+
     def before_write(self, database: sa.Connection, write: Statement) -> None:
         """Do what `undo` will need if this statement fails."""
 

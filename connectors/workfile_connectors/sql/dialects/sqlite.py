@@ -53,7 +53,7 @@ class Sqlite(Dialect):
         return url
 
     def begin(self, database: sa.Connection, timeout_s: float, *, writes: bool) -> None:
-        deadline_s = time.monotonic() + timeout_s
+        self.renew_timeout(database, timeout_s)
         database.exec_driver_sql("PRAGMA foreign_keys = ON" if writes else "PRAGMA query_only = ON")
         # The driver would begin only at some statements. A lock taken late fails without waiting.
         database.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
@@ -61,6 +61,9 @@ class Sqlite(Dialect):
             # Text that is not UTF-8 then fails its own row, and not every row of a poll.
             driver: Any = database.connection.driver_connection
             driver.text_factory = lambda data: data.decode(errors="surrogateescape")
+
+    def renew_timeout(self, database: sa.Connection, timeout_s: float) -> None:
+        deadline_s = time.monotonic() + timeout_s
         # An interruption that is raised inside the handler also aborts the statement, as a timeout.
         database.connection.set_progress_handler(lambda: time.monotonic() > deadline_s, _STEPS_BETWEEN_CHECKS)
 
