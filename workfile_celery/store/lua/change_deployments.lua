@@ -27,6 +27,7 @@ local function add_version(workflow_id, add)
   redis.call('HSET', keys.version(workflow_id, version), 'format', FORMAT, 'digest', add.digest, 'record',
     data(add.record),
     'sealed', sealed(add.record), 'deployed_ms', now, 'by', add.by or '', 'groups', 0)
+  blobs.hold_for_key(keys.version(workflow_id, version), data(add.record))
   redis.call('ZADD', keys.versions(workflow_id), version, version)
   hold_plan(add.digest)
   return version

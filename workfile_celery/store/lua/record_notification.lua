@@ -3,6 +3,7 @@
 -- p: id, token (the same when a call is resent), status, detail?
 --    and, to create it or replace what it says: data, recipients, retention_ms, inbox?, run_id?, idempotency_key?
 -- Returns its fields and values, or nothing if there is no such notification.
+--#include blobs
 --#include due
 --#include notifications
 --#include retention
@@ -30,6 +31,7 @@ if p.data and status ~= 'sent' then
   redis.call('HSET', key, 'data', data(p.data), 'recipients', table.concat(p.recipients, ' '))
   for _, recipient in ipairs(p.recipients) do redis.call('ZADD', keys.notifications_to(recipient), 0, position) end
   if sealed(p.data) ~= '' then redis.call('HSET', key, 'sealed', sealed(p.data)) end
+  blobs.hold_for_key(key, data(p.data))
   if p.inbox then redis.call('HSET', key, 'inbox', p.inbox) end
 end
 

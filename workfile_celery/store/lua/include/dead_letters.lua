@@ -1,4 +1,5 @@
 -- A dead letter is an accepted event that its workflow could not use. It has the number of its receipt.
+--#include blobs
 --#include clock
 --#include due
 --#include retention
@@ -26,6 +27,7 @@ local function keep_dead_letter(workflow_id, number, entry, event, secrets, code
       redis.call('HGET', keys.deployment(workflow_id), 'dead_letter_ms') or USUAL_DEAD_LETTER_MS)
     redis.call('HSET', key, 'format', FORMAT, 'entry', entry, 'event', event, 'sealed', secrets,
       'id', sender[1] or '', 'by', sender[2] or '', 'kept_ms', now, 'until_ms', until_ms)
+    blobs.hold_for_key(key, event)
     redis.call('ZADD', keys.dead_letters(workflow_id), number, number)
     set_due(until_ms, 'remove_dead_letter', number, workflow_id)
   end

@@ -4,6 +4,7 @@
 --    from_outside?, outbox_note?
 -- Returns {'published', waits woken}, {'duplicate'}, {'new_shapes'}, {'missing'}, {'ended'},
 -- {'needs_key'}, {'unawaited'} or {'full', workflow}.
+--#include blobs
 --#include event_numbers
 --#include intake
 --#include outbox
@@ -32,6 +33,7 @@ local function address(run, number)
   end
   keep_sealed(run, data(p.event), sealed(p.event))
   redis.call('HSET', keys.inbox(run), number, data(p.event))
+  blobs.hold_for_run(run, data(p.event))
   local indexed = fingerprints(has_wait)
   if not p.pinned then indexed[#indexed + 1] = p.every end
   for _, fingerprint in ipairs(indexed) do
@@ -45,6 +47,7 @@ local function broadcast(number)
   local indexed = fingerprints(function(twin) return waits_after(twin, '', 1)[1] end)
   redis.call('HSET', keys.event(int(number)), 'format', FORMAT, 'data', data(p.event), 'sealed', sealed(p.event),
     'fingerprints', p.every .. ' ' .. table.concat(indexed, ' '))
+  blobs.hold_for_key(keys.event(int(number)), data(p.event))
   redis.call('ZADD', keys.event_index, 0, index_member(p.every, number))
   set_due(now + retention_ms('events', p.retention_ms), 'remove_event', int(number))
   for _, fingerprint in ipairs(indexed) do

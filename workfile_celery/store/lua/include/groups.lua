@@ -2,6 +2,7 @@
 -- An event takes three elements of its group's list: number, data, sealed.
 -- A closed group stands in line until Python has worked out what it starts.
 --#include allowance
+--#include blobs
 --#include gates
 --#include versioning
 --#include versions
@@ -93,6 +94,7 @@ local function gather(workflow_id, number, entry, into)
   end
   if into.part then redis.call('ZREM', lacking(workflow_id, into.shape, into.slot, into.part), group) end
   local size = redis.call('RPUSH', keys.group_events(group), number, data(into.event), sealed(into.event)) / 3
+  blobs.hold_for_key(keys.group_events(group), data(into.event))
   redis.call('HINCRBY', keys.group(group), 'bytes', into.bytes)
   local closes_ms = math.min(redis.call('HGET', keys.group(group), 'opened_ms') + (into.max_wait_ms or math.huge),
     now + (into.quiet_ms or into.idle_ms or math.huge), into.closes_ms or math.huge)

@@ -75,6 +75,7 @@ local function keep(workflow_id, entry, event, secrets, ...)
   local disposition = redis.call('HGET', keys.deployment(workflow_id), 'state') == 'paused' and 'paused' or 'queued'
   local number = open_receipt(workflow_id, entry, 'disposition', disposition, 'pending', 1, ...)
   redis.call('RPUSH', keys.intake(workflow_id), number, entry, stamped(event), secrets)
+  blobs.hold(event, 'intake ' .. number .. ' ' .. keys.intake(workflow_id))
   return disposition, number
 end
 

@@ -1,4 +1,5 @@
 -- Appending to a run's stream and reading it. records.py describes the fields.
+--#include blobs
 --#include clock
 
 local TAIL_RECORDS, TAIL_BYTES, FEW_RECORDS = 200, 1024 * 1024, 4
@@ -11,8 +12,10 @@ local function keep_sealed(run, record, secrets)
 end
 
 -- Returns the record's number.
-local function append(run, ...)
-  return tonumber(string.sub(redis.call('XADD', keys.journal(run), '0-*', ...), 3))
+local function append(run, kind, record, ...)
+  blobs.hold_for_run(run, record)
+  if select('#', ...) > 2 then blobs.hold_for_run(run, (select(4, ...))) end
+  return tonumber(string.sub(redis.call('XADD', keys.journal(run), '0-*', kind, record, ...), 3))
 end
 
 local function append_input(run, input, secrets)

@@ -1,0 +1,81 @@
+"""What Redis knows of each blob: its pins and its holders. See lua/include/blobs.lua."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+if TYPE_CHECKING:
+    from workfile_celery.store.store import Store
+
+# How long a blob waits for its first holder. Only a crash or an unused upload leaves one that long.
+PIN_MS: Final = 24 * 3_600_000
+UPLOAD: Final = "upload"
+_AT_ONCE: Final = 200
+
+
+class Unheld(NamedTuple):
+    """A blob that nothing in Redis holds. `touched` changes as soon as that may no longer be true."""
+
+    name: str
+    touched: str
+
+
+class Ledger:
+    def __init__(self, store: "Store") -> None:
+        self._store = store
+
+    def fleet(self) -> str | None:
+        """Return the id that the fleet has left in its blob store, if it has used one."""
+        id = self._store.command("HGET", self._store.keys("blob_store"), "fleet")
+        return id.decode() if id else None
+
+    def found_fleet(self, id: str) -> None:
+        """Record the id, unless another process has been first."""
+        self._store.write("HSETNX", self._store.keys("blob_store"), "fleet", id)
+
+    def reserve(self, name: str, *, run: str | None = None, pin: str | None = None) -> str:
+        """Keep the name from the sweeper, for a run or under a pin. Returns the generation to use."""
+        reply = self._store.replicated("any", "reserve_blob", name=name, run=run, pin=pin, pin_ms=PIN_MS)
+        return str(reply.decode())
+
+    def unpin(self, name: str, pin: str) -> None:
+        self._store.script("release_blobs", names=[name], pin=pin)
+
+    def of_run(self, run: str) -> set[str]:
+        return set(self._store.members(self._store.keys("run_blobs", run)))
+
+    def let_go(self, names: Iterable[str]) -> None:
+        """Have the sweeper look at blobs that archived runs are about to lose, or have just lost."""
+        for some in pieces(names):
+            self._store.replicated("any", "release_blobs", names=some)
+
+    def take_released(self) -> bool:
+        """Pass on to their blobs that some runs have ended or gone. Returns whether there are more."""
+        return bool(self._store.script("take_released_blobs", most=_AT_ONCE))
+
+    def look(self, names: Sequence[str] | None = None, *, reaps: bool = False) -> tuple[list[Unheld], bool]:
+        """Return which of the blobs that are due are unheld, and whether more are due.
+
+        `names` are looked at in their place, with no time allowed for readers. With `reaps`, pins can lapse.
+        """
+        rows, has_more = self._store.script("look_at_blobs", names=names, most=_AT_ONCE, reaps=reaps)
+        return [Unheld(name.decode(), touched.decode()) for name, touched in rows], bool(has_more)
+
+    def leave_to_archive(self, blobs: Sequence[Unheld]) -> None:
+        if blobs:
+            self._store.script("settle_blobs", how="archived", blobs=blobs)
+
+    def doom(self, blobs: Sequence[Unheld], token: str) -> list[str]:
+        """Return the blobs that are still unheld. No writer can have their names until they are deleted."""
+        reply = self._store.replicated("carries_on", "settle_blobs", how="doomed", blobs=blobs, token=token)
+        return [name.decode() for name in reply]
+
+    def note_deleted(self, names: Sequence[str], token: str) -> None:
+        if names:
+            self._store.script("settle_blobs", how="deleted", blobs=[[name] for name in names], token=token)
+
+
+def pieces(names: Iterable[str]) -> Iterator[list[str]]:
+    rest = iter(names)
+    while some := list(itertools.islice(rest, _AT_ONCE)):
+        yield some
