@@ -1,0 +1,97 @@
+"""Putting runs into the tables, under the namespace's lock."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, Final
+
+from sqlalchemy import Connection, Table, insert, select, update
+
+from workfile_celery.archive import packing, removal, tables
+from workfile_celery.store import moving
+from workfile_celery.store.moving import EndedRun
+from workfile_celery.store.store import Store
+
+# A long journal goes to the database as it is read, so that the mover holds no more than this.
+_MOST_HELD_BYTES: Final = 4 * 1024 * 1024
+
+
+class _Rows:
+    """Rows that wait to be inserted together."""
+
+    def __init__(self, connection: Connection, namespace: str) -> None:
+        self._connection = connection
+        self._namespace = namespace
+        self._rows: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
+        self._bytes = 0
+
+    def add(self, table: Table, size: int = 0, **row: Any) -> None:
+        row["namespace"] = self._namespace
+        self._rows[table].append(row)
+        self._bytes += size
+        if self._bytes >= _MOST_HELD_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        for table, rows in self._rows.items():
+            self._connection.execute(insert(table), rows)
+        self._rows.clear()
+        self._bytes = 0
+
+
+def copy_runs(connection: Connection, store: Store, ended: Sequence[EndedRun]) -> None:
+    """Insert the runs with their plans, in the place of any earlier copies.
+
+    Raises `run.not_found` or `plan.not_found` if one is erased meanwhile.
+    """
+    namespace, runs = store.namespace, tables.runs
+    copied = select(runs.c.id).where(runs.c.namespace == namespace, runs.c.id.in_([run.id for run in ended]))
+    removal.delete_rows(connection, namespace, connection.scalars(copied).all())
+    rows = _Rows(connection, namespace)
+    for run in ended:
+        _add_run(rows, store, run)
+    digests = {digest for run in ended for digest in run.digests}
+    plans = tables.plans
+    known = select(plans.c.digest).where(plans.c.namespace == namespace, plans.c.digest.in_(digests))
+    for digest in digests.difference(connection.scalars(known)):
+        # A run whose plan Redis has lost can still be listed and shown.
+        if plan := moving.plan_text(store, digest):
+            rows.add(plans, len(plan), digest=digest, plan=packing.pack(plan))
+    rows.flush()
+
+
+def note_retries(connection: Connection, namespace: str, retries: Mapping[str, str]) -> None:
+    """Record the retry of each of these runs."""
+    runs = tables.runs
+    for run, retry in retries.items():
+        connection.execute(update(runs).where(runs.c.namespace == namespace, runs.c.id == run).values(retried_as=retry))
+
+
+def _add_run(rows: _Rows, store: Store, run: EndedRun) -> None:
+    fields, ending = run.fields, b""
+    last_commit, created_us = int(fields["commit"]), int(fields["created_us"])
+    for piece in moving.pieces(store, run):
+        packed = packing.pack(piece)
+        rows.add(tables.journals, len(packed), run=run.id, last=piece[-1].number, records=packed)
+        if piece[0].number <= last_commit <= piece[-1].number:
+            ending = packing.pack([piece[last_commit - piece[0].number]])
+    rows.add(
+        tables.runs,
+        len(ending),
+        id=run.id,
+        workflow=fields["workflow"].decode(),
+        digest=run.digests[0],
+        status=fields["status"].decode(),
+        created_us=created_us,
+        started_ms=int(fields["started_ms"]) if "started_ms" in fields else None,
+        ended_ms=int(fields["ended_ms"]),
+        parent=fields.get("parent", b"").decode() or None,
+        retry_of=fields.get("retry_of", b"").decode() or None,
+        retried_as=fields.get("retried_as", b"").decode() or None,
+        format=int(fields["format"]),
+        head=run.head,
+        fields=packing.pack(fields),
+        ending=ending,
+        step_times=None,
+    )
+    for digest in run.digests[1:]:
+        rows.add(tables.earlier_plans, run=run.id, digest=digest)
