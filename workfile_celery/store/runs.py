@@ -55,6 +55,7 @@ class StoredRun(NamedTuple):
     retried_as: str | None
     # The commit that ended it, where that was asked for.
     ending: RawRecord | None
+    suspended: bool = False
 
 
 def start(
@@ -154,6 +155,7 @@ def _stored(id: str, fields: dict[str, bytes], ending: RawRecord | None) -> Stor
         text.get("retry_of"),
         text.get("retried_as"),
         ending,
+        "suspended" in text,
     )
 
 
