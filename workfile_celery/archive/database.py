@@ -53,7 +53,9 @@ class Database:
         with self._connected(None) as connection:
             if self._stored_id(connection) is None:
                 with suppress(exc.IntegrityError):
-                    connection.execute(insert(archives).values(namespace=self._namespace, id=uuid.uuid4().hex))
+                    connection.execute(
+                        insert(archives).values(namespace=self._namespace, id=uuid.uuid4().hex)
+                    )
                     connection.commit()
                 connection.rollback()
             return str(self._stored_id(connection))
@@ -95,6 +97,7 @@ class Database:
         if own_id != fleets_id:
             raise WorkfileError(
                 "archive.mismatch",
-                f"The database at {self.address} is not the archive that this fleet's runs have gone to. Give "
-                "every process the same WORKFILE_ARCHIVE_URL. If that archive is lost: workfile archive detach",
+                f"The database at {self.address} is not the archive that this fleet's runs have gone to. "
+                "Give every process the same WORKFILE_ARCHIVE_URL. If that archive is lost for good: "
+                "workfile archive detach",
             )

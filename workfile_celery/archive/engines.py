@@ -50,7 +50,9 @@ def engine_for(text: str) -> Engine:
     # Under the lock, a statement must see all that the last holder committed.
     isolation: dict[str, Any] = {} if backend == "sqlite" else {"isolation_level": "READ COMMITTED"}
     try:
-        engine = create_engine(url, connect_args=options, pool_pre_ping=True, hide_parameters=True, **isolation)
+        engine = create_engine(
+            url, connect_args=options, pool_pre_ping=True, hide_parameters=True, **isolation
+        )
     except (ImportError, exc.NoSuchModuleError) as error:
         extra = "postgres" if backend == "postgresql" else "mysql"
         raise _refusal(f"needs a driver ({error}). Install workfile-celery[{extra}]") from None
@@ -72,7 +74,8 @@ def prepare_to_write(connection: Connection) -> None:
         connection.exec_driver_sql(
             f"SELECT set_config('lock_timeout', '{_PATIENCE_S}s', true), "
             f"set_config('idle_in_transaction_session_timeout', '{_PATIENCE_S}s', true), "
-            "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
+            "set_config('synchronous_commit', "
+            "replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
         )
 
 

@@ -20,7 +20,9 @@ class Reader:
 
     def runs(self, ids: Sequence[str], *, with_endings: bool) -> list[ArchivedRun]:
         query = select(runs.c.id, runs.c.fields, runs.c.retried_as, runs.c.ending if with_endings else null())
-        query = query.where(runs.c.namespace == self._namespace, runs.c.id.in_(list(filter(is_storable, ids))))
+        query = query.where(
+            runs.c.namespace == self._namespace, runs.c.id.in_(list(filter(is_storable, ids)))
+        )
         found = []
         for id, packed, retried_as, ending in self._connection.execute(query):
             fields = packing.fields_in(packed) | ({"retried_as": retried_as.encode()} if retried_as else {})
@@ -37,11 +39,15 @@ class Reader:
             .limit(1)
         )
         query = select(runs.c.format, runs.c.head, next_piece.scalar_subquery())
-        row = self._connection.execute(query.where(runs.c.namespace == self._namespace, runs.c.id == run)).first()
+        row = self._connection.execute(
+            query.where(runs.c.namespace == self._namespace, runs.c.id == run)
+        ).first()
         if row is None:
             return None
         format, head, packed = row
-        return Piece(format, head, [raw for raw in packing.records_in(packed) if raw.number > after] if packed else [])
+        return Piece(
+            format, head, [raw for raw in packing.records_in(packed) if raw.number > after] if packed else []
+        )
 
     def plan(self, digest: str) -> bytes | None:
         packed = self._connection.scalar(
@@ -62,7 +68,9 @@ class Reader:
         query = select(func.count()).select_from(runs).where(*self._chosen(workflow, status, oldest))
         return self._connection.scalar(query) or 0
 
-    def _chosen(self, workflow: str | None, status: str | None, oldest: int | None) -> list[ColumnElement[bool]]:
+    def _chosen(
+        self, workflow: str | None, status: str | None, oldest: int | None
+    ) -> list[ColumnElement[bool]]:
         tests = [runs.c.namespace == self._namespace]
         if workflow is not None:
             tests.append(runs.c.workflow == (workflow if is_storable(workflow) else ""))
@@ -70,11 +78,16 @@ class Reader:
         return tests + ([] if oldest is None else [runs.c.created_us >= oldest])
 
 
-def below(after: Place | None, created_us: ColumnElement[Any], id: ColumnElement[Any]) -> list[ColumnElement[bool]]:
+def below(
+    after: Place | None, created_us: ColumnElement[Any], id: ColumnElement[Any]
+) -> list[ColumnElement[bool]]:
     """Return the tests for the places that come after this one in a list, in a form that an index serves."""
     if after is None:
         return []
-    return [created_us <= after[0], or_(created_us < after[0], id < (after[1] if is_storable(after[1]) else ""))]
+    return [
+        created_us <= after[0],
+        or_(created_us < after[0], id < (after[1] if is_storable(after[1]) else "")),
+    ]
 
 
 def is_storable(text: str) -> bool:

@@ -30,13 +30,18 @@ def remove_runs(connection: Connection, namespace: str, ids: Sequence[str]) -> R
             digests.add(digest)
         for found, column in ((digests, earlier_plans.c.digest), (removed.blobs, blobs.c.blob)):
             of = column.table.c
-            found.update(connection.scalars(select(column).where(of.namespace == namespace, of.run.in_(some))))
+            found.update(
+                connection.scalars(select(column).where(of.namespace == namespace, of.run.in_(some)))
+            )
         delete_rows(connection, namespace, some)
     for digest in digests:
         unused = [
-            ~exists().where(table.c.namespace == namespace, table.c.digest == digest) for table in (runs, earlier_plans)
+            ~exists().where(table.c.namespace == namespace, table.c.digest == digest)
+            for table in (runs, earlier_plans)
         ]
-        connection.execute(delete(plans).where(plans.c.namespace == namespace, plans.c.digest == digest, *unused))
+        connection.execute(
+            delete(plans).where(plans.c.namespace == namespace, plans.c.digest == digest, *unused)
+        )
     return removed
 
 

@@ -5,7 +5,7 @@ Several namespaces may share them, so every key and every query begins with the 
 
 from typing import Any, Final
 
-from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table
+from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, Text
 
 from workfile_celery.archive.column_types import BYTES, exact_text
 
@@ -90,6 +90,14 @@ blobs: Final = _table(
     Column("run", exact_text(64), primary_key=True),
     Column("blob", exact_text(200), primary_key=True),
     Index("workfile_blobs_by_blob", "namespace", "blob"),
+)
+
+# Who erased how many runs, as JSON.
+erasures: Final = _table(
+    "workfile_erasures",
+    Column("id", exact_text(64), primary_key=True),
+    Column("at_ms", BigInteger, nullable=False),
+    Column("record", Text, nullable=False),
 )
 
 # Those that have rows for a run, in a column `run`.

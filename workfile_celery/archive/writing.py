@@ -63,7 +63,9 @@ def note_retries(connection: Connection, namespace: str, retries: Mapping[str, s
     """Record the retry of each of these runs."""
     runs = tables.runs
     for run, retry in retries.items():
-        connection.execute(update(runs).where(runs.c.namespace == namespace, runs.c.id == run).values(retried_as=retry))
+        connection.execute(
+            update(runs).where(runs.c.namespace == namespace, runs.c.id == run).values(retried_as=retry)
+        )
 
 
 def _add_run(rows: _Rows, store: Store, run: EndedRun) -> None:

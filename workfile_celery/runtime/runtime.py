@@ -1,5 +1,6 @@
 """What one process needs to work on runs."""
 
+from workfile_celery import archive
 from workfile_celery.plan.manifest import Risk
 from workfile_celery.project.config import Retention
 from workfile_celery.runtime.clock import Clock
@@ -21,6 +22,7 @@ class Runtime:
         witness: Witness | None = None,
         cache: RunCache | None = None,
     ) -> None:
+        archive.attach(store)
         self.store = store
         self.lease_ms = lease_ms
         self.retention = retention

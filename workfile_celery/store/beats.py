@@ -28,14 +28,22 @@ def tick(store: Store, budget: int, reap_until_ms: int | None, mark: int | None 
 
 def set_retention(store: Store, retention: Retention) -> None:
     """Make this the retention of all that is stored, also of what has ended already."""
-    kept_ms = {
+    store.script("set_retention", retention_ms=spans_of(retention))
+
+
+def stored_retention(store: Store) -> dict[str, int]:
+    """Return the fleet's retention as `spans_of` gives it, or nothing if none is stored."""
+    return {name: int(ms) for name, ms in store.hashes([store.keys("retention")])[0].items()}
+
+
+def spans_of(retention: Retention) -> dict[str, int]:
+    return retention.of_workflows | {
         "succeeded": retention.succeeded_ms,
         "ended": retention.ended_ms,
         "events": retention.events_ms,
         "idempotency": retention.idempotency_ms,
         "notifications": retention.notifications_ms,
     }
-    store.script("set_retention", retention_ms=kept_ms)
 
 
 def resend_lost(store: Store, grace_ms: int, budget: int) -> None:

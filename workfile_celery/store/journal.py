@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from workfile_celery.errors import WorkfileError
-from workfile_celery.store import versioning
+from workfile_celery.store import archived, versioning
 from workfile_celery.store.records import RawRecord, as_record
 from workfile_celery.store.store import Store
 
@@ -46,12 +46,31 @@ def no_such_run(run: str) -> WorkfileError:
 
 
 def read_tail(store: Store, run: str, position: Position, *, use_snapshot: bool) -> Tail:
-    reply = store.script("read", run=run, after=position.after, seen=position.seen, use_snapshot=use_snapshot)
-    if reply is None:
+    """Return the next records, from Redis or else from the archive."""
+    tail = live_tail(store, run, position, use_snapshot=use_snapshot) or _archived_tail(store, run, position)
+    if tail is None:
         raise no_such_run(run)
-    tail = as_tail(reply)
     check_format(tail.format)
     return tail
+
+
+def live_tail(store: Store, run: str, position: Position, *, use_snapshot: bool) -> Tail | None:
+    """Return None if Redis does not have the run."""
+    reply = store.script("read", run=run, after=position.after, seen=position.seen, use_snapshot=use_snapshot)
+    return None if reply is None else as_tail(reply)
+
+
+def _archived_tail(store: Store, run: str, position: Position) -> Tail | None:
+    if (archive := archived.of(store)) is None:
+        return None
+    after = position.after
+    if position.seen:
+        # As in Redis, a reader begins again if a failover has lost the record that it last saw.
+        there = archive.piece(run, position.seen[0] - 1)
+        if not (there and there.records and there.records[0][:2] == position.seen):
+            after = 0
+    piece = archive.piece(run, after)
+    return piece and Tail(piece.format, store.now_ms(), piece.head, None, after, piece.records)
 
 
 def read_records(store: Store, run: str, after: int = 0) -> Iterator[RawRecord]:

@@ -27,7 +27,8 @@ class EndedRun(NamedTuple):
     @property
     def digests(self) -> list[str]:
         """Its last plan, and then any that it had before."""
-        return list(dict.fromkeys((self.fields["digest"] + b" " + self.fields.get("plans", b"")).decode().split()))
+        earlier = self.fields.get("earlier_plans", b"").decode().split()
+        return list(dict.fromkeys([self.fields["digest"].decode(), *earlier]))
 
 
 class Movers(NamedTuple):
@@ -55,7 +56,7 @@ def movable(store: Store, status: str, settle_ms: int) -> Iterator[str]:
 
 
 def read(store: Store, runs: Sequence[str]) -> tuple[int, list[EndedRun]]:
-    """Return how many of the runs it has looked at, and those that have ended. It stops early at large ones."""
+    """Return how many it has looked at, and those that have ended. It stops early at large runs."""
     done, size, ended = 0, 0, list[EndedRun]()
     while done < len(runs) and size < _READ_AT_ONCE_BYTES:
         count, read_bytes, rows = store.script("read_ended", runs=runs[done:])
@@ -111,12 +112,11 @@ def report(store: Store, problem: str | None) -> None:
 
 def movers(store: Store) -> Movers | None:
     """Return None if the fleet has no archive."""
-    now_ms, waiting, flat = store.script("read_archive")
-    fields = {name: value.decode() for name, value in as_fields(flat).items()}
-    if "id" not in fields:
+    now_ms, waiting, (address, moved, *times_ms, problem) = store.script("read_archive")
+    if address is None:
         return None
-    done, tried = (max(0, now_ms - int(fields[at])) if at in fields else None for at in ("done_ms", "tried_ms"))
-    return Movers(fields["address"], int(fields.get("moved", 0)), done, tried, fields.get("problem"), waiting)
+    done, tried = (at_ms and max(0, now_ms - int(at_ms)) for at_ms in times_ms)
+    return Movers(address.decode(), int(moved or 0), done, tried, problem and problem.decode(), waiting)
 
 
 def detach(store: Store) -> None:

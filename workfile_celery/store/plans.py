@@ -7,6 +7,7 @@ import msgspec
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import canonical
 from workfile_celery.plan.workflow import Plan
+from workfile_celery.store import archived
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.events import learn_shapes
 from workfile_celery.store.store import Store
@@ -26,6 +27,9 @@ def save_plan(store: Store, plan: Plan) -> str:
 
 def load_plan(store: Store, digest: str) -> Plan:
     data = store.command("GET", store.keys("plan", digest))
+    if data is None and (archive := archived.of(store)):
+        data = archive.plan(digest)
     if data is None:
-        raise WorkfileError("plan.not_found", f"The plan {digest} is not in Redis.")
+        places = "Redis or the archive" if store.archive else "Redis"
+        raise WorkfileError("plan.not_found", f"The plan {digest} is not in {places}.")
     return canonical.read_plan(msgspec.json.decode(data))

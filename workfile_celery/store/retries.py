@@ -1,6 +1,7 @@
 """Storing a retry: its first inputs a bounded piece at a time, and then the run in one step."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Final
 
 import msgspec
@@ -8,8 +9,9 @@ from msgspec.structs import replace
 
 from workfile_celery.engine.inputs import Earlier, Recalled, RunCreated
 from workfile_celery.engine.terms import Terms
+from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.limits import Limits
-from workfile_celery.store import journal
+from workfile_celery.store import archived, journal
 from workfile_celery.store.codec import Codec
 from workfile_celery.store.digests import keyed
 from workfile_celery.store.gates import Gates, gates_for, with_trigger_gates
@@ -19,12 +21,17 @@ from workfile_celery.store.store import Store
 
 _PIECE_BYTES: Final = 128 * 1024
 _STAGED_MS: Final = 600_000
+# Well under the time for which forget_retries.lua keeps a retry.
+_READING_STANDS_MS: Final = 300_000
 
 
 def create_retry(store: Store, created: RunCreated, recalled: Recalled, terms: Terms) -> str | None:
     """The id of the original's one retry. None: save the plan, and ask again."""
     assert created.retry_of is not None
-    stored = store.command("HGET", store.keys("run", created.retry_of), "gates")
+    original, moved = _original(store, created.retry_of)
+    if retry := original.get("retried_as"):
+        return retry.decode()
+    stored = original.get("gates")
     gates, twins = gates_for(store.codec, created.workflow, terms)
     if stored:
         gates = with_trigger_gates(gates, msgspec.json.decode(stored, type=Gates))
@@ -36,15 +43,36 @@ def create_retry(store: Store, created: RunCreated, recalled: Recalled, terms: T
     digests = [gates.key, gates.throttle.lane if gates.throttle else None]
     twins |= {digest: keyed(store.codec, digest) for digest in digests if digest and store.codec.has_key}
     verdict, *rest = store.replicated(
-        "any", "retry", run=run, of=created.retry_of, staged=len(inputs), backlog=backlog, twins=twins
+        "any",
+        "retry",
+        run=run,
+        of=created.retry_of,
+        staged=len(inputs),
+        backlog=backlog,
+        twins=twins,
+        archived=moved,
     )
-    if verdict == b"missing":
-        raise journal.no_such_run(created.retry_of)
     if verdict == b"full":
         raise backlog_full(created.workflow, backlog)
-    if verdict == b"again":
+    # A missing original has just left Redis, and the next call looks for it.
+    if verdict in (b"again", b"missing"):
         return None
-    return created.run if verdict == b"started" else str(rest[0].decode())
+    retry = created.run if verdict == b"started" else str(rest[0].decode())
+    if moved and store.archive:
+        # So that it shows at once. Failing that, a mover tells the archive.
+        with suppress(WorkfileError):
+            store.archive.note_retry(created.retry_of, retry)
+    return retry
+
+
+def _original(store: Store, run: str) -> tuple[dict[str, bytes], dict[str, object] | None]:
+    """Return the run's hash, and if that came from the archive, what retry.lua must know of it."""
+    if fields := store.hashes([store.keys("run", run)])[0]:
+        return fields, None
+    until_ms, archive = store.now_ms() + _READING_STANDS_MS, archived.of(store)
+    for found in archive.runs([run], with_endings=False) if archive else ():
+        return found.fields, {"quiet": "quiet" in found.fields, "until_ms": until_ms}
+    raise journal.no_such_run(run)
 
 
 def _pieces(recalled: Recalled, codec: Codec) -> Iterator[Recalled]:

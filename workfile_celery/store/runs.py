@@ -9,7 +9,7 @@ import msgspec
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.record import Record
-from workfile_celery.store import paging
+from workfile_celery.store import archived, paging
 from workfile_celery.store.commits import Commit
 from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.operations import NewRun
@@ -56,6 +56,8 @@ class StoredRun(NamedTuple):
     # The commit that ended it, where that was asked for.
     ending: RawRecord | None
     suspended: bool = False
+    # As JSON; see `labels`.
+    labels: bytes | None = None
 
 
 def start(
@@ -109,7 +111,12 @@ def started_with(store: Store, key: str) -> tuple[str, list[str]] | None:
 
 
 def read(store: Store, runs: Sequence[str]) -> list[StoredRun]:
-    """Return those of the runs that exist, without their endings."""
+    """Return those of the runs that exist, in Redis or in the archive, without their endings."""
+    return _with_archived(store, runs, read_live(store, runs), with_endings=False)
+
+
+def read_live(store: Store, runs: Sequence[str]) -> list[StoredRun]:
+    """Return those of the runs that are in Redis, as every unfinished one is."""
     chunks = (runs[at : at + paging.CHUNK] for at in range(0, len(runs), paging.CHUNK))
     rows = [row for chunk in chunks for row in store.hashes([store.keys("run", run) for run in chunk])]
     return [_stored(run, fields, None) for run, fields in zip(runs, rows, strict=True) if fields]
@@ -122,10 +129,30 @@ def read_with_endings(store: Store, runs: Sequence[str]) -> list[StoredRun]:
         count, found = store.script("summarise", runs=runs[done : done + paging.CHUNK])
         done += count
         rows += found
-    return [
+    live = [
         _stored(id.decode(), as_fields(flat), as_record(*last[0]) if last else None)
         for id, flat, *last in rows
     ]
+    return _with_archived(store, runs, live, with_endings=True)
+
+
+def _with_archived(
+    store: Store, runs: Sequence[str], live: list[StoredRun], *, with_endings: bool
+) -> list[StoredRun]:
+    if len(live) == len(runs) or (archive := archived.of(store)) is None:
+        return live
+    found = {run.id: run for run in live}
+    missing = [run for run in runs if run not in found]
+    for at in range(0, len(missing), paging.CHUNK):
+        for moved in archive.runs(missing[at : at + paging.CHUNK], with_endings=with_endings):
+            found[moved.id] = _stored(*moved)
+    return [found[run] for run in runs if run in found]
+
+
+def is_archived(store: Store, run: str) -> bool:
+    """Whether a run that a script did not find has ended and moved."""
+    archive = archived.of(store)
+    return bool(archive and archive.runs([run], with_endings=False))
 
 
 def as_told(run: str, message: bytes) -> StoredRun | None:
@@ -156,6 +183,7 @@ def _stored(id: str, fields: dict[str, bytes], ending: RawRecord | None) -> Stor
         text.get("retried_as"),
         ending,
         "suspended" in text,
+        fields.get("labels"),
     )
 
 
@@ -169,39 +197,101 @@ def newest_first(
 ) -> Iterator[Place]:
     """Yield the runs created from `since_ms` and before `until_ms`, each with its time in microseconds.
 
-    It walks the smaller of the indexes for `workflows` and `status`, so the caller tests both.
+    They are those of Redis and of the archive. The caller tests their workflows and statuses.
     """
+    after, oldest = bounds(since_ms, until_ms, after)
+    live = live_newest_first(store, workflows, status, after, oldest)
+    if (archive := archive_for(store, status)) is None:
+        return live
+
+    def moved(after: Place | None, oldest: int | None) -> Iterator[Place]:
+        names = [None] if workflows is None else workflows
+        lists = [archived.descending(archive, name, status, after, oldest) for name in names]
+        return heapq.merge(*lists, reverse=True)
+
+    return archived.across(live, moved, after, oldest)
+
+
+def bounds(
+    since_ms: int | None, until_ms: int | None, after: Place | None
+) -> tuple[Place | None, int | None]:
+    """Return the place below which a list of that period begins, and the score at which it ends."""
+    if until_ms is not None:
+        after = min(after or (until_ms * 1000, ""), (until_ms * 1000, ""))
+    return after, None if since_ms is None else since_ms * 1000
+
+
+def archive_for(store: Store, status: str | None) -> archived.Archived | None:
+    """Return the archive if it may have runs of this status. A list of unfinished runs does without it."""
+    return archived.of(store) if status is None or status in archived.STATUSES else None
+
+
+def live_newest_first(
+    store: Store,
+    workflows: Sequence[str] | None = None,
+    status: str | None = None,
+    after: Place | None = None,
+    oldest: int | None = None,
+) -> Iterator[Place]:
+    """Yield Redis's runs from the smaller of the indexes for `workflows` and `status`."""
     choices = [[store.keys("runs_of_workflow", name) for name in workflows]] if workflows is not None else []
     choices += [[store.keys("runs_with_status", status)]] if status else []
     if len(choices) > 1:
         choices.sort(key=lambda keys: sum(store.command("ZCARD", key) for key in keys))
-    if until_ms is not None:
-        after = min(after or (until_ms * 1000, ""), (until_ms * 1000, ""))
-    oldest = None if since_ms is None else since_ms * 1000
     indexes = choices[0] if choices else [store.keys("runs")]
     return heapq.merge(*(paging.descending(store, index, after, oldest) for index in indexes), reverse=True)
 
 
 def with_statuses(store: Store, statuses: Sequence[str]) -> Iterator[StoredRun]:
-    """Yield each run once, whatever its format."""
+    """Yield each run in Redis once, whatever its format."""
     seen = set()
     for status in statuses:
-        for chunk in paging.in_chunks(newest_first(store, status=status)):
-            yield from (run for run in read(store, chunk) if run.id not in seen)
+        for chunk in paging.in_chunks(live_newest_first(store, status=status)):
+            yield from (run for run in read_live(store, chunk) if run.id not in seen)
             seen.update(chunk)
 
 
 def latest_of(store: Store, workflow: str, count: int) -> list[StoredRun]:
+    """Return the workflow's latest runs in Redis."""
     latest = store.command("ZREVRANGE", store.keys("runs_of_workflow", workflow), 0, count - 1)
-    return read(store, [run.decode() for run in latest])
+    return read_live(store, [run.decode() for run in latest])
+
+
+def last_archived_end_ms(store: Store, workflow: str) -> int:
+    """Return the latest end of the workflow's runs that have lately left Redis for the archive, or 0."""
+    return int(store.command("HGET", store.keys("archive"), f"ended|{workflow}") or 0)
 
 
 def count_with_status(store: Store, status: str, workflows: Sequence[str] | None) -> int:
     index = store.keys("runs_with_status", status)
     if workflows is None:
-        return int(store.command("ZCARD", index))
-    return sum(paging.count_in_both(store, index, store.keys("runs_of_workflow", name)) for name in workflows)
+        live = int(store.command("ZCARD", index))
+    else:
+        live = sum(
+            paging.count_in_both(store, index, store.keys("runs_of_workflow", name)) for name in workflows
+        )
+    return live + _count_archived(store, workflows, status, None)
 
 
 def count_since(store: Store, workflow: str, since_ms: int) -> int:
-    return int(store.command("ZCOUNT", store.keys("runs_of_workflow", workflow), since_ms * 1000, "+inf"))
+    live = int(store.command("ZCOUNT", store.keys("runs_of_workflow", workflow), since_ms * 1000, "+inf"))
+    return live + _count_archived(store, [workflow], None, since_ms)
+
+
+def _count_archived(
+    store: Store, workflows: Sequence[str] | None, status: str | None, since_ms: int | None
+) -> int:
+    """Count those that Redis no longer has. A run that is moving just now may count twice."""
+    if (archive := archive_for(store, status)) is None:
+        return 0
+    names, oldest = [None] if workflows is None else workflows, None if since_ms is None else since_ms * 1000
+    lingering = read_live(
+        store, [id.decode() for id in store.command("HKEYS", store.keys("archive_lingering"))]
+    )
+    in_both = sum(
+        (workflows is None or run.workflow in workflows)
+        and status in (None, run.status)
+        and run.created_ms >= (since_ms or 0)
+        for run in lingering
+    )
+    return sum(archive.count(name, status, oldest) for name in names) - in_both

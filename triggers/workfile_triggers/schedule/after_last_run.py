@@ -16,6 +16,8 @@ def after_rest(
     """The occurrence if it is due, the time from which the rest now counts, and when to look again."""
     for run in runs.latest_of(store, workflow, _RUNS_LOOKED_AT):
         since_ms = max(since_ms, run.ended_ms or now_ms)
+    # After Redis's own, for a run may move meanwhile.
+    since_ms = max(since_ms, runs.last_archived_end_ms(store, workflow))
     fired = [now_ms] if now_ms >= since_ms + interval_ms else []
     since_ms = now_ms if fired else since_ms
     return fired, since_ms, min(since_ms + interval_ms, now_ms + _LONGEST_UNWATCHED_MS)

@@ -21,7 +21,9 @@ def revision_of(connection: Connection) -> str | None:
         return None
     found: str | None = connection.scalar(select(column("version_num")).select_from(table(VERSION_TABLE)))
     if found is not None and found not in REVISIONS:
-        message = f"A later release has brought the archive's tables to revision {found}. Upgrade this process."
+        message = (
+            f"A later release has brought the archive's tables to revision {found}. Upgrade this process."
+        )
         raise WorkfileError("unsupported.format", message)
     return found
 
@@ -51,7 +53,9 @@ def _alone(connection: Connection) -> Iterator[None]:
     else:
         # MySQL commits at each CREATE, so this lock is the connection's.
         if not connection.scalar(select(func.get_lock(VERSION_TABLE, 60))):
-            raise WorkfileError("archive.unreachable", "Another process is still upgrading the archive's tables.")
+            raise WorkfileError(
+                "archive.unreachable", "Another process is still upgrading the archive's tables."
+            )
         try:
             yield
         finally:

@@ -21,6 +21,14 @@ local function may_get_result(run)
   return false
 end
 
+-- For a schedule that counts from the end of its workflow's last run.
+local function note_end(run)
+  local fields = redis.call('HMGET', keys.run(run), 'workflow', 'ended_ms')
+  if tonumber(fields[2]) > (tonumber(redis.call('HGET', keys.archive, 'ended|' .. fields[1])) or 0) then
+    redis.call('HSET', keys.archive, 'ended|' .. fields[1], fields[2])
+  end
+end
+
 -- Whoever detached the archive means the runs to stay.
 if redis.call('HEXISTS', keys.archive, 'id') == 0 then return { #p.runs, 0 } end
 
@@ -32,8 +40,9 @@ while done < #p.runs and work < MOST_WORK do
     if may_get_result(run) then
       redis.call('HSET', keys.archive_lingering, run, stamp)
     else
+      note_end(run)
       clear_due('remove_run', run)
-      work, dropped = work + drop_run(run), dropped + 1
+      work, dropped = work + remove_run(run), dropped + 1
     end
   end
   work = work + 1

@@ -1,6 +1,7 @@
 #!lua
 -- Creates the one retry of an ended run, with the journal that was staged for it. Refused when Redis is full.
--- p: run, of, staged (how many inputs), backlog, twins
+-- p: run, of, staged (how many inputs), backlog, twins;
+--    archived? {quiet, until_ms} (the archive has the original, and had heard of no retry at most a while before then)
 -- Returns {'started'}, {'exists', the first retry}, {'missing'}, {'again'} (the plan or the inputs expired) or
 --    {'full'}.
 --#include gates
@@ -12,9 +13,15 @@ local function refuse(...)
 end
 
 local original = redis.call('HMGET', keys.run(p.of), 'status', 'retried_as', 'quiet')
-if not original[1] then return refuse('missing') end
+local is_archived = not original[1]
+original[2] = original[2] or redis.call('HGET', keys.archive_retries, p.of) or redis.call('GET', keys.retried(p.of))
 if original[2] == p.run.id then return { 'started' } end
 if original[2] then return refuse('exists', original[2]) end
+if is_archived then
+  if not p.archived then return refuse('missing') end
+  if now > p.archived.until_ms then return refuse('again') end
+  original[3] = p.archived.quiet
+end
 if redis.call('EXISTS', keys.plan(p.run.digest)) == 0 or redis.call('XLEN', staged) ~= p.staged then
   return refuse('again')
 end
@@ -31,6 +38,10 @@ create_run(p.run)
 redis.call('RENAME', staged, keys.journal(p.run.id))
 redis.call('PERSIST', keys.journal(p.run.id))
 redis.call('HSET', keys.run(p.run.id), 'retry_of', p.of)
-redis.call('HSET', keys.run(p.of), 'retried_as', p.run.id)
+if is_archived then
+  redis.call('HSET', keys.archive_retries, p.of, p.run.id)
+else
+  redis.call('HSET', keys.run(p.of), 'retried_as', p.run.id)
+end
 if enter_gates(p.run) then wake(p.run.id) end
 return { 'started' }

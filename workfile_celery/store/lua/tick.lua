@@ -26,7 +26,7 @@ function kinds.resend(run, attempt) resend(run, attempt) end
 function kinds.task(run, attempt) ask_for_check(run, attempt) end
 function kinds.connection(connection) return call_waiting(connection) end
 function kinds.slot(connection, ticket) return free_slot(connection, ticket) end
-function kinds.remove_run(run) remove_run(run) end
+function kinds.remove_run(run) return remove_run(run) end
 function kinds.remove_notification(id) remove_notification(id) end
 
 function kinds.remove_dead_letter(number, workflow_id)
@@ -66,8 +66,8 @@ local function plus(since_ms, kept_ms) return since_ms and kept_ms and tonumber(
 local removal_ms = {}
 
 function removal_ms.remove_run(run)
-  local fields = redis.call('HMGET', keys.run(run), 'ended_ms', 'status')
-  return plus(fields[1], run_retention_ms(fields[2]))
+  local fields = redis.call('HMGET', keys.run(run), 'ended_ms', 'status', 'workflow')
+  return plus(fields[1], run_retention_ms(fields[2], fields[3]))
 end
 
 function removal_ms.remove_event(number)
@@ -106,6 +106,8 @@ local function leave_for_ms(kind, subject, detail)
     or kind == 'remove_dead_letter' and keys.dead_letter(subject)
   -- There can be very many of these, and timers must not stand behind them.
   if removed and holds_newer(removed) then return 60 * LEFT_FOR_MS end
+  -- With an archive, only a mover removes a run.
+  if kind == 'remove_run' and redis.call('HEXISTS', keys.archive, 'id') == 1 then return 3600 * LEFT_FOR_MS end
   -- The retention may have grown since it was set due.
   local at_ms = removed and removal_ms[kind](subject)
   return at_ms and at_ms > now and at_ms - now

@@ -1,9 +1,9 @@
-"""Create the tables for runs, journals, labels, plans and blobs."""
+"""Create the tables for runs, journals, labels, plans, blobs and erasures."""
 
 from typing import Any
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Integer
+from sqlalchemy import BigInteger, Column, Integer, Text
 
 from workfile_celery.archive.column_types import BYTES, exact_text
 
@@ -54,6 +54,12 @@ def upgrade() -> None:
     _create("plans", _key("digest", 100), Column("plan", BYTES, nullable=False))
     _create("earlier_plans", _key("run", 64), _key("digest", 100), by_plan=["digest"])
     _create("blobs", _key("run", 64), _key("blob", 200), by_blob=["blob"])
+    _create(
+        "erasures",
+        _key("id", 64),
+        Column("at_ms", BigInteger, nullable=False),
+        Column("record", Text, nullable=False),
+    )
 
 
 def _key(name: str, length: int) -> Column[str]:

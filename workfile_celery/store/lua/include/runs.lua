@@ -64,15 +64,19 @@ local function end_run(run, callers_ms)
   redis.call('UNLINK', keys.secrets(run), keys.snapshot(run), keys.inbox(run), keys.inbox_index(run),
     keys.taken(run), keys.skips(run), keys.takers(run), keys.progress(run), keys.checkpoints(run))
   redis.call('ZREM', keys.sent(CONTROL_QUEUE), run .. '|')
-  set_due(now + run_retention_ms(redis.call('HGET', keys.run(run), 'status'), callers_ms), 'remove_run', run)
+  local fields = redis.call('HMGET', keys.run(run), 'status', 'workflow')
+  set_due(now + run_retention_ms(fields[1], fields[2], callers_ms), 'remove_run', run)
 end
 
+-- The one way that a run leaves Redis. Returns how much more work that was than is usual.
 local function remove_run(run)
-  local fields = redis.call('HMGET', keys.run(run), 'workflow', 'status', 'digest')
-  if not fields[1] then return end
+  local fields = redis.call('HMGET', keys.run(run), 'workflow', 'status', 'digest', 'earlier_plans')
+  if not fields[1] then return 0 end
+  redis.call('HDEL', keys.archive_lingering, run)
   redis.call('ZREM', keys.runs, run)
   redis.call('ZREM', keys.runs_of_workflow(fields[1]), run)
   redis.call('ZREM', keys.runs_with_status(fields[2]), run)
   redis.call('UNLINK', keys.run(run), keys.journal(run), keys.work(run))
-  release_plan(fields[3])
+  for digest in string.gmatch(fields[3] .. ' ' .. (fields[4] or ''), '%S+') do release_plan(digest) end
+  return 0
 end

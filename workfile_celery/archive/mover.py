@@ -1,0 +1,154 @@
+"""The mover: it takes ended runs from Redis to the archive, and removes them there after their retention.
+
+Every beat has one, on a thread and connections of its own, so that no timer waits for the database.
+"""
+
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Final
+
+from workfile_celery import archive
+from workfile_celery.errors import WorkfileError
+from workfile_celery.project.settings import Settings
+from workfile_celery.store import archived, moving
+from workfile_celery.store.moving import EndedRun
+from workfile_celery.store.store import Store
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+# A run stays this long after its end, which is when it is most asked for, and when a call may be sent again.
+SETTLE_MS: Final = 20_000
+_BATCH: Final = 500
+_REST_S: Final = 2.0
+_UPKEEP_S: Final = 4.0
+_STOPPING_S: Final = 2.0
+_REFUSED_S: Final = 60.0
+_log: Final = logging.getLogger("workfile.archive")
+
+
+class Mover:
+    """Any number may run, and any may be killed at any point."""
+
+    def __init__(self, store: Store, *, settle_ms: int = SETTLE_MS) -> None:
+        attached = archive.attach(store)
+        assert attached is not None
+        self._store, self._archive, self._settle_ms = store, attached, settle_ms
+        self._upkeep_at = time.monotonic() + _UPKEEP_S
+        self._trouble: str | None = None
+        # The runs that could not be written: why, and when to try again.
+        self._refused: dict[str, tuple[str, float]] = {}
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.wait(_REST_S):
+            self.turn(stop)
+
+    def turn(self, stop: threading.Event | None = None) -> None:
+        """Do what is due. Trouble is logged once and left in Redis for `doctor`, and is not raised."""
+        try:
+            for _ in self._batches():
+                self._keep_up_if_due()
+                if stop and stop.is_set():
+                    return
+            self._keep_up_if_due()
+        except Exception as error:
+            trouble = (
+                str(error)
+                if isinstance(error, WorkfileError)
+                else f"The mover failed: {type(error).__name__}."
+            )
+            if trouble != self._trouble:
+                is_unforeseen = not isinstance(error, WorkfileError)
+                _log.warning(
+                    "%s Ended runs stay in Redis until that passes.", trouble, exc_info=is_unforeseen
+                )
+            self._trouble = trouble
+            with suppress(WorkfileError):
+                moving.report(self._store, trouble)
+
+    def move_all(self) -> int:
+        """Move the runs that have settled, and return how many left Redis."""
+        return sum(self._batches())
+
+    def keep_up(self) -> None:
+        """Tell the archive of retries, remove runs that are past their retention, and report to Redis."""
+        from workfile_celery.archive import expiry, writing
+
+        def change(connection: "Connection") -> tuple[dict[str, str], bool]:
+            retries = moving.new_retries(self._store)
+            writing.note_retries(connection, self._store.namespace, retries)
+            return retries, expiry.remove_some(connection, self._store)
+
+        give_up_at, has_more = time.monotonic() + _UPKEEP_S, True
+        while has_more and time.monotonic() < give_up_at:
+            retries, has_more = self._archive.write(change)
+            moving.forget_retries(self._store, retries)
+        self._upkeep_at = time.monotonic() + (_REST_S if has_more else _UPKEEP_S)
+        refusals = (f"Run {run} cannot be archived. {why}" for run, (why, _) in self._refused.items())
+        moving.report(self._store, next(refusals, None))
+        if self._trouble:
+            _log.info("Ended runs go to the archive again.")
+        self._trouble = None
+
+    def _keep_up_if_due(self) -> None:
+        if time.monotonic() >= self._upkeep_at:
+            self.keep_up()
+
+    def _batches(self) -> Iterator[int]:
+        """Move a batch at a time, taking the statuses in turn, and yield how many runs left Redis."""
+        self._refused = {run: entry for run, entry in self._refused.items() if entry[1] > time.monotonic()}
+        lines = [moving.movable(self._store, status, self._settle_ms) for status in archived.STATUSES]
+        runs = (
+            run for some in itertools.zip_longest(*lines) for run in some if run and run not in self._refused
+        )
+        while batch := list(itertools.islice(runs, _BATCH)):
+            yield from self._move(batch)
+
+    def _move(self, runs: Sequence[str]) -> Iterator[int]:
+        from workfile_celery.archive import writing
+        from workfile_celery.archive.database import Refused
+
+        def change(connection: "Connection") -> tuple[int, list[EndedRun]]:
+            done, ended = moving.read(self._store, runs)
+            writing.copy_runs(connection, self._store, ended)
+            return done, ended
+
+        while runs:
+            try:
+                done, ended = self._archive.write(change)
+            except Refused as refusal:
+                # One run that the database will not take must not keep the others in Redis.
+                if len(runs) == 1:
+                    _log.warning("Run %s stays in Redis. %s", runs[0], refusal)
+                    self._refused[runs[0]] = str(refusal), time.monotonic() + _REFUSED_S
+                else:
+                    yield from self._move(runs[: len(runs) // 2])
+                    yield from self._move(runs[len(runs) // 2 :])
+                return
+            yield moving.drop(self._store, ended)
+            runs = runs[done:]
+
+
+@contextmanager
+def moving_ended_runs(settings: Settings) -> Iterator[None]:
+    """Run a mover beside the caller, if the settings name an archive."""
+    if settings.archive_url is None:
+        yield
+        return
+    stop = threading.Event()
+
+    def run() -> None:
+        with closing(Store.of(settings, patience_s=1.0)) as store:
+            Mover(store).run(stop)
+
+    thread = threading.Thread(target=run, name="workfile-mover", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(_STOPPING_S)
