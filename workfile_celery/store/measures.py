@@ -25,9 +25,13 @@ class Gauges(NamedTuple):
 
 
 class Series(NamedTuple):
-    """One total of a histogram of attempts. `part` is a bucket's bound, or the unit of their sum."""
+    """One total of a histogram of attempts. `part` is a bucket's bound, or the unit of their sum.
+
+    `step` is a folded path. It is empty in what an earlier release counted.
+    """
 
     workflow: str
+    step: str
     action: str
     outcome: str
     part: str
@@ -59,13 +63,20 @@ def ended_totals(store: Store) -> dict[tuple[str, str], int]:
 
 
 def duration_totals(store: Store) -> dict[Series, int]:
-    return {Series(*reversed(parts)): total for parts, total in _totals(store, "duration_totals", 4)}
+    found = {}
+    for (part, outcome, doing, workflow), total in _totals(store, "duration_totals", 4):
+        action, _, step = doing.partition(" ")
+        found[Series(workflow, step, action, outcome, part)] = total
+    return found
 
 
 def add_durations(store: Store, amounts: Mapping[Series, int]) -> bool:
     """Add to the totals. Returns False at once if Redis is away, so as not to keep a worker from stopping."""
     # The workflow comes last, because only its name may hold the separator.
-    fields = {"|".join(reversed(series)): str(amount) for series, amount in amounts.items()}
+    fields = {
+        f"{part}|{outcome}|{action} {step.replace('|', '_')}|{workflow}": str(amount)
+        for (workflow, step, action, outcome, part), amount in amounts.items()
+    }
     try:
         store.sender.on_one_connection(
             lambda link: store.scripts.call(link, "add_durations", {"amounts": fields})

@@ -8,6 +8,7 @@ from collections import Counter
 from typing import Final
 
 from workfile_celery.store.measures import Series, add_durations
+from workfile_celery.store.step_times import folded
 from workfile_celery.store.store import Store
 
 # The totals are stored by these bounds, so changing one splits a series.
@@ -26,11 +27,12 @@ class Durations:
         self._unsent: Counter[tuple[str, ...]] = Counter()
         threading.Thread(target=self._keep_flushing, name="workfile-durations", daemon=True).start()
 
-    def observe(self, workflow: str, action: str, outcome: str, seconds: float) -> None:
+    def observe(self, workflow: str, path: str, action: str, outcome: str, seconds: float) -> None:
         bucket = _BUCKETS[bisect.bisect_left(BOUNDS_S, seconds)]
+        step = folded(path) if "[" in path else path
         with self._lock:
-            self._unsent[workflow, action, outcome, bucket] += 1
-            self._unsent[workflow, action, outcome, MICROSECONDS] += max(0, int(seconds * 1e6))
+            self._unsent[workflow, step, action, outcome, bucket] += 1
+            self._unsent[workflow, step, action, outcome, MICROSECONDS] += max(0, int(seconds * 1e6))
 
     def flush(self) -> None:
         with self._flushing:

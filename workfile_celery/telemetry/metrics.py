@@ -84,13 +84,13 @@ class _Deployment(Collector):
         return family
 
     def _durations(self) -> Metric:
-        series: defaultdict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
-        for (workflow, action, outcome, part), total in measures.duration_totals(self._store).items():
-            series[workflow, action, outcome][part] = total
+        series: defaultdict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+        for (workflow, step, action, outcome, part), total in measures.duration_totals(self._store).items():
+            series[workflow, step, action, outcome][part] = total
         family = HistogramMetricFamily(
             "workfile_step_duration_seconds",
             "How long each attempt of an action step took.",
-            labels=["workflow", "action", "outcome"],
+            labels=["workflow", "step", "action", "outcome"],
         )
         for labels, parts in sorted(series.items()):
             counts = itertools.accumulate(parts.get(str(bound), 0) for bound in BOUNDS_S)
