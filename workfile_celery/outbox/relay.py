@@ -69,7 +69,9 @@ class Relay:
     def checked_row(self, call: Call, batch: str, table: Table) -> Row:
         """Return the call's row. If Redis answers, raise the refusal that the call is bound to meet."""
         session = self.fleet.session
-        row = new_row(call, batch, session.store.codec, session.project.limits.value_bytes)
+        row = new_row(
+            call, batch, Codec(session.store.codec.keyring.offline), session.project.limits.value_bytes
+        )
         self.keep_sweeping(WRITER_REST_S)
         if not self._redis_is_away:
             try:

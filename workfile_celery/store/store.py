@@ -15,6 +15,8 @@ from workfile_celery.store import durability
 from workfile_celery.store.codec import Codec, Packed
 from workfile_celery.store.connection import Location
 from workfile_celery.store.durability import Info, Policy, Replicas, Standing
+from workfile_celery.store.key_record import KeyRecord
+from workfile_celery.store.keyring import Keyring
 from workfile_celery.store.keys import Keys
 from workfile_celery.store.scripts import Scripts
 from workfile_celery.store.sender import Command, Sender
@@ -81,6 +83,7 @@ class Store:
         namespace: str,
         secret_key: str | None = None,
         *,
+        earlier_keys: Sequence[str] = (),
         patience_s: float = 1.0,
         policy: Policy | None = None,
         overrides: Mapping[str, str] | None = None,
@@ -91,7 +94,7 @@ class Store:
         self.archive: Archived | None = None
         self._location, self.sender = self._reach(url, namespace)
         self.address = self._location.address
-        self.codec = Codec(secret_key)
+        self.codec = Codec(Keyring(secret_key, earlier_keys, KeyRecord(self)))
         self.policy = policy or Policy()
         # Whether the server was unfit even for accepted work when it was last checked.
         self.is_paused = False
@@ -109,6 +112,7 @@ class Store:
             patience_s=patience_s,
             policy=policy,
             archive_url=settings.archive_url,
+            earlier_keys=settings.earlier_secret_keys,
         )
 
     @_Remembered
