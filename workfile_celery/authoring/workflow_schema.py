@@ -82,6 +82,7 @@ _STEP_KEYS: Final = {
     "concurrency": about("How many iterations run at once.", COUNT),
     "retain": about("Which scopes `iterations` keeps.", one_of("all", "failed", "none")),
     "max": about("The most passes.", COUNT),
+    "while": about("Tested before each pass.", CONDITION),
     "until": about("Tested after each pass.", CONDITION),
     "every": about("The pause between passes.", DURATION),
     "match": about("Payload paths, and the values that they must equal.", MAP),

@@ -30,7 +30,7 @@ def binding_of(step: Step | None, ended: StepEnded) -> Value:
             }
             return counts | {"iterations": _in_source_order(step)}
         case "passes":
-            last = with_error(step.finished["body"])
+            last = with_error(step.finished["body"]) if step.succeeded else None
             return {"count": step.succeeded, "last": last, "iterations": _in_source_order(step)}
         case _:
             return {

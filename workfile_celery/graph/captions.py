@@ -34,7 +34,9 @@ def _described(node: nodes.Node) -> tuple[Kind, str]:
         case nodes.ForEach():
             return "loop", f"each {node.item_name} of {code(node.items)}"
         case nodes.Repeat():
-            return "loop", f"until {code(node.until)}" if node.until else f"{node.max} times"
+            tests = {"while": node.proceed, "until": node.until}
+            told = ", ".join(f"{word} {code(test)}" for word, test in tests.items() if test)
+            return "loop", told or f"{node.max} times"
         case nodes.Loop():
             return "loop", f"each of {code(node.items)}" if node.items else "repeat"
         case nodes.Wait():

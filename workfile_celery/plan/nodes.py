@@ -147,13 +147,17 @@ class Parallel(_Node, frozen=True, kw_only=True, tag="parallel"):
 
 
 class Repeat(_Node, frozen=True, kw_only=True, tag="repeat"):
-    """`until` is evaluated in the scope of each pass; `every`, a duration, in the step's own scope."""
+    """`until` is evaluated in the scope of each pass; `every`, a duration, in the step's own scope.
+
+    So is `proceed`, before each pass, with that pass's `current`.
+    """
 
     steps: "Steps"
     max: Positive
     until: Expr | None = None
     every: Expr | None = None
     retain: Retain = "all"
+    proceed: Expr | None = None
 
 
 class Loop(_Node, frozen=True, kw_only=True, tag="loop"):

@@ -14,13 +14,17 @@ class Repeat(Behaviour[nodes.Repeat]):
         if step.open or (step.pause_ms is not None and not step.rested):
             return None
         last = step.finished.get("body")
-        if last and (last.conclusion or (step.succeeded == node.max and node.until is None)):
+        current = {"index": step.succeeded, "previous": with_error(last) if last else None}
+        # Before the pause too, or the loop would wait only to find that it is over.
+        if (last and last.conclusion) or not run.holds(node.proceed, step.scope, {"current": current}):
             return StepEnded(step.path, binds="passes")
-        if step.succeeded == node.max:
-            raise Fault(f"The condition was still false after {node.max} passes.", "flow.exhausted")
+        if step.succeeded >= node.max:
+            if node.until is None and node.proceed is None:
+                return StepEnded(step.path, binds="passes")
+            still = "false" if node.until else "true"
+            raise Fault(f"The condition was still {still} after {node.max} passes.", "flow.exhausted")
         if last and node.every and not step.rested and not run.created.dry_run:
             return pause_until(step, run.after(run.duration_ms(node.every, step.scope, "pause")))
-        current = {"index": step.succeeded, "previous": with_error(last) if last else None}
         check_size(current, run.limits.value_bytes)
         return ScopeOpened(f"{step.path}[{step.succeeded}]", step.path, bindings={"current": current})
 

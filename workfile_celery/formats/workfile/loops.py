@@ -57,7 +57,9 @@ def lower_for_each(step: Step) -> Lowered:
 
 def lower_repeat(step: Step) -> Lowered:
     scope, keys, reader = step.scope, step.keys, step.scope.unit.reader
-    block = scope.bind("current", _CURRENT_PASS).block(step.subject, "`wf.repeat`")
+    before = scope.bind("current", _CURRENT_PASS)
+    proceed = before.condition(keys["while"]).expr if "while" in keys else None
+    block = before.block(step.subject, "`wf.repeat`")
     is_readable = isinstance(step.subject, ListNode)
     node = nodes.Repeat(
         id=step.id,
@@ -66,7 +68,9 @@ def lower_repeat(step: Step) -> Lowered:
         until=block.scope.condition(keys["until"]).expr if "until" in keys and is_readable else None,
         every=scope.optional_duration(keys.get("every"), "`every`"),
         retain=reader.choice(keys.get("retain"), "`retain`", _RETAIN) or "all",
+        proceed=proceed,
     )
     one_pass = scope_type(block, "fail") if is_readable else UNKNOWN
-    members = {"count": types.INT, "last": one_pass, "iterations": types.ListOf(one_pass)}
+    last = types.nullable(one_pass) if proceed and is_readable else one_pass
+    members = {"count": types.INT, "last": last, "iterations": types.ListOf(one_pass)}
     return Lowered(node, closed_object(members))

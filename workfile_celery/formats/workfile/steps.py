@@ -40,7 +40,7 @@ CONSTRUCTS: Final = {
     "wf.for_each": _Kind(
         loops.lower_for_each, ("as", "steps"), ("concurrency", "on_iteration_fail", "retain"), _TIMED
     ),
-    "wf.repeat": _Kind(loops.lower_repeat, ("max",), ("until", "every", "retain"), _TIMED),
+    "wf.repeat": _Kind(loops.lower_repeat, ("max",), ("while", "until", "every", "retain"), _TIMED),
     "wf.wait": _Kind(waits.lower_wait),
     "wf.wait_for": _Kind(
         waits.lower_wait_for,
