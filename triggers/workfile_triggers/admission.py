@@ -88,7 +88,7 @@ class Admission:
     def check(self, name: str, entry: str | None, payload: Value) -> None:
         """Raise if the active version would reject the event for its payload. Nothing is stored."""
         deployment = deployments.load(self._store, name)
-        instruction = self._policy(deployment, deployment.active, entry).on_receipt(payload, keep=True)
+        instruction = self._policy(deployment, deployment.accepting, entry).on_receipt(payload, keep=True)
         if instruction.verdict == "rejected":
             raise WorkfileError(instruction.code or "invocation.trigger", instruction.reason or "")
 
@@ -96,7 +96,7 @@ class Admission:
         self, deployment: Deployment | None, events: Sequence[Incoming], source: Advance, *, help_s: float
     ) -> None:
         """Admit a source's events together with its cursor, unless the source has moved on."""
-        while deployment and deployment.state != "archived":
+        while deployment and deployment.state in ("active", "paused"):
             entry = deployment.entry_of_source(source.id)
             if entry is None or self._admit(deployment, entry, events, source, help_s) is not None:
                 return
@@ -135,7 +135,7 @@ class Admission:
         token: str | None = None,
     ) -> list[Receipt] | None:
         """Return the events' receipts, or None if the deployment has changed."""
-        policy = self._policy(deployment, deployment.active, entry)
+        policy = self._policy(deployment, deployment.accepting, entry)
         poll = source if policy.entry.trigger.kind == "poll" else None
         is_large = poll is not None and len(next(admit.in_pieces(events, Incoming.size), [])) < len(events)
         keep = deployment.state == "paused" or is_large

@@ -1,4 +1,4 @@
-"""Deploying, pausing, resuming, rolling back and archiving. Each is one compare-and-set script.
+"""Deploying, pausing, resuming, rolling back, completing and archiving. Each is one compare-and-set script.
 
 With `expected`, the generation that the caller saw (0 for none), a deployment that has moved on is refused.
 """
@@ -57,7 +57,7 @@ def deploy(
     expected: Mapping[str, int] | None = None,
     redefine: bool = False,
 ) -> list[Changed]:
-    """All of the plans, or none. A paused workflow stays paused.
+    """All of the plans, or none. A workflow that is paused or completing stays so.
 
     Only with `redefine` may a Serverless Workflow have another body under a version that it has had.
     """
@@ -122,9 +122,10 @@ def set_state(runtime: Runtime, name: str, state: State, *, expected: int | None
     while True:
         deployment = deployments.load(runtime.store, name, with_secrets=False)
         _check_fresh(name, deployment.generation, expected)
-        if deployment.state == state:
+        if deployment.state == state or (deployment.state, state) == ("archived", "completing"):
             return _outcome(runtime, name, deployment.generation, changed=False)
-        _ = deployment.active
+        # A pause keeps new events, so it would quietly call a completion off.
+        _ = deployment.accepting if state == "paused" else deployment.active
         wiring = deployments.as_text(Wiring()) if state == "archived" else None
         change = Change(deployment.id, name, deployment.generation, state, wiring=wiring)
         if deployments.change(runtime.store, [change]):
@@ -229,7 +230,7 @@ def _deploying(
         workflow_id,
         name,
         generation,
-        "paused" if current and current.state == "paused" else "active",
+        current.state if current and current.state != "archived" else "active",
         add=NewVersion(record.digest, runtime.store.codec.pack(record), by),
         wiring=deployments.as_text(wiring),
         messages=_poll_messages(name, wiring),

@@ -98,7 +98,7 @@ def _outcome_line(outcome: "Changed") -> str:
 
 
 def _still_paused(outcome: "Changed") -> str:
-    return ", and still paused" if outcome.state == "paused" else ""
+    return f", and still {outcome.state}" if outcome.state in ("paused", "completing") else ""
 
 
 def _preview_lines(found: "Preview") -> Iterator[str]:
@@ -112,7 +112,7 @@ def _preview_lines(found: "Preview") -> Iterator[str]:
     for trigger in found.triggers:
         yield f"  trigger {trigger.entry}: {trigger.trigger} {shown(trigger.config)}"
         if trigger.next:
-            yield f"    next{' unless paused' * (found.state == 'paused')}: {', '.join(trigger.next)}"
+            yield f"    next{f' unless {found.state}' * (found.state != 'active')}: {', '.join(trigger.next)}"
 
 
 def _warn(warnings: Iterable[str]) -> None:
@@ -190,11 +190,19 @@ def pause(name: WorkflowName, json: JsonFlag = False) -> None:
 
 
 def resume(name: WorkflowName, json: JsonFlag = False) -> None:
-    """Admit the events that a pause kept, in order, and start the triggers again.
+    """Admit the events that a pause kept, in order, and start the triggers again. It calls off a `complete`.
 
     Example: workfile resume orders
     """
     _set_state(name, "active", json)
+
+
+def complete(name: WorkflowName, json: JsonFlag = False) -> None:
+    """Take no new events or starts, finish all that was accepted, and then archive the workflow.
+
+    Example: workfile complete orders
+    """
+    _set_state(name, "completing", json)
 
 
 def archive(name: WorkflowName, json: JsonFlag = False) -> None:
@@ -224,11 +232,15 @@ def rollback(
 
 
 def _set_state(name: str, state: "State", json: bool) -> None:
+    from workfile_celery.cli.following import note_if_unattended
     from workfile_celery.client import deployments
     from workfile_triggers import lifecycle
 
     with open_session() as session:
-        _report(lifecycle.set_state(session.runtime, name, state), json)
+        _report(outcome := lifecycle.set_state(session.runtime, name, state), json)
+        if outcome.state == "completing":
+            say(f"It is archived once these are finished: {deployments.unfinished(session, name)}.")
+            note_if_unattended(session)
         if state == "archived" and (kept := deployments.describe(session, name).kept_events):
             say(f"Events that it had kept stay until it is deployed again: {kept}.")
 

@@ -33,7 +33,7 @@ _MARKS: Final = {
 
 
 def watch(session: Session, run: str, *, until_waiting: bool = False) -> RunView:
-    awaited = (*ENDED, "held", *(("waiting", "queued") if until_waiting else ()))
+    awaited = (*ENDED, "held", *(("waiting", "queued", "suspended") if until_waiting else ()))
     progress, hints = Progress(session.runtime, run), _Hints()
     interval_s = 0.1 if sys.stderr.isatty() or until_waiting else 1.0
     try:
@@ -87,6 +87,8 @@ class _Hints:
     def give(self, view: RunView) -> None:
         if view.note:
             self.once(view.note)
+        if view.suspended:
+            self.once(f"The run is suspended. To let it go on: workfile suspend --resume {view.id}")
         # Steps without effects take no task, so only their number shows that a worker is at it.
         if len(view.steps) != self._steps:
             self._steps, self._moved_at = len(view.steps), time.monotonic()
@@ -148,6 +150,9 @@ def verdict(view: RunView) -> str:
             lines.append(
                 f"  workfile resolve {view.id} {shlex.quote(hold.path)} --value JSON | --retry | --fail"
             )
+    if view.suspended:
+        lines += ["It is also suspended."] * (view.status != "suspended")
+        lines.append(f"  workfile suspend --resume {view.id}")
     return "\n".join([*lines, *filter(None, [view.note])])
 
 

@@ -78,7 +78,7 @@ def runs(
             (
                 run.id,
                 run.workflow,
-                run.status,
+                run.standing(),
                 run.created_at,
                 _trouble(run),
                 in_brief(run.labels, _WIDEST_FIELD),
@@ -119,7 +119,7 @@ def show(run: RunId, json: JsonFlag = False) -> None:
         "run": view.id + " (dry run)" * view.dry_run,
         "workflow": view.workflow,
         "digest": view.digest,
-        "status": view.status,
+        "status": view.standing(),
         "labels": in_brief(view.labels),
         "parent": view.parent,
         "retry of": view.retry_of,
@@ -314,7 +314,7 @@ def _change_letters(session: "Session", name: str, numbers: list[str], drop: boo
     changed = dead_letters.change(session, name, None if numbers == ["all"] else numbers, drop=drop)
     say(f"Dead letters {'dropped' if drop else 'in line to be admitted again'}: {len(changed.numbers)}.")
     if changed.numbers and not drop:
-        if changed.state != "active":
+        if changed.state not in ("active", "completing"):
             say(f"They wait while {name} is {changed.state}.")
         note_if_unattended(session)
     if json:

@@ -15,17 +15,35 @@ from workfile_celery.cli.arguments import (
     open_session,
     read_data,
 )
-from workfile_celery.cli.output import FAILED, print_json, safe, say
-from workfile_celery.cli.selecting import ByCode, ByStatus, ByStep, ByWorkflow, OptionalRun, Since, Until, Yes
+from workfile_celery.cli.output import FAILED, print_json, print_table, safe, say
+from workfile_celery.cli.selecting import (
+    ByCode,
+    ByLabel,
+    ByStatus,
+    ByStep,
+    ByVersion,
+    ByWorkflow,
+    OptionalRun,
+    Search,
+    Since,
+    Until,
+    Yes,
+)
 from workfile_celery.errors import WorkfileError
 
 
 def cancel(
     run: OptionalRun = None,
+    no_undo: Annotated[
+        bool, typer.Option("--no-undo", help="Run no undo, and list the writes that are left standing.")
+    ] = False,
     workflow: ByWorkflow = None,
     status: ByStatus = None,
     code: ByCode = None,
     step: ByStep = None,
+    label: ByLabel = None,
+    search: Search = None,
+    version: ByVersion = None,
     since: Since = None,
     until: Until = None,
     yes: Yes = False,
@@ -36,23 +54,29 @@ def cancel(
     Example: workfile cancel 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55
     """
     from workfile_celery.cli import following
-    from workfile_celery.client import bulk, runs
+    from workfile_celery.client import bulk, runs, standing
     from workfile_celery.runtime.views.progress import Progress
 
-    selector = selecting.selector_of(run, workflow, status, code, step, since, until)
+    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
     with open_session() as session:
         if run is None:
-            changes = bulk.cancel(session, selector, apply=yes)
+            changes = bulk.cancel(session, selector, apply=yes, undo=not no_undo)
             return selecting.report(session, changes, "cancel", applied=yes, json=json)
-        if caution := runs.caution_on_cancelling(Progress(session.runtime, run).refresh()):
+        if not no_undo and (caution := runs.caution_on_cancelling(Progress(session.runtime, run).refresh())):
             say(f"{caution} To have it undone, first give its result with `workfile resolve`.")
             if sys.stdin.isatty() and not (yes or json or typer.confirm("Cancel the run?", err=True)):
                 raise WorkfileError("usage", "The run was not cancelled.")
-        say("Cancelling." if runs.cancel(session, run) else "The run had already ended.")
+        say("Cancelling." if runs.cancel(session, run, undo=not no_undo) else "The run had already ended.")
         view = following.see_through(session, run)
+        writes = runs.standing_writes(session, run) if no_undo else None
     say(following.verdict(view))
     if json:
-        print_json(view)
+        print_json(standing.Cancelled(**vars(view), left_standing=writes))
+    elif writes:
+        say("These writes are left standing:")
+        print_table(("step", "action", "state", "run"), ((w.path, w.action, w.state, w.run) for w in writes))
+    elif no_undo:
+        say(standing.summarise([]))
     return 0
 
 
@@ -68,6 +92,9 @@ def resolve(
     status: ByStatus = None,
     code: ByCode = None,
     step: ByStep = None,
+    label: ByLabel = None,
+    search: Search = None,
+    version: ByVersion = None,
     since: Since = None,
     until: Until = None,
     yes: Yes = False,
@@ -80,7 +107,7 @@ def resolve(
     from workfile_celery.cli import following
     from workfile_celery.client import bulk, runs
 
-    selector = selecting.selector_of(run, workflow, status, code, step, since, until)
+    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
     if run is not None and path is None:
         raise WorkfileError("usage", f"Give the held step's path too. See: workfile show {run}")
     if (value is not None) + retry + fail != 1:
@@ -124,6 +151,9 @@ def retry(
     status: ByStatus = None,
     code: ByCode = None,
     step: ByStep = None,
+    label: ByLabel = None,
+    search: Search = None,
+    version: ByVersion = None,
     since: Since = None,
     until: Until = None,
     yes: Yes = False,
@@ -142,7 +172,7 @@ def retry(
     from workfile_celery.runtime.retrying import RetryRequest
     from workfile_celery.runtime.views.progress import Progress
 
-    selector = selecting.selector_of(run, workflow, status, code, step, since, until)
+    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
     if payload is not None and run is None:
         raise WorkfileError("usage", "--payload is for one run, since each has its own.")
     check_standard_input(inputs, payload)

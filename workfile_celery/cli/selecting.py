@@ -21,6 +21,7 @@ class Status(enum.StrEnum):
     running = "running"
     waiting = "waiting"
     held = "held"
+    suspended = "suspended"
     succeeded = "succeeded"
     failed = "failed"
     cancelled = "cancelled"

@@ -74,7 +74,10 @@ class AsyncRun:
     steps = _awaited(Run.steps, _same, writes=False)
     holds = _awaited(Run.holds, _same, writes=False)
     in_doubt = _awaited(Run.in_doubt, _same, writes=False)
+    standing_writes = _awaited(Run.standing_writes, _same, writes=False)
     cancel = _awaited(Run.cancel, _same, writes=True)
+    suspend = _awaited(Run.suspend, _same, writes=True)
+    resume = _awaited(Run.resume, _same, writes=True)
     abandon = _awaited(Run.abandon, _same, writes=True)
     resolve = _awaited(Run.resolve, _same, writes=True)
     retry = _awaited(Run.retry, _retry, writes=True)
@@ -99,9 +102,12 @@ class AsyncClient:
     start = _awaited(Client.start, _handle, writes=True)
     run = _awaited(Client.run, _handle, writes=False)
     runs = _awaited(Client.runs, _same, writes=False)
+    suspend_runs = _awaited(Client.suspend_runs, _same, writes=True)
+    resume_runs = _awaited(Client.resume_runs, _same, writes=True)
     emit = _awaited(Client.emit, _same, writes=True)
     trigger = _awaited(Client.trigger, _delivery, writes=True)
     deploy = _awaited(Client.deploy, _same, writes=True)
+    complete = _awaited(Client.complete, _same, writes=True)
 
     async def close(self) -> None:
         """Wait for the changes that this loop has begun, then close its connections."""

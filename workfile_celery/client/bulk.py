@@ -1,11 +1,13 @@
 """Changing many runs. The selection is made first, and one run's refusal does not stop the others."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Literal
 
-from workfile_celery.client import retries, runs
-from workfile_celery.client.selection import Selector, select
+from workfile_celery.client import retries, runs, standing
+from workfile_celery.client.operations import Operations
+from workfile_celery.client.selection import OPTIONS, Selector, select
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.values import Value
@@ -15,6 +17,7 @@ from workfile_celery.runtime.views.progress import Progress
 from workfile_celery.store.store import StoreUnavailable
 
 _HELD: Final = ("held",)
+_MAYBE_SUSPENDED: Final = ("suspended", "held", "queued")
 
 
 @dataclass
@@ -31,16 +34,40 @@ class Change:
     retry: str | None = None
 
 
-def cancel(session: Session, selector: Selector, *, apply: bool, by: str | None = None) -> Iterator[Change]:
+def cancel(
+    session: Session, selector: Selector, *, apply: bool, by: str | None = None, undo: bool = True
+) -> Iterator[Change]:
+    """Without `undo`, a change's `steps` are the writes that it leaves standing."""
+
     def one(change: Change) -> None:
         if change.status == "held":
             view = Progress(session.runtime, change.id).refresh()
             change.steps = [error["step"] for error in view.in_doubt]
             change.detail = runs.caution_on_cancelling(view) or ""
-        if apply and not runs.cancel(session, change.id, by=by):
+        if apply and not runs.cancel(session, change.id, by=by, undo=undo):
             change.result, change.detail = "skipped", "It had already ended."
+        elif not undo:
+            writes = runs.standing_writes(session, change.id)
+            change.steps, change.detail = [write.path for write in writes], standing.summarise(writes)
 
     return _each(_chosen(session, selector, "cancel", UNFINISHED, UNFINISHED), one, apply)
+
+
+def set_suspended(
+    operations: Operations, selector: Selector, suspended: bool, *, apply: bool
+) -> Iterator[Change]:
+    """Suspend the unfinished runs of the selection, or resume its suspended ones."""
+
+    def one(change: Change) -> None:
+        if suspended and change.id in already:
+            change.result, change.detail = "skipped", "It was already suspended."
+        elif apply and not operations.set_suspended(change.id, suspended):
+            change.result, change.detail = "skipped", "It had already ended."
+
+    verb, statuses = ("suspend", UNFINISHED) if suspended else ("resume", _MAYBE_SUSPENDED)
+    found = chosen_among(operations.select, selector, verb, statuses, statuses)
+    already = {run.id for run in found if run.suspended}
+    return _each([run for run in found if suspended or run.suspended], one, apply)
 
 
 def resolve(
@@ -99,13 +126,22 @@ def retry(
 def _chosen(
     session: Session, selector: Selector, verb: str, allowed: Sequence[str], by_default: Sequence[str]
 ) -> list[RunSummary]:
+    return chosen_among(functools.partial(select, session), selector, verb, allowed, by_default)
+
+
+def chosen_among(
+    find: Callable[[Selector, Sequence[str]], Iterable[RunSummary]],
+    selector: Selector,
+    verb: str,
+    allowed: Sequence[str],
+    by_default: Sequence[str],
+) -> list[RunSummary]:
     """Oldest first, so that retries queue in the order of their originals."""
     if not selector:
-        options = "--workflow, --status, --code, --step, --since or --until"
-        raise WorkfileError("usage", f"Name a run to {verb}, or select some by {options}.")
+        raise WorkfileError("usage", f"Name a run to {verb}, or select some by {OPTIONS}.")
     if selector.status not in (None, *allowed):
         raise WorkfileError("usage", f"To {verb}, --status must be one of: {', '.join(allowed)}.")
-    return list(select(session, selector, by_default))[::-1]
+    return list(find(selector, by_default))[::-1]
 
 
 def _each(chosen: Sequence[RunSummary], one: Callable[[Change], None], apply: bool) -> Iterator[Change]:

@@ -2,21 +2,46 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 from uuid import UUID
 
-from workfile_celery.client import arguments
-from workfile_celery.client.arguments import When
+from workfile_celery.client import arguments, bulk
+from workfile_celery.client.arguments import LabelsWanted, When
+from workfile_celery.client.bulk import Change
 from workfile_celery.client.fleet_operations import FleetOperations
 from workfile_celery.client.handle import Run
 from workfile_celery.client.operations import Operations, substitute
 from workfile_celery.client.reports import Delivery, RunInfo, RunPage
+from workfile_celery.client.selection import Selector
 from workfile_celery.client.session import Session, settings_for
 from workfile_celery.client.transactions import refuse_in_transaction
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.starting import Request
+from workfile_celery.store.deployments import State
 from workfile_triggers.admission import Incoming
+
+
+class Selectors(TypedDict, total=False):
+    """The keywords by which `Client.runs` chooses runs."""
+
+    workflow: str | None
+    status: Status | None
+    code: str | None
+    step: str | None
+    since: When | None
+    until: When | None
+    labels: LabelsWanted | None
+    search: str | int | UUID | None
+    version: int | str | None
+
+
+def _selector(given: Selectors) -> Selector:
+    # A misspelt selector must not widen the selection.
+    if unknown := given.keys() - Selectors.__optional_keys__:
+        raise TypeError(f"There is no selector {min(unknown)!r}.")
+    named: dict[str, Any] = dict.fromkeys(Selectors.__optional_keys__) | dict(given)
+    return arguments.selector(**named)
 
 
 class Client:
@@ -80,6 +105,9 @@ class Client:
         status: Status | None = None,
         code: str | None = None,
         step: str | None = None,
+        labels: LabelsWanted | None = None,
+        search: str | int | UUID | None = None,
+        version: int | str | None = None,
         since: When | None = None,
         until: When | None = None,
         limit: int = 100,
@@ -89,7 +117,7 @@ class Client:
 
         For the next page, ask again with the page's `next_cursor` as `cursor`.
         """
-        selector = arguments.selector(workflow, status, code, step, since, until)
+        selector = arguments.selector(workflow, status, code, step, since, until, labels, search, version)
         if not isinstance(limit, int) or limit < 1:
             raise WorkfileError("usage", f"limit must be a whole number from 1, not {limit!r}.")
         found: list[RunInfo] = []
@@ -99,6 +127,16 @@ class Client:
             found += map(RunInfo.of, page.items)
             if (cursor := page.next_cursor) is None or len(found) == limit:
                 return RunPage(tuple(found), cursor)
+
+    def suspend_runs(self, *, apply: bool = False, **selectors: Unpack[Selectors]) -> tuple[Change, ...]:
+        """Hold the chosen runs before their next step. Without `apply`, it only says which those are."""
+        apply = arguments.flag(apply, "apply")
+        return tuple(bulk.set_suspended(self._operations, _selector(selectors), True, apply=apply))
+
+    def resume_runs(self, *, apply: bool = False, **selectors: Unpack[Selectors]) -> tuple[Change, ...]:
+        """Let those of the chosen runs go on that are suspended. Without `apply`, it only says which."""
+        apply = arguments.flag(apply, "apply")
+        return tuple(bulk.set_suspended(self._operations, _selector(selectors), False, apply=apply))
 
     def emit(
         self, event: str, payload: Any = None, *, id: str | UUID | None = None, run: str | UUID | None = None
@@ -127,6 +165,13 @@ class Client:
     def deploy(self, *paths: str | PathLike[str]) -> dict[str, int]:
         """Activate these files, or folders of them: all or none. Returns each workflow's active version."""
         return self._operations.deploy([Path(path) for path in paths])
+
+    def complete(self, workflow: str) -> State:
+        """Have a workflow take nothing new, finish what it has accepted, and then be archived.
+
+        Returns `completing`, or `archived` if nothing was left to finish.
+        """
+        return self._operations.complete(arguments.text(workflow, "workflow"))
 
     def close(self) -> None:
         self._session.close()

@@ -198,6 +198,18 @@ def describe(session: Session, name: str) -> WorkflowView:
     )
 
 
+def unfinished(session: Session, name: str) -> str:
+    """Say how much of what the workflow has accepted is yet to be finished."""
+    load = deployments.load_of(session.store, workflow_id_of(name))
+    counts = {
+        "runs in flight": load.running,
+        "queued runs": load.queued,
+        "batches": load.groups,
+        "kept events": admit.count_kept(session.store, workflow_id_of(name)),
+    }
+    return ", ".join(f"{what} {count}" for what, count in counts.items())
+
+
 def declared_versions(session: Session, view: WorkflowView) -> dict[int, str]:
     """Return, by number, the `version` that each kept version of a Serverless Workflow declared."""
     if view.document is None:

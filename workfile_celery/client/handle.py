@@ -8,9 +8,10 @@ from typing import Any
 
 from msgspec import UNSET
 
-from workfile_celery.client import arguments
+from workfile_celery.client import arguments, runs
 from workfile_celery.client.operations import How, Operations
 from workfile_celery.client.reports import ErrorInfo, Retry, RunInfo, StepInfo, as_python
+from workfile_celery.client.standing import StandingWrite
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.retrying import RetryRequest
@@ -52,7 +53,7 @@ class Run:
         return f"<Run {self.id}>"
 
     def status(self) -> Status:
-        """One of queued, running, waiting, held, succeeded, failed and cancelled."""
+        """One of queued, running, waiting, held, suspended, succeeded, failed and cancelled."""
         return self._operations.summary(self.id).status
 
     def info(self) -> RunInfo:
@@ -80,9 +81,29 @@ class Run:
         """Return the writes that may have taken effect, each as `{step, code, message, details}`."""
         return list(map(as_python, self._operations.view(self.id).in_doubt))
 
-    def cancel(self) -> None:
-        """Ask the run to stop and undo its steps. It does nothing to a run that has ended."""
-        self._operations.cancel(self.id)
+    def standing_writes(self) -> tuple[StandingWrite, ...]:
+        """Return the writes of the run and its children that no undo has taken back."""
+        return tuple(self._operations.standing_writes(self.id))
+
+    def cancel(self, *, undo: bool = True) -> tuple[StandingWrite, ...] | None:
+        """Ask the run to stop and undo its steps. It does nothing to a run that has ended.
+
+        With `undo=False` no undo begins, and it returns the writes that are left standing.
+        """
+        if type(undo) is not bool:
+            raise WorkfileError("usage", f"undo must be True or False, not {undo!r}.")
+        self._operations.cancel(self.id, undo)
+        return None if undo else self.standing_writes()
+
+    def suspend(self) -> None:
+        """Hold the run and its children before their next step. Raises if it has ended."""
+        if not self._operations.set_suspended(self.id, True):
+            raise runs.has_ended(self.id)
+
+    def resume(self) -> None:
+        """Let a suspended run and its children go on. Raises if it has ended."""
+        if not self._operations.set_suspended(self.id, False):
+            raise runs.has_ended(self.id)
 
     def abandon(self, path: str, *, attempt: int | None = None) -> None:
         """Give up on an attempt that hangs: it becomes ambiguous, and its slot is freed if the pool allows.

@@ -1,7 +1,7 @@
 """What a client asks of a fleet, and how a test puts something else in the fleet's place."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -10,10 +10,12 @@ from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 from workfile_celery.client.paging import Page
 from workfile_celery.client.retries import Retried
 from workfile_celery.client.selection import Selector
+from workfile_celery.client.standing import StandingWrite
 from workfile_celery.plan.values import Value
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RunSummary, RunView
+from workfile_celery.store.deployments import State
 from workfile_triggers.admission import Incoming
 
 How: TypeAlias = Literal["value", "retry", "fail"]
@@ -40,8 +42,14 @@ class Operations(Protocol):
     def deploy(self, paths: Sequence[Path]) -> dict[str, int]:
         """Return each workflow's active version."""
 
+    def complete(self, workflow: str) -> State:
+        """Return the state that it leaves the workflow in."""
+
     def runs(self, selector: Selector, cursor: str | None, limit: int) -> Page[RunSummary]:
         """Return a page, newest first. It may be short before the last."""
+
+    def select(self, selector: Selector, statuses: Sequence[str]) -> Iterable[RunSummary]:
+        """Return them all, newest first within each status. `statuses` count if the selector names none."""
 
     def summary(self, run: str) -> RunSummary: ...
 
@@ -50,7 +58,12 @@ class Operations(Protocol):
     def wait(self, run: str, timeout_s: float | None) -> RunSummary:
         """Return the run once it has ended, or as it stands when the time is up."""
 
-    def cancel(self, run: str) -> None: ...
+    def cancel(self, run: str, undo: bool) -> None: ...
+
+    def standing_writes(self, run: str) -> list[StandingWrite]: ...
+
+    def set_suspended(self, run: str, suspended: bool) -> bool:
+        """Return False if the run has ended."""
 
     def abandon(self, run: str, path: str, attempt: int | None) -> None: ...
 

@@ -42,6 +42,7 @@ class RunInfo:
     retry_of: str | None
     retried_as: str | None
     labels: Labels = field(default_factory=dict, kw_only=True)
+    suspended: bool = field(default=False, kw_only=True)
 
     @classmethod
     def of(cls, run: RunSummary) -> Self:
@@ -60,6 +61,7 @@ class RunInfo:
             run.retry_of,
             run.retried_as,
             labels=run.labels,
+            suspended=run.suspended,
         )
 
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Final, Literal
 
+from workfile_celery.client import standing
 from workfile_celery.client.catalog import deployment_catalog
 from workfile_celery.client.session import Session, operator
-from workfile_celery.engine.inputs import CancelRequested
+from workfile_celery.engine.inputs import CancelRequested, Resumed, Suspended
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import ROOT
 from workfile_celery.errors import WorkfileError
@@ -62,7 +63,7 @@ def as_deployed(session: Session, name: str, request: Request) -> tuple[str, Req
 
 
 def _under(session: Session, deployment: Deployment, request: Request) -> tuple[str, Request, Limits]:
-    record = deployment.active.record
+    record = deployment.accepting.record
     if record.inputs and isinstance(request.inputs, dict):
         request = replace(request, inputs=reveal(record.inputs) | request.inputs)
     return record.digest, request, session.project.stated_limits(stored=deployment.limits)
@@ -73,9 +74,30 @@ def start_plan(session: Session, digest: str, request: Request) -> str:
     return starting.start(session.runtime, digest, replace(request, by=request.by or operator()), limits)
 
 
-def cancel(session: Session, run: str, *, by: str | None = None) -> bool:
+def cancel(session: Session, run: str, *, by: str | None = None, undo: bool = True) -> bool:
     """False if the run had already ended."""
-    return decider.deliver(session.runtime, run, CancelRequested(by or operator()))
+    return decider.deliver(session.runtime, run, CancelRequested(by or operator(), skips_undos=not undo))
+
+
+def standing_writes(session: Session, run: str) -> list[standing.StandingWrite]:
+    """Return the writes of the run and its children that no undo has taken back."""
+    runtime = session.runtime
+    found = standing.writes_of(
+        run,
+        lambda id: Progress(runtime, id).refresh(),
+        lambda view: runtime.programs.plan(view.digest).actions,
+    )
+    return list(found)
+
+
+def set_suspended(session: Session, run: str, suspended: bool, *, by: str | None = None) -> bool:
+    """Suspend or resume the run and its children. False if it had already ended."""
+    by = by or operator()
+    return decider.deliver(session.runtime, run, Suspended(by) if suspended else Resumed(by))
+
+
+def has_ended(run: str) -> WorkfileError:
+    return WorkfileError("run.ended", f"Run {run} has ended.")
 
 
 def abandon(

@@ -118,13 +118,15 @@ class _Doctor:
             yield Finding("connections", "ok", f"Connections that open on this machine: {len(configured)}.")
 
     def runs(self) -> Iterator[Finding]:
-        held, newer = [], []
+        held, suspended, newer = [], [], []
         noted: defaultdict[str, list[str]] = defaultdict(list)
         for stored in with_statuses(self.store, views.UNFINISHED):
             if is_newer(stored.format):
                 newer.append(stored.id)
                 continue
             self.plans[stored.digest].append(stored.id)
+            if stored.suspended:
+                suspended.append(stored.id)
             if stored.status == "held":
                 held.append(stored.id)
             elif stored.note:
@@ -136,6 +138,9 @@ class _Doctor:
             yield Finding("held", "fault", message, "workfile runs --status held")
         else:
             yield Finding("held", "ok", "No run is held.")
+        if suspended:
+            message = f"Runs that are suspended, and so begin no step: {_some(suspended)}."
+            yield Finding("suspended", "warning", message, f"workfile suspend --resume {suspended[0]}")
         for note, runs in itertools.islice(noted.items(), _NOTES_SHOWN):
             yield Finding("stranded", "fault", f"{_some(runs)}: {note}", f"workfile show {runs[0]}")
         if not noted:

@@ -6,6 +6,8 @@ from typing import Final
 
 import msgspec
 
+from workfile_celery.client import standing
+from workfile_celery.client.runs import standing_writes
 from workfile_celery.client.session import Session
 from workfile_celery.doctor.fleet import Fleet
 from workfile_celery.engine.failure import can_retry
@@ -31,6 +33,9 @@ def show(session: Session, run: str) -> RunView:
     view = progress.refresh()
     reasons = _ended(session, view) if view.status in ENDED else _Stalls(session, progress, view).reasons()
     view.why = list(dict.fromkeys(reasons))
+    if progress.state.skips_undos:
+        left = standing.summarise(standing_writes(session, run))
+        view.why.insert(0, Reason("no_undo", f"It was cancelled without its undos. {left}"))
     if not view.why and view.status not in ENDED:
         view.why = [Reason("busy", "It is between two steps, and workers are deciding the next.")]
     return view
@@ -59,6 +64,8 @@ class _Stalls:
 
     def reasons(self) -> Iterator[Reason]:
         view, state = self.view, self.progress.state
+        if view.suspended:
+            yield self._suspension()
         if view.note and view.status != "queued":
             crashed = view.status == "held" and not view.held
             command = f"workfile resolve {view.id} '{RUN_PATH}' --retry" if crashed else "workfile doctor"
@@ -82,6 +89,14 @@ class _Stalls:
         if deployment and deployment.state == "paused":
             message = f"{view.workflow} is paused. That holds back new events, and not this run."
             yield Reason("paused", message, f"workfile resume {shlex.quote(view.workflow)}")
+
+    def _suspension(self) -> Reason:
+        view, held = self.view, "so it begins no further step"
+        if view.suspended_by == "parent" and view.parent:
+            message = f"It is suspended with its parent, {view.parent}, {held}."
+            return Reason("suspended", message, f"workfile suspend --resume {view.parent}")
+        by = f" by {view.suspended_by}" if view.suspended_by else ""
+        return Reason("suspended", f"It was suspended{by}, {held}.", f"workfile suspend --resume {view.id}")
 
     def _starting(self, command: str) -> str:
         return "workfile dev" if self.session.is_embedded else f"workfile {command}"

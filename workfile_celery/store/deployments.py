@@ -18,7 +18,7 @@ from workfile_celery.store.gates import workflow_id_of
 from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import check_format, unstamped
 
-State: TypeAlias = Literal["active", "paused", "archived"]
+State: TypeAlias = Literal["active", "paused", "completing", "archived"]
 
 
 class BoundEntry(Record, frozen=True):
@@ -73,9 +73,15 @@ class Deployment:
     @property
     def active(self) -> Version:
         if self.version is None or self.state == "archived":
-            message = f"{self.name} is archived. Deploy it again to use it."
-            raise WorkfileError("workflow.archived", message)
+            raise archived(self.name)
         return self.version
+
+    @property
+    def accepting(self) -> Version:
+        """The version that takes a new event or start."""
+        if self.state == "completing":
+            raise completing(self.name)
+        return self.active
 
     def entry_of_source(self, source: str) -> str | None:
         entries = self.version.record.entries if self.version else {}
@@ -88,6 +94,14 @@ class Standing(NamedTuple):
     state: State
     generation: int
     problem: str | None
+
+
+class Load(NamedTuple):
+    """How many runs of a workflow have started and wait to, and how many groups it has."""
+
+    running: int
+    queued: int
+    groups: int
 
 
 @dataclass(frozen=True)
@@ -126,6 +140,15 @@ class Change(Record, frozen=True):
     settings: dict[str, str | int] = {}
     # For the version that is then active. Comments and layout can change without a new one.
     definition: Packed | None = None
+
+
+def archived(name: str) -> WorkfileError:
+    return WorkfileError("workflow.archived", f"{name} is archived. Deploy it again to use it.")
+
+
+def completing(name: str) -> WorkfileError:
+    message = f"{name} is completing, and takes no new events or starts. Resume it to use it."
+    return WorkfileError("workflow.completing", message)
 
 
 def change(store: Store, changes: Sequence[Change]) -> bool:
@@ -191,6 +214,11 @@ def standing_of(store: Store, workflow_id: str) -> Standing:
         "HMGET", store.keys("deployment", workflow_id), "state", "generation", "problem"
     )
     return Standing(state.decode(), int(generation), problem.decode() if problem else None)
+
+
+def load_of(store: Store, workflow_id: str) -> Load:
+    counts = store.command("HMGET", store.keys("load", workflow_id), *Load._fields)
+    return Load(*(int(count or 0) for count in counts))
 
 
 def numbers_of(store: Store, workflow_id: str) -> list[int]:

@@ -20,7 +20,7 @@ from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import NEWER_FORMAT
 
 ENDED: Final = ("succeeded", "failed", "cancelled")
-UNFINISHED: Final = ("queued", "running", "waiting", "held")
+UNFINISHED: Final = ("queued", "running", "waiting", "held", "suspended")
 # What operators call the run's own frame, whose path is empty.
 RUN_PATH: Final = "(run)"
 _GATE_NOTES: Final = {
@@ -133,6 +133,12 @@ class RunSummary:
     retried_as: str | None = None
     newer_format: bool = False
     labels: Labels = field(default_factory=dict)
+    # A run that is queued or held keeps that status while it is suspended.
+    suspended: bool = False
+
+    def standing(self) -> str:
+        """Return the status, and that the run is suspended if the status does not say so."""
+        return self.status + ", suspended" * (self.suspended and self.status != "suspended")
 
 
 @dataclass
@@ -145,6 +151,7 @@ class RunView(RunSummary):
     payload: Value = None
     started_by: str | None = None
     cancelled_by: str | None = None
+    suspended_by: str | None = None
     resolutions: list[Resolution] = field(default_factory=list)
     held: list[Hold] = field(default_factory=list)
     # Only `show` fills this in, since it asks the fleet.
@@ -208,6 +215,7 @@ def _summary(store: Store, stored: runs.StoredRun) -> RunSummary:
         note=stored.note or _GATE_NOTES.get(stored.gate or ""),
         retry_of=stored.retry_of,
         retried_as=stored.retried_as,
+        suspended=stored.suspended,
     )
     try:
         journal.check_format(stored.format)

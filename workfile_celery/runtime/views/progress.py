@@ -24,11 +24,13 @@ class Steps(TurnFold):
         self._steps: dict[str, StepView] = {}
         self._holds: dict[str, Failure] = {}
         self._cancelled_by: str | None = None
+        self._suspended_by: str | None = None
         self._resolutions: list[Resolution] = []
 
     def describe(self, view: RunView) -> RunView:
         """Fill in the view's steps and holds, and what operators did."""
         view.cancelled_by = self._cancelled_by or view.cancelled_by
+        view.suspended_by = self._suspended_by if view.suspended else None
         view.resolutions = list(self._resolutions)
         for path, step in self.state.steps.items():
             if path in self._steps:
@@ -45,6 +47,8 @@ class Steps(TurnFold):
     def hear(self, input: inputs.Input, accepted_ms: int) -> None:
         if isinstance(input, inputs.CancelRequested):
             self._cancelled_by = self._cancelled_by or input.by
+        elif isinstance(input, inputs.Suspended) and not self.state.suspended:
+            self._suspended_by = input.by
         elif isinstance(input, inputs.Resolved):
             # Of two answers to one hold, the engine takes only the first.
             step = self.state.steps.get(input.path)

@@ -11,10 +11,12 @@ from workfile_celery.server.api import (
     events,
     journals,
     runs,
+    suspending,
     workflows,
 )
 
 
 def mount(app: FastAPI) -> None:
-    for part in (workflows, drafts, runs, journals, bulk, events, dead_letters, cloud_events, authoring):
+    of_runs = (runs, suspending, journals, bulk)
+    for part in (workflows, drafts, *of_runs, events, dead_letters, cloud_events, authoring):
         app.include_router(part.router, prefix="/api/v1")

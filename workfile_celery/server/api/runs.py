@@ -16,6 +16,7 @@ from workfile_celery.client.paging import Page
 from workfile_celery.client.retries import Retried
 from workfile_celery.client.selection import Selector
 from workfile_celery.client.session import Session
+from workfile_celery.client.standing import Cancelled
 from workfile_celery.doctor import stalls
 from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
@@ -81,6 +82,10 @@ class Settlement(Body):
 class Resolve(Settlement):
     path: str = Field(description="The held step's.")
     hold: int | None = Field(None, description="From the run's `held`. A later hold is then not settled.")
+
+
+class Cancel(Body):
+    undo: bool = Field(True, description="If false, no undo begins, and the writes that stand are listed.")
 
 
 class Abandon(Body):
@@ -191,12 +196,14 @@ async def get_run(
     return await run_in_threadpool(lambda: reply(stalls.show(session, run) if why else _view(session, run)))
 
 
-@router.post("/runs/{run}/cancel", status_code=202, response_model=RunView)
-def cancel_run(key: Operator, session: ServerSession, run: RunId) -> Response:
+@router.post("/runs/{run}/cancel", status_code=202, response_model=Cancelled)
+def cancel_run(key: Operator, session: ServerSession, run: RunId, body: Cancel | None = None) -> Response:
     """It waits for writes in flight, then undoes its steps. The writes in its `in_doubt` may stand."""
     visible_run(session, key, run)
-    runs.cancel(session, run, by=key.by)
-    return reply(_view(session, run), 202)
+    undo = body is None or body.undo
+    runs.cancel(session, run, by=key.by, undo=undo)
+    writes = None if undo else runs.standing_writes(session, run)
+    return reply(Cancelled(**vars(_view(session, run)), left_standing=writes), 202)
 
 
 @router.post("/runs/{run}/abandon", status_code=202, response_model=RunView)

@@ -163,8 +163,14 @@ def pause_workflow(key: Operator, session: ServerSession, name: Name, if_match: 
 
 @router.post("/workflows/{name}/resume", response_model=Changed)
 def resume_workflow(key: Operator, session: ServerSession, name: Name, if_match: IfMatch = None) -> Response:
-    """Admit the events that a pause kept, and start the triggers again."""
+    """Admit the events that a pause kept, and start the triggers again. It calls off a completion."""
     return _set_state(session, key, name, "active", if_match)
+
+
+@router.post("/workflows/{name}/complete", response_model=Changed)
+def complete_workflow(key: Admin, session: ServerSession, name: Name, if_match: IfMatch = None) -> Response:
+    """Take no new events or starts, finish all that was accepted, and then archive it."""
+    return _set_state(session, key, name, "completing", if_match)
 
 
 @router.post("/workflows/{name}/archive", response_model=Changed)
@@ -226,5 +232,6 @@ def _changed(outcome: Changed) -> Response:
 
 
 def _set_state(session: Session, key: Key, name: str, state: State, if_match: str | None) -> Response:
-    visible_deployment(session, key, name)
+    if visible_deployment(session, key, name).state == "completing":
+        key.need("admin")
     return _changed(lifecycle.set_state(session.runtime, name, state, expected=expected_generation(if_match)))

@@ -141,8 +141,9 @@ def queues(request: Request, _: Viewer, session: ServerSession, name: str) -> Re
 def set_state(key: Operator, session: ServerSession, name: str, form: Form) -> Response:
     state = next((each for each in get_args(stored.State) if each == form.get("state")), None)
     if state is None:
-        raise WorkfileError("request.invalid", "The state must be active, paused or archived.")
-    if state == "archived":
+        raise WorkfileError("request.invalid", "The state must be active, paused, completing or archived.")
+    was = stored.load(session.store, name, with_secrets=False).state
+    if state in ("completing", "archived") or was == "completing":
         key.need("admin")
     lifecycle.set_state(session.runtime, name, state, expected=number(form, "generation"))
     return done(f"{name} is {state}.")

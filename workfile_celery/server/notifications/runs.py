@@ -33,7 +33,7 @@ from workfile_celery.store.journal import no_such_run
 
 router = APIRouter(prefix="/workflows")
 
-_STATUSES: Final = {"queued": "pending", "held": "waiting", "succeeded": "completed"}
+_STATUSES: Final = {"queued": "pending", "held": "waiting", "suspended": "waiting", "succeeded": "completed"}
 # For each status of this API, the engine's one that holds all such runs, if there is just one.
 _INDEXED_AS: Final = {
     "pending": "queued",
@@ -185,7 +185,7 @@ def _timeline(session: Session, run: RunSummary) -> Timeline:
 
 def _status(session: Session, run: RunSummary, timeline: Timeline | None = None) -> str:
     # Nothing keeps a waiting run from ending once it is cancelled, so its journal need not be read.
-    could_be = run.status in ("running", "held") and not run.newer_format
+    could_be = run.status in ("running", "held", "suspended") and not run.newer_format
     if could_be and (timeline or _timeline(session, run)).is_cancelling:
         return "cancelling"
     return _STATUSES.get(run.status, run.status)

@@ -2,21 +2,21 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Final
 
-from workfile_celery.client import events, retries
+from workfile_celery.client import events, retries, standing
 from workfile_celery.client.deferred import Call, Emit, Start, Trigger
 from workfile_celery.client.operations import Admitted, How, substituted
 from workfile_celery.client.paging import Page
 from workfile_celery.client.retries import Retried
 from workfile_celery.client.selection import Selector
 from workfile_celery.client.session import Session
-from workfile_celery.engine.inputs import AttemptUnknown, CancelRequested, Event
+from workfile_celery.engine.inputs import AttemptUnknown, CancelRequested, Event, Resumed, Suspended
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats.files import is_test
 from workfile_celery.outbox import redirected
@@ -27,6 +27,7 @@ from workfile_celery.runtime import abandoning, resolving
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RunSummary, RunView
+from workfile_celery.store.deployments import State
 from workfile_celery.testing.answers import LEASE_MS
 from workfile_celery.testing.cases import MOCK, Stuck
 from workfile_celery.testing.fleet import viewing
@@ -186,7 +187,21 @@ class Fleet:
                 active, version = world.deployed.get(name, (None, 0))
                 if active is None or active.outline.digest != subject.outline.digest:
                     world.deployed[name] = subject, version + 1
+                    world.versions[name, version + 1] = subject.outline.digest
             return {name: world.deployed[name][1] for name in subjects}
+
+    @off_the_loop
+    def complete(self, workflow: str) -> State:
+        with self.opened() as world:
+            name = world.complete(workflow)
+        with self.opened() as world:
+            return "completing" if world.has_unfinished(name) else "archived"
+
+    @off_the_loop
+    def select(self, selector: Selector, statuses: Sequence[str]) -> Iterable[RunSummary]:
+        with self.opened() as world:
+            found = viewing.page(world, selector, None, len(world.runs) + 1).items
+        return [run for run in found if selector.status or run.status in statuses]
 
     @off_the_loop
     def runs(self, selector: Selector, cursor: str | None, limit: int) -> Page[RunSummary]:
@@ -219,12 +234,33 @@ class Fleet:
         return seen
 
     @off_the_loop
-    def cancel(self, run: str) -> None:
+    def cancel(self, run: str, undo: bool) -> None:
         with self.opened() as world:
             staged = world.find(run)
             if not staged.run.state.ended:
                 staged.record.note(world.now_ms, staged.prefix, "a client cancels the run")
-                world.post(run, CancelRequested())
+                world.post(run, CancelRequested(skips_undos=not undo))
+
+    @off_the_loop
+    def standing_writes(self, run: str) -> list[standing.StandingWrite]:
+        with self.opened() as world:
+            found = standing.writes_of(
+                run,
+                lambda id: viewing.view(world, id),
+                lambda view: world.runs[view.id].run.program.plan.actions,
+            )
+            return list(found)
+
+    @off_the_loop
+    def set_suspended(self, run: str, suspended: bool) -> bool:
+        with self.opened() as world:
+            staged = world.find(run)
+            if staged.run.state.ended:
+                return False
+            verb = "suspends" if suspended else "resumes"
+            staged.record.note(world.now_ms, staged.prefix, f"a client {verb} the run")
+            world.post(run, Suspended() if suspended else Resumed())
+            return True
 
     @off_the_loop
     def abandon(self, run: str, path: str, attempt: int | None) -> None:

@@ -1,6 +1,7 @@
 -- The kinds of due work that belong to events and their admission, for tick.lua.
 --#include groups
 --#include waits
+--#defer completing
 --#defer paged_kinds
 
 local function add_trigger_kinds(kinds, reap)
@@ -8,6 +9,7 @@ local function add_trigger_kinds(kinds, reap)
   function kinds.outcome(workflow_id, group) return paged_kinds().outcome(workflow_id, group) end
   function kinds.waits_of(run, cursor) return settle_more_waits_of(run, cursor) end
   function kinds.admission(workflow_id) hint_admission(workflow_id) end
+  function kinds.completing(workflow_id) completing().look_again(workflow_id) end
   function kinds.slots(workflow_id) fill_slots(workflow_id) end
   function kinds.shape(workflow_id, shape) return close_groups_of_shape(workflow_id, shape) end
 
