@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     )
     from workfile_celery.client.retries import NeedsForce, RepeatedWrite
     from workfile_celery.errors import WorkfileError
+    from workfile_celery.plan.files import File
     from workfile_celery.runtime.views import Hold
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Client",
     "Delivery",
     "ErrorInfo",
+    "File",
     "Hold",
     "NeedsForce",
     "ProgressInfo",
@@ -47,6 +49,7 @@ _HOMES = {
     ),
     **dict.fromkeys(("NeedsForce", "RepeatedWrite"), "client.retries"),
     "WorkfileError": "errors",
+    "File": "plan.files",
     "Hold": "runtime.views",
 }
 

@@ -5,11 +5,13 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Final, TypeAlias
 
 import typer
 
+from workfile_celery.cli import files
 from workfile_celery.cli.arguments import (
     DATA_HELP,
     TIME_HELP,
@@ -29,6 +31,7 @@ from workfile_celery.errors import WorkfileError
 
 if TYPE_CHECKING:
     from workfile_celery.client.session import Session
+    from workfile_celery.runtime.starting import Request
     from workfile_celery.store.receipts import Receipt
     from workfile_triggers.admission import Incoming
 
@@ -40,7 +43,12 @@ def run(
     target: Annotated[str, typer.Argument(metavar="FILE|NAME", help="A file, or a deployed workflow.")],
     input: Annotated[
         list[str] | None,
-        typer.Option("--input", "-i", metavar="NAME=VALUE", help="One input, read as its declared type."),
+        typer.Option(
+            "--input",
+            "-i",
+            metavar="NAME=VALUE",
+            help="One input, read as its declared type. A file is its path.",
+        ),
     ] = None,
     inputs: Annotated[str | None, typer.Option(metavar="JSON", help=f"All inputs: {DATA_HELP}")] = None,
     entry: Annotated[str | None, typer.Option(help="The trigger entry, by its payload's name.")] = None,
@@ -57,6 +65,9 @@ def run(
 
     from workfile_celery.cli import following
     from workfile_celery.client import naming, runs
+    from workfile_celery.client.catalog import deployment_catalog
+    from workfile_celery.project.workflow_files import plan_of
+    from workfile_celery.runtime import starting
     from workfile_celery.runtime.starting import Request
     from workfile_celery.runtime.views.progress import Progress
 
@@ -71,10 +82,17 @@ def run(
             dry_run=dry_run,
         )
         if names_a_file(target):
-            run_id = runs.start_file(session, Path(target), request)
+            plan = plan_of(session.project, Path(target), deployment_catalog(session))
+            digest = starting.register(session.runtime, plan)
+            run_id = runs.start_plan(session, digest, _with_files(session, digest, request, input))
         else:
             with _suggesting_a_file(target):
-                run_id = runs.start_deployed(session, naming.listed_name(session, target), request)
+                name = naming.listed_name(session, target)
+                if input:
+                    request = _with_files(
+                        session, runs.as_deployed(session, name, request)[0], request, input
+                    )
+                run_id = runs.start_deployed(session, name, request)
         if detach:
             following.note_if_unattended(session)
             print(as_json(Progress(session.runtime, run_id).refresh()) if json else run_id)
@@ -86,6 +104,14 @@ def run(
             print(as_json(view.outputs, indent=2), flush=True)
         say(following.verdict(view))
         return following.exit_code(view)
+
+
+def _with_files(session: "Session", digest: str, request: "Request", input: list[str] | None) -> "Request":
+    session.runtime.programs.check_secret_key(digest)
+    uploads, texts = files.uploaded(session, session.runtime.programs.plan(digest).workflow, input)
+    if not uploads or not isinstance(request.inputs, dict):
+        return request
+    return replace(request, inputs=request.inputs | uploads, input_texts=texts)
 
 
 @contextmanager

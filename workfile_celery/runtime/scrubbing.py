@@ -7,7 +7,8 @@ from typing import Final
 from urllib.parse import quote, quote_plus
 from uuid import UUID
 
-from workfile_celery.plan.typed import TYPED, DecimalText, Numeral, Typed
+from workfile_celery.plan.files import File
+from workfile_celery.plan.typed import TYPED, DecimalText, FileText, Numeral, Typed
 from workfile_celery.plan.values import WITHHELD_TEXT, Secret, Value, hidden_parts
 
 # Any stretch this long that a text shares with a secret is withheld, so that a part of one is too.
@@ -15,6 +16,7 @@ _STRETCH: Final = 8
 # Anything shorter turns up in other data by chance.
 _SHORTEST_IN_DATA: Final = 4
 _SHORTEST_CREDENTIAL_IN_DATA: Final = 12
+_MOST_SOUGHT_IN_FILES: Final = 256
 # A link stays a credential when a reply has it without the message around it; see `links.token_of`.
 _LINK_TOKEN: Final = re.compile(r"/links/([a-z2-7]{64,})")
 
@@ -24,12 +26,19 @@ class Scrubber:
 
     `connection_texts` are withheld from messages. Its `credentials` are removed from results too, for they
     must not reach Redis even encrypted.
+
+    Once the action `has_read_a_secret` file, nothing shows which parts of its result came from that.
     """
+
+    has_read_a_secret = False
+    _secret_files: frozenset[str] = frozenset()
 
     def __init__(
         self, sensitive: Value = None, connection_texts: Iterable[str] = (), credentials: Iterable[str] = ()
     ) -> None:
         parts = [part.value for part in hidden_parts(sensitive) if isinstance(part, Secret)]
+        if parts:
+            self._secret_files = frozenset(_file_keys(parts))
         self._scalars = {text for part in parts for text in _texts(part) if text.strip()}
         self._scalars |= {token for text in self._scalars for token in _LINK_TOKEN.findall(text)}
         self._spellings = {spelling.lower() for text in self._scalars for spelling in _spellings(text)}
@@ -38,6 +47,19 @@ class Scrubber:
 
     def __bool__(self) -> bool:
         return bool(self._scalars or self._connection_texts)
+
+    def note_reading(self, key: str) -> None:
+        self.has_read_a_secret |= key in self._secret_files
+
+    def sought_in_files(self) -> list[bytes] | None:
+        """Return the secrets, in lower case, that make a file sensitive, or None if any file is."""
+        sought = {text.encode(errors="replace").lower() for text in (*self._scalars, *self._spellings)}
+        # Looking for very many would take longer than all else that is done with the file.
+        long_enough = [text for text in sought if len(text) >= _SHORTEST_IN_DATA]
+        return long_enough if len(long_enough) <= _MOST_SOUGHT_IN_FILES else None
+
+    def withhold_file(self, key: str) -> None:
+        self._secret_files |= {key}
 
     def text(self, text: str) -> str:
         text = text.encode(errors="replace").decode()
@@ -76,6 +98,9 @@ class Scrubber:
         if type(value) is str:
             for credential in self._credentials:
                 value = value.replace(credential, WITHHELD_TEXT)
+        elif type(value) is FileText and self._holds_a_credential(value):
+            # A download is named after its URL, which may hold one.
+            value = FileText.of(File(_key=value.key, name="file", size=value.size, type=value.type))
         elif type(value) in TYPED and self._holds_a_credential(value):
             return WITHHELD_TEXT
         return Secret(value) if self._repeats_a_secret(value) else value
@@ -86,6 +111,8 @@ class Scrubber:
     def _repeats_a_secret(self, value: Value) -> bool:
         if isinstance(value, DecimalText):
             return len(value) >= _SHORTEST_IN_DATA and value in self._scalars
+        if type(value) is FileText:
+            return value.key in self._secret_files or self._repeats_a_secret(value.name)
         if type(value) in TYPED:
             return any(map(self._repeats_a_secret, _texts(value)))
         if type(value) in (int, float, Numeral):
@@ -114,10 +141,20 @@ class Scrubber:
         return hidden
 
 
+def _file_keys(value: Value) -> Iterator[str]:
+    if type(value) is dict or type(value) is list:
+        for part in value.values() if type(value) is dict else value:
+            yield from _file_keys(part)
+    elif type(value) is FileText:
+        yield value.key
+
+
 def _texts(value: Value) -> Iterator[str]:
     if type(value) is dict or type(value) is list:
         for part in value.values() if type(value) is dict else value:
             yield from _texts(part)
+    elif type(value) is FileText:
+        yield from (str(value), value.name)
     elif type(value) in TYPED:
         yield str(value)
         native = value.python()

@@ -5,7 +5,7 @@ from workfile_celery.sdk.files import Contents
 
 
 class Keeper:
-    """Keeps only files, until the process ends, as is right for a test. A worker's subclass uses the store."""
+    """Keeps only files, until the process ends, as is right for a test. A worker's uses the store."""
 
     __slots__ = ()
 

@@ -40,7 +40,7 @@ class Scratch:
         try:
             return Path(self._folder.name, Path(key).name).open("rb")
         except FileNotFoundError:
-            raise FileError("file.gone", "This test does not have the content of the file.") from None
+            raise FileError("blob.missing", "This test does not have the content of the file.") from None
 
 
 SCRATCH: Final = Scratch()

@@ -10,6 +10,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from workfile_celery.server.services import Services
 
 _LONGEST_SILENCE_S: Final = 30
+_OWN_LIMIT: Final = "workfile.body_bytes"
+
+
+def allow_body_of(scope: Scope, limit_bytes: int) -> None:
+    """Replace the bound on this request's body, for a route that streams it and has checked its key."""
+    scope[_OWN_LIMIT] = limit_bytes
 
 
 class Envelope:
@@ -21,13 +27,14 @@ class Envelope:
         scope["workfile.services"] = self._services
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        limit, received, is_whole = self._services.body_bytes, 0, False
+        received, is_whole = 0, False
         declared = int(Headers(scope=scope).get("content-length", 0))
 
         async def receive_bounded() -> Message:
             nonlocal received, is_whole
             if is_whole:
                 return await receive()
+            limit = scope.get(_OWN_LIMIT, self._services.body_bytes)
             if declared <= limit:
                 message = await _next_part(receive)
                 is_whole = not message.get("more_body")

@@ -16,3 +16,4 @@ class Options:
     # For the notification API: `auto`, `lower` or `capitalized`; and the keys that sign inbox tokens.
     run_status_case: str = "auto"
     inbox_signing_keys: tuple[str, ...] = field(default=(), repr=False)
+    upload_bytes: int = 5 * 1024**3

@@ -8,14 +8,19 @@ happened with what was expected. `suite` does that for files, and `pytest_plugin
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from workfile_celery.testing.files import make_file, read_file
     from workfile_celery.testing.results import Result, Started
     from workfile_celery.testing.tester import Tester
 
-__all__ = ["Result", "Started", "Tester"]
+__all__ = ["Result", "Started", "Tester", "make_file", "read_file"]
 
 
 def __getattr__(name: str) -> Any:
     # Lazily, because pytest imports this package in every project that has it installed.
+    if name in ("make_file", "read_file"):
+        from workfile_celery.testing import files
+
+        return getattr(files, name)
     if name in __all__:
         from workfile_celery.testing import tester
 

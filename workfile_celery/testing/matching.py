@@ -6,8 +6,10 @@ from typing import Final
 
 from workfile_celery.formats.tree import ListNode, MapNode, Node, text_of
 from workfile_celery.plan.patterns import compile_pattern
-from workfile_celery.plan.typed import Numeral, Typed
+from workfile_celery.plan.typed import FileText, Numeral, Typed
 from workfile_celery.plan.values import Secret, Value, conceal, equal, is_sensitive
+from workfile_celery.sdk import FileError
+from workfile_celery.testing import files
 from workfile_celery.testing.typed_data import OPERATOR, as_written, data_of, operand
 
 _LONGEST_VALUE: Final = 300
@@ -27,6 +29,10 @@ def faults_of(expected: Node) -> Iterator[tuple[Node, str]]:
             compile_pattern(text)
         except ValueError as error:
             yield pattern, f"`$matches` takes a regular expression: {str(error).rstrip('.')}."
+    elif members := operand(expected, files.OPERATOR):
+        if not isinstance(members, MapNode) or members.members.keys() - set(files.EXPECTED_KEYS):
+            yield members, f"Here `$file` takes a map with any of {', '.join(files.EXPECTED_KEYS)}."
+        yield from faults_of(members)
     elif operand(expected, OPERATOR):
         found: list[tuple[Node, str]] = []
         data_of(expected, lambda *fault: found.append(fault))
@@ -49,6 +55,8 @@ def differences(
     if pattern := operand(expected, "$matches"):
         if not isinstance(actual, str) or not compile_pattern(text_of(pattern) or "").search(actual):
             yield pattern, f"{subject} is {_seen(actual, hidden)}, which does not match."
+    elif isinstance(members := operand(expected, files.OPERATOR), MapNode):
+        yield from _file_differences(members, actual, subject, hidden)
     elif operand(expected, OPERATOR):
         typed = data_of(expected)
         if type(typed) is not type(actual) or not equal(typed, actual):
@@ -71,6 +79,18 @@ def differences(
         written = value.digits if isinstance(value, Numeral) else brief(value)
         wanted = "what was expected" if hidden else written
         yield expected, f"{subject} is {_seen(actual, hidden)}, not {wanted}."
+
+
+def _file_differences(
+    expected: MapNode, actual: Value, subject: str, hidden: bool
+) -> Iterator[tuple[Node, str]]:
+    if type(actual) is not FileText:
+        yield expected, f"{subject} is {_seen(actual, hidden)}, not a file."
+        return
+    try:
+        yield from differences(expected, files.seen_in(actual, expected), subject, exact=False, hidden=hidden)
+    except FileError:
+        yield expected, f"The content of {subject} is not known, for it was given only a `size`."
 
 
 def _seen(value: Value, hidden: bool) -> str:

@@ -1,6 +1,7 @@
 """The text of tests, to cases. Every fault is reported at its place, as a workflow's are."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Final, get_args
 
 from msgspec import UNSET
@@ -91,7 +92,7 @@ class CaseReader(Reader):
         )
 
     def data(self, node: Node) -> Value:
-        return data_of(node, self.fault)
+        return data_of(node, self.fault, Path(self.reporter.file).parent)
 
     def _selector(self, key: Scalar) -> Selector | None:
         selector = self._outline.selector(key.text)

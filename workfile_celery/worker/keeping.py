@@ -1,4 +1,4 @@
-"""An attempt's progress and checkpoints, on their way to the store."""
+"""An attempt's progress, checkpoints and files, on their way to the store."""
 
 import itertools
 from typing import Final
@@ -7,9 +7,11 @@ from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.types import JSON
 from workfile_celery.plan.values import Fault, Secret, Value, check_size, is_sensitive, reveal
 from workfile_celery.runtime.claims import Claim, Work
+from workfile_celery.runtime.files import AttemptContents, StoredContents
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk.errors import Unproven
+from workfile_celery.sdk.files import Contents
 from workfile_celery.sdk.keeping import Keeper
 from workfile_celery.store import checkpoints
 from workfile_celery.store.checkpoints import Checkpoint
@@ -45,6 +47,9 @@ class StoreKeeper(Keeper):
             claim.stale = True
             raise Interrupted("The step has moved on without this attempt, so its checkpoint was not saved.")
 
+    def contents(self) -> Contents:
+        return AttemptContents(StoredContents(self._runtime.store, self._claim.ref.run), self._scrubber)
+
     def _new_progress(self) -> Packed | None:
         latest = self._latest
         if latest is None or latest == self._given:
@@ -64,6 +69,18 @@ class StoreKeeper(Keeper):
             return None
         amount = int(given) if given == int(given) else given
         return None if is_sensitive(self._scrubber.data(amount)) else amount
+
+
+class PollKeeper(Keeper):
+    """A file that a poll makes is kept for a day, and then by the run that its item starts."""
+
+    __slots__ = ("_runtime", "_scrubber")
+
+    def __init__(self, runtime: Runtime, scrubber: Scrubber) -> None:
+        self._runtime, self._scrubber = runtime, scrubber
+
+    def contents(self) -> Contents:
+        return AttemptContents(StoredContents(self._runtime.store), self._scrubber)
 
 
 def checked_checkpoint(checkpoint: Value, work: Work, scrubber: Scrubber) -> Value:

@@ -19,7 +19,7 @@ from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.cookies import with_cookie_hidden
 from workfile_celery.plan.manifest import ActionManifest
 from workfile_celery.plan.types import JSON
-from workfile_celery.plan.values import Fault, Value, check_size
+from workfile_celery.plan.values import Fault, Secret, Value, check_size
 from workfile_celery.runtime.claims import Work
 from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk import ActionError, UnknownOutcome
@@ -29,6 +29,8 @@ from workfile_celery.store.messages import AttemptRef
 
 _LONGEST_MESSAGE: Final = 4_000
 _OWN_FAMILIES: Final = ("action", "flow", "task", "http")
+# The details that say where a failure lies, and quote nothing of a file.
+_PLACES: Final = ("line", "lines", "status", "state", "constraint", "retry_after")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Outcomes:
             failed = self._failed("action.output", mismatch.describe(subject))
         else:
             value = with_cookie_hidden(value, is_read=self.reads_cookies)
+            if self.scrubber.has_read_a_secret and value is not None:
+                value = Secret(value)
             return AttemptSucceeded(self.ref.step, self.ref.attempt, value)
         return self._judged(failed, proven=False)
 
@@ -79,6 +83,8 @@ class Outcomes:
         return doubt.as_recorded(failed, self.work.stakes, proven=proven, quiet_in_ms=self.lease_ms)
 
     def _failed(self, code: str, message: str, *, retryable: bool = False) -> AttemptFailed:
+        if self.scrubber.has_read_a_secret:
+            message = "The message is withheld, since the step read a sensitive file."
         return AttemptFailed(self.ref.step, self.ref.attempt, code, self._text(message), retryable=retryable)
 
     def _reported(
@@ -106,6 +112,9 @@ class Outcomes:
         except (Fault, Mismatch) as problem:
             return {"dropped": str(problem)}
         details = with_cookie_hidden(details, is_read=False)
+        if self.scrubber.has_read_a_secret:
+            places = details if type(details) is dict else {}
+            details = {name: places[name] for name in _PLACES if name in places}
         return self.scrubber.details(details) if self.scrubber else details
 
     def _text(self, message: str) -> str:

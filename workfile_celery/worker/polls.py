@@ -25,6 +25,7 @@ from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.sources import ClaimedPoll
 from workfile_celery.store.versioning import check_format
 from workfile_celery.worker import interrupts, logs
+from workfile_celery.worker.keeping import PollKeeper
 from workfile_celery.worker.process import WorkerProcess
 from workfile_triggers.admission import Admission, Incoming
 from workfile_triggers.policy import clipped
@@ -163,6 +164,7 @@ def _context(
         log=logs.StepLog("poll", deployment.name, entry.name, attempt),
         emit=emit,
         now=now,
+        _keeper=PollKeeper(runtime, scrubber),
     )
 
 

@@ -2,7 +2,9 @@
 
 from workfile_celery.plan.values import Value
 from workfile_celery.runtime.claims import Work
+from workfile_celery.runtime.files import AttemptContents
 from workfile_celery.runtime.scrubbing import Scrubber
+from workfile_celery.sdk.files import Contents
 from workfile_celery.sdk.keeping import Keeper
 from workfile_celery.testing.agenda import Agenda
 from workfile_celery.testing.record import Kept, Progress
@@ -20,3 +22,6 @@ class RecordKeeper(Keeper):
     def save(self, checkpoint: Value) -> None:
         self._kept.checkpoint = checked_checkpoint(checkpoint, self._work, self._scrubber)
         self._kept.checkpoint_ms = self._agenda.now_ms
+
+    def contents(self) -> Contents:
+        return AttemptContents(super().contents(), self._scrubber)

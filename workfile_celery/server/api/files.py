@@ -1,0 +1,109 @@
+"""Uploading files for a run's inputs, and downloading those among its outputs."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Annotated, BinaryIO, Final
+from urllib.parse import quote
+
+from fastapi import Path, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import StreamingResponse
+
+from workfile_celery.client.files import output_file
+from workfile_celery.client.session import Session
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.files import OCTETS
+from workfile_celery.plan.typed import FileText
+from workfile_celery.plan.values import Value
+from workfile_celery.runtime.files import StoredContents
+from workfile_celery.sdk import files
+from workfile_celery.server.access import Operator, ServerSession, Viewer, visible_run
+from workfile_celery.server.api.routing import RunId, keyed_router, media_type, reply
+from workfile_celery.server.envelope import allow_body_of
+from workfile_celery.server.keys import Key
+from workfile_celery.server.services import services_of
+from workfile_celery.store import uploads
+
+router = keyed_router("files")
+
+_BINARY: Final = {"content": {OCTETS: {"schema": {"type": "string", "format": "binary"}}}}
+
+
+@dataclass(frozen=True)
+class Upload:
+    id: str
+    name: str
+    size: int
+    type: str
+
+
+@router.post("/files", status_code=201, response_model=Upload, openapi_extra={"requestBody": _BINARY})
+async def upload_file(
+    key: Operator,
+    session: ServerSession,
+    request: Request,
+    name: Annotated[str, Query(min_length=1, max_length=1000, description="The file's name.")],
+) -> Response:
+    """Store the body as a file. For 23 hours, this key can give its `id` in the `files` of a start."""
+    kind = media_type(request)
+    if kind == "multipart/form-data":
+        raise WorkfileError("request.media_type", "Send the file itself as the body, and not a form.")
+    allow_body_of(request.scope, services_of(request).options.upload_bytes)
+    # That is what curl calls any body.
+    given = None if kind == "application/x-www-form-urlencoded" else kind
+    with ExitStack() as stack:
+        out = stack.enter_context(files.creating(StoredContents(session.store), name, given))
+        async for chunk in request.stream():
+            await run_in_threadpool(out.write, chunk)
+        # Ending the block is what stores the content, which must not hold up the event loop.
+        await run_in_threadpool(stack.pop_all().close)
+    file = out.file
+    id = await run_in_threadpool(uploads.remember, session.store, key.id, FileText.of(file))
+    return reply(Upload(id, file.name, file.size, file.type), 201)
+
+
+@router.get("/runs/{run}/files/{output}", response_class=Response, responses={200: _BINARY})
+def download_file(
+    key: Viewer,
+    session: ServerSession,
+    run: RunId,
+    output: Annotated[str, Path(description="Its place in the outputs, such as `report` or `reports.0`.")],
+) -> Response:
+    """The content of a file that is among the run's outputs, and is not sensitive."""
+    file = output_file(visible_run(session, key, run), output)
+    headers = {
+        "Content-Type": file.type,
+        "Content-Length": str(file.size),
+        # Shown as a page, it would run as the dashboard does.
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
+        "Content-Security-Policy": "sandbox",
+    }
+    return StreamingResponse(_chunks(files.opened(StoredContents(session.store), file)), headers=headers)
+
+
+def _chunks(stream: BinaryIO) -> Iterator[bytes]:
+    with stream:
+        while chunk := stream.read(files.CHUNK_BYTES):
+            yield chunk
+
+
+def with_files(session: Session, key: Key, inputs: Value, given: Mapping[str, str | list[str]]) -> Value:
+    """Return the inputs, with the files that this key has uploaded under the `given` ids."""
+    if not given:
+        return inputs
+    if not isinstance(inputs, dict):
+        raise WorkfileError("invocation.inputs", "Files can only be added to inputs that are a map.")
+
+    def file(name: str, id: str) -> FileText:
+        if (found := uploads.recall(session.store, key.id, id)) is None:
+            message = (
+                f"files.{name[:100]} is not the id of an upload that this key made in the last 23 hours."
+            )
+            raise WorkfileError("invocation.inputs", message)
+        return found
+
+    return inputs | {
+        name: file(name, ids) if isinstance(ids, str) else [file(name, id) for id in ids]
+        for name, ids in given.items()
+    }
