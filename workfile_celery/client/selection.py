@@ -77,11 +77,13 @@ def select(session: Session, selector: Selector, statuses: Sequence[str] = ()) -
     since_ms, until_ms = period_of(selector, session.runtime.clock.now_ms())
     workflow = selector.workflow and listed_name(session, selector.workflow)
     lookup = lookup_of(session, selector)
-    seen = set()
-    for status in [selector.status] if selector.status or not statuses else statuses:
+    looked_at = [selector.status] if selector.status or not statuses else statuses
+    seen = set[str]()
+    for status in looked_at:
         for run in views.list_runs(session.store, workflow, status, since_ms, until_ms, lookup):
             if run.id not in seen and is_at_fault(selector, run, viewer(session)):
-                seen.add(run.id)
+                # Only a run that changes its status can come twice.
+                seen.update([run.id] if len(looked_at) > 1 else [])
                 yield run
 
 

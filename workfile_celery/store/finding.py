@@ -39,16 +39,15 @@ class Lookup:
         return self.value is None or is_named or any(value == self.value for _, value in held)
 
 
-def newest_first(
+def live_newest_first(
     store: Store,
     lookup: Lookup,
-    workflows: Sequence[str] | None = None,
-    status: str | None = None,
-    since_ms: int | None = None,
-    until_ms: int | None = None,
-    after: Place | None = None,
+    workflows: Sequence[str] | None,
+    status: str | None,
+    after: Place | None,
+    oldest: int | None,
 ) -> Iterator[Place]:
-    """Yield the runs in Redis as `runs.newest_first` does, but only those that the look-up may find.
+    """Yield the runs in Redis that the look-up may find, from below `after` down to the number `oldest`.
 
     The index holds only the starts of ids and digests, so the caller tests `Lookup.finds`.
     """
@@ -59,10 +58,7 @@ def newest_first(
         terms.append({"sets": [store.keys("runs_of_workflow", name) for name in workflows]})
     if status is not None:
         terms.append({"sets": [store.keys("runs_with_status", status)]})
-    newest = min(
-        _NEWEST, _NEWEST if until_ms is None else until_ms * 1000 - 1, after[0] if after else _NEWEST
-    )
-    oldest = max(since_ms or 0, 0) * 1000
+    newest, oldest = min(after[0], _NEWEST) if after else _NEWEST, max(oldest or 0, 0)
     choices = [terms]
     if lookup.value is not None:
         # A value may go by any number of names, and one script takes only so many.

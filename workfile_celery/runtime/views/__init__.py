@@ -13,7 +13,8 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.plan.labels import Labels
 from workfile_celery.plan.values import Value, conceal
-from workfile_celery.store import finding, journal, paging, records, runs
+from workfile_celery.runtime.views.places import newest_first
+from workfile_celery.store import journal, paging, records, runs
 from workfile_celery.store.finding import Lookup
 from workfile_celery.store.progress import Report
 from workfile_celery.store.store import Store
@@ -193,8 +194,8 @@ def list_runs(
     lookup: Lookup | None = None,
 ) -> Iterator[RunSummary]:
     """Yield those created at or after `since_ms`, and before `until_ms`, newest first."""
-    among = None if workflow is None else [workflow], status, since_ms, until_ms
-    places = finding.newest_first(store, lookup, *among) if lookup else runs.newest_first(store, *among)
+    workflows = None if workflow is None else [workflow]
+    places = newest_first(store, lookup, workflows, status, since_ms, until_ms)
     for chunk in paging.in_chunks(places):
         for run in summaries(store, chunk):
             is_found = lookup is None or lookup.finds(run.id, run.digest, run.labels)

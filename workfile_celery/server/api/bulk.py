@@ -16,6 +16,7 @@ from workfile_celery.server.api.runs import (
     SEARCH,
     TIME,
     VERSION,
+    Cancel,
     RetryOptions,
     Settlement,
     retry_request,
@@ -46,6 +47,10 @@ class Selection(Body):
         return arguments.selector(*by_state, self.labels, self.search, self.version)
 
 
+class CancelMany(Selection, Cancel):
+    pass
+
+
 class ResolveMany(Selection, Settlement):
     pass
 
@@ -61,9 +66,9 @@ class Changes:
 
 
 @router.post("/bulk/cancel", response_model=Changes)
-def cancel_runs(key: Operator, session: ServerSession, body: Selection) -> Response:
+def cancel_runs(key: Operator, session: ServerSession, body: CancelMany) -> Response:
     """Cancel the unfinished runs of a selection."""
-    changes = bulk.cancel(session, body.selector(key), apply=body.apply, by=key.by)
+    changes = bulk.cancel(session, body.selector(key), apply=body.apply, by=key.by, undo=body.undo)
     return reply(Changes(body.apply, list(changes)))
 
 

@@ -13,6 +13,7 @@ from fastapi.routing import APIRoute
 from msgspec import UNSET
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.plan.labels import in_brief
 from workfile_celery.project import settings
 from workfile_celery.server import errors
 from workfile_celery.server.dashboard import display
@@ -37,6 +38,7 @@ _templates.filters |= {
     "epoch_ms": display.epoch_ms,
     "inline": display.inline,
     "json_text": display.json_text,
+    "labels": in_brief,
     "relative": display.relative,
     "span": display.span,
     "thousands": "{:,}".format,

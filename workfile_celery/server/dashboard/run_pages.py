@@ -2,8 +2,9 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterator
-from typing import Annotated, Final, TypeAlias
+from typing import Annotated, Any, Final, TypeAlias
 
 import msgspec
 from fastapi import Depends, Request, Response
@@ -31,7 +32,7 @@ from workfile_celery.server.dashboard.timeline import Filter, status_of, timelin
 from workfile_celery.server.keys import Key
 from workfile_celery.store import deployments
 
-_FILTERS: Final = ("workflow", "status", "code", "step", "since", "until", "id")
+_FILTERS: Final = ("workflow", "status", "code", "step", "search", "version", "since", "until", "id")
 _RUNS_SHOWN: Final = 50
 _HOLDS_SHOWN: Final = 3
 _WAITS_SHOWN: Final = 3
@@ -54,9 +55,9 @@ def runs(request: Request, key: Viewer, session: ServerSession, cursor: str = ""
     try:
         found = _matching(session, key, given, cursor)
     except WorkfileError as refusal:
-        if refusal.code not in ("usage", "run.not_found"):
+        if refusal.code not in ("usage", "run.not_found", "workflow.no_version"):
             raise
-        problem = refusal.message.replace("--since", "Since").replace("--until", "Until")
+        problem = re.sub(r"--(since|until|search|version)", lambda found: found[1].title(), refusal.message)
     return page(
         request,
         "runs.html",
@@ -74,7 +75,8 @@ def runs(request: Request, key: Viewer, session: ServerSession, cursor: str = ""
 def _matching(session: Session, key: Key, given: dict[str, str], cursor: str) -> paging.Page[RunSummary]:
     if given["id"]:
         return paging.Page([visible_run(session, key, given["id"])], None)
-    selector = Selector(**{name: text for name, text in given.items() if text})
+    texts: dict[str, Any] = {name: text for name, text in given.items() if text}
+    selector = Selector(**texts)
     return paging.runs_page(
         session, selector, workflows=key.workflows, cursor=cursor or None, limit=_RUNS_SHOWN
     )

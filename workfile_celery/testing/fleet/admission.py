@@ -42,6 +42,7 @@ class Receipt:
 @dataclass(eq=False)
 class _Group:
     opened_ms: int
+    close: Callable[[], None] = field(init=False)
     members: list[tuple[Receipt, Gather]] = field(default_factory=list)
 
 
@@ -94,6 +95,11 @@ class Admission:
         self._carry_out(subject, policy, [receipt], policy.on_receipt(payload))
         return receipt
 
+    def close_groups(self, workflow: str) -> None:
+        """Close the workflow's open groups, and those that its bursts then join."""
+        while lines := [line for key, line in self._groups.items() if key[0] == workflow and line]:
+            lines[0][0].close()
+
     def _policy(self, subject: Subject, entry: str | None) -> Policy:
         if (subject, entry) not in self._policies:
             version = Version(1, bind(subject.project, subject.plan, CODEC, ()))
@@ -140,6 +146,7 @@ class Admission:
             group = None
         if group is None:
             line.append(group := _Group(agenda.now_ms))
+            group.close = functools.partial(close, group)
         elif into.quiet_ms:
             group.members.pop()[0].reason = "A later event of the same burst replaced it."
         group.members.append((receipt, into))
@@ -149,7 +156,7 @@ class Admission:
         if len(group.members) >= (into.size or math.inf):
             close(group)
         elif closes_ms < math.inf:
-            agenda.add(int(closes_ms), functools.partial(close, group), group)
+            agenda.add(int(closes_ms), group.close, group)
 
     def _close(self, subject: Subject, policy: Policy, line: list[_Group], group: _Group) -> None:
         line.remove(group)

@@ -36,6 +36,7 @@ def summary(world: World, run: str) -> RunSummary:
         note=gate and f"It waits for its {gate}.",
         retry_of=created.retry_of,
         retried_as=world.retried_as.get(run),
+        suspended=state.suspended and not state.ended,
         labels=dict(staged.labels),
     )
     if ended := state.ended:
@@ -85,7 +86,7 @@ def _digests(world: World, workflow: str | None, version: str | None) -> list[st
     """Return the plans of a version. A workflow that the test has not deployed has its file as version 1."""
     if version is None or (number := selection.version_number(version)) is None:
         return None if version is None else [version.strip()]
-    subjects = [world.subject(workflow)] if workflow else [staged.subject for staged in world.runs.values()]
+    subjects = [world.active(workflow)] if workflow else [staged.subject for staged in world.runs.values()]
     first = {(each.plan.workflow.name, 1): each.outline.digest for each in reversed(subjects)}
     names = {each.plan.workflow.name for each in subjects} | {
         name for name, _ in world.versions if not workflow

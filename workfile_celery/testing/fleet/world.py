@@ -19,7 +19,7 @@ from workfile_celery.runtime.invocation import checked_terms
 from workfile_celery.runtime.starting import Request
 from workfile_celery.sdk.plain import to_plain
 from workfile_celery.store import journal
-from workfile_celery.store.deployments import BoundEntry, VersionRecord
+from workfile_celery.store.deployments import BoundEntry, VersionRecord, archived, completing
 from workfile_celery.store.gates import Gates
 from workfile_celery.testing.cases import Follow
 from workfile_celery.testing.choices import Cast
@@ -49,6 +49,8 @@ class World(Stage):
         self.versions: dict[tuple[str, int], str] = {}
         # By URL, a link's run, wait and name.
         self.links: dict[str, tuple[str, str, str]] = {}
+        # The workflows that are completing, or archived since.
+        self.completed: set[str] = set()
         self.retried_as: dict[str, str] = {}
         # What became of the events that started no run, and whose sender was not told.
         self.unused: list[str] = []
@@ -58,6 +60,23 @@ class World(Stage):
         self._event_ids: dict[tuple[str, str | None, str], int] = {}
 
     def subject(self, name: str) -> Subject:
+        """Return the workflow that is to take a start or an event."""
+        subject = self.active(name)
+        if (name := subject.plan.workflow.name) in self.completed:
+            raise completing(name) if self.has_unfinished(name) else archived(name)
+        return subject
+
+    def complete(self, workflow: str) -> str:
+        """Have the workflow take nothing new, and start its batches. Returns the name it is listed under."""
+        name = self.active(workflow).plan.workflow.name
+        self.completed.add(name)
+        self.admission.close_groups(name)
+        return name
+
+    def has_unfinished(self, name: str) -> bool:
+        return any(s.created.workflow == name and not s.run.state.ended for s in self.runs.values())
+
+    def active(self, name: str) -> Subject:
         for subject, _ in self.deployed.values():
             if subject.plan.workflow.answers_to(name):
                 return subject
@@ -181,7 +200,7 @@ class World(Stage):
         for subject in self.workflows():
             workflow = subject.plan.workflow
             for topic, entry in self._topics(subject):
-                if topic == f"event:{event}":
+                if topic == f"event:{event}" and workflow.name not in self.completed:
                     yield self.subject(workflow.qualified_name or workflow.name), entry
 
 
