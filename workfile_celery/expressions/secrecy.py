@@ -4,6 +4,7 @@ from typing import Final
 
 from workfile_celery.expressions.cost import Meter
 from workfile_celery.expressions.operations import Operation
+from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import WITHHELD, Secret, Value, ValueWithheld, Withheld, reveal
 
 # These move the parts of lists and maps about without looking at them, so secret parts stay in place.
@@ -93,6 +94,7 @@ def guarded(name: str, operation: Operation) -> Operation:
             return result
         if name == "index" and type(operands[0]) is Secret:
             return secret_part(result)
-        return protect(meter, result)
+        # A key that is secret may have picked a member that is not loaded.
+        return protect(meter, loaded(result))
 
     return run

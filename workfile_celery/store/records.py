@@ -8,16 +8,36 @@ or `c` a commit; then `t`, when it was stored; then `p`, the event of an `event_
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from workfile_celery.engine.decisions import Decision
-from workfile_celery.engine.inputs import Event, EventReceived, Failure, Input
+from workfile_celery.engine.decisions import Decision, StepEnded
+from workfile_celery.engine.inputs import (
+    AttemptSucceeded,
+    ChildEnded,
+    Event,
+    EventReceived,
+    Failure,
+    Input,
+    RunCreated,
+)
+from workfile_celery.engine.state import Finished, Scope, State
 from workfile_celery.engine.turns import Turn
 from workfile_celery.plan.record import Record
 from workfile_celery.store.abbreviations import abbreviate, expand
 from workfile_celery.store.codec import Codec, Packed, seal_of
+
+# The fields in which the engine takes an `Unloaded`. In a field that is a table, each member may be one.
+MAY_BE_UNLOADED: Final[Mapping[type, tuple[str, ...]]] = {
+    RunCreated: ("inputs", "payload"),
+    AttemptSucceeded: ("value",),
+    ChildEnded: ("outputs",),
+    StepEnded: ("value",),
+    Scope: ("bindings",),
+    Finished: ("members",),
+    State: ("variables", "projected"),
+}
 
 
 class RawRecord(NamedTuple):

@@ -22,6 +22,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Scope, Step, join_path, step_id
 from workfile_celery.plan import nodes
 from workfile_celery.plan.canonical import declares_sensitive
+from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import Fault, Value, check_size, is_sensitive
 
 _TURN: Final = "(turn)"
@@ -45,7 +46,7 @@ class Agent(Behaviour[nodes.Agent]):
         if scope.cursor == 0:
             return _start_turn(run, step, node, 0, [])
         turns = 1 + sum(message["role"] == "assistant" for message in step.input["messages"])
-        reply = Reply(run, node, scope.bindings[f"{_TURN}[{turns - 1}]"])
+        reply = Reply(run, node, loaded(scope.bindings[f"{_TURN}[{turns - 1}]"]))
         answer = None if reply.requests else reply.answer()
         if isinstance(answer, dict):
             return ScopeEnded(scope.path, conclusion=answer)
@@ -58,7 +59,9 @@ class Agent(Behaviour[nodes.Agent]):
         called, answered = scope.cursor - turns, len(scope.bindings) - 1
         if answered < len(uses):
             return _start_tool(run, node, join_path(step.path, f"{_TOOL}[{called}]"), uses[answered])
-        results = [scope.bindings[f"{_TOOL}[{number}]"] for number in range(called - answered, called)]
+        results = [
+            loaded(scope.bindings[f"{_TOOL}[{number}]"]) for number in range(called - answered, called)
+        ]
         return _start_turn(run, step, node, turns, reply.with_results(results))
 
 

@@ -7,6 +7,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Scope
 from workfile_celery.plan import nodes
 from workfile_celery.plan.expressions import Expr
+from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import (
     WITHHELD,
     WITHHELD_TEXT,
@@ -26,7 +27,7 @@ class Assign(Behaviour[nodes.Assign]):
     def start(self, run: Run, scope: Scope, path: str, node: nodes.Assign) -> Decision:
         value = run.produce(node.value, scope.path)
         if node.appends:
-            so_far = run.state.variables.get(node.name)
+            so_far = loaded(run.state.variables.get(node.name))
             if type(so_far) is not list:
                 raise Fault(f"The variable {node.name} does not hold a list.")
             check_size([*so_far, value], run.limits.value_bytes)
