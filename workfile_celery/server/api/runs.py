@@ -37,6 +37,7 @@ from workfile_celery.server.access import (
     visible_run,
 )
 from workfile_celery.server.api.authoring import NamedSource, Source
+from workfile_celery.server.api.files import with_files
 from workfile_celery.server.api.routing import Body, Cursor, Limit, Name, RunId, keyed_router, reply
 from workfile_celery.server.api.workflows import kept_version
 from workfile_celery.server.keys import Key
@@ -63,6 +64,7 @@ class Start(Body):
     entry: str | None = Field(None, description="Needed if the workflow has several triggers.")
     payload: Any = Field(None, description="For a workflow that starts from a trigger.")
     dry_run: bool = False
+    files: dict[str, str | list[str]] = Field({}, description="Inputs that are files, by their uploads' ids.")
 
 
 class StartDefinition(Start, NamedSource):
@@ -132,7 +134,7 @@ def start_run(
 ) -> Response:
     """Start a run of the active version. As with `workfile run`, it passes no queue or batch."""
     visible_deployment(session, key, name)
-    request = _request(key, body, idempotency_key)
+    request = _request(session, key, body, idempotency_key)
     return _started(session, runs.start_deployed(session, name, request), request)
 
 
@@ -142,7 +144,7 @@ def run_definition(
 ) -> Response:
     """Start a run of a definition without deploying it."""
     plan = deployable_by(session, key, body.name, body.definition).plan
-    request = replace(_request(key, body, idempotency_key), definition=[body.source, body.files])
+    request = replace(_request(session, key, body, idempotency_key), definition=[body.source, body.files])
     return _started(
         session, runs.start_plan(session, starting.register(session.runtime, plan), request), request
     )
@@ -267,10 +269,10 @@ def _plan(session: Session, key: Key, workflow: str, against: int | Source | Non
     return definitions.deployable(session, workflow, against.definition, key.sees).plan
 
 
-def _request(key: Key, body: Start, idempotency_key: str | None) -> starting.Request:
+def _request(session: Session, key: Key, body: Start, idempotency_key: str | None) -> starting.Request:
     payload = body.payload if "payload" in body.model_fields_set else UNSET
     return starting.Request(
-        body.inputs,
+        with_files(session, key, body.inputs, body.files),
         entry=body.entry,
         payload=payload,
         dry_run=body.dry_run,
