@@ -4,46 +4,64 @@ A record without secrets is plain JSON. One with secrets is `~`, a random seal o
 which each secret is `{"$withheld": "<seal>:<n>"}`. Data cannot forge that marker, for it cannot know the
 seal. The values themselves are encrypted with AES-GCM and stored under the seal, outside the journal.
 
-A typed value, such as a decimal, is the string `"<byte 1><tag> <text>"`. Data cannot forge that either, for
-JSON escapes every control character.
+A typed value, such as a decimal, is a mark (see `marks`), and so is one that is in the blob store. A record
+that refers to blobs ends with a note of them (see `blobs`).
 """
 
 import functools
 import os
-from typing import Any, Final
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Final, TypeAlias
 
 import msgspec
 
+from workfile_celery.engine.inputs import Event, JournalEntry
 from workfile_celery.errors import WorkfileError
-from workfile_celery.plan.typed import BY_TAG, Numeral, Typed
+from workfile_celery.plan.typed import Numeral, Typed
 from workfile_celery.plan.values import WITHHELD, Secret, Value
+from workfile_celery.store import marks
+from workfile_celery.store.blobs.content import Blobs
+from workfile_celery.store.blobs.moving import size_of, with_values
+from workfile_celery.store.blobs.notes import split_note
+from workfile_celery.store.blobs.values import BlobValue, LargeValues, Move, note_for
 from workfile_celery.store.keyring import Keyring
 from workfile_celery.store.keyring import missing_key as missing_key
 
+# By the kind of record, the fields whose values may stay in the blob store until they are needed.
+Lazy: TypeAlias = Mapping[type, Collection[str]]
+
 _MARK: Final = b"~"
-_TYPE_MARK: Final = b"\x01"
+_BLOB_MARK: Final = marks.MARK + b"blob "
 _SEAL_LENGTH: Final = 16
+_NEVER: Final = 1 << 62
 
 
 class Packed:
-    """What a script stores without looking inside."""
+    """What a script stores without looking inside. `moved` pairs each value that has left with its stand-in."""
 
-    __slots__ = ("data", "sealed")
+    __slots__ = ("data", "moved", "sealed")
 
-    def __init__(self, data: bytes, sealed: bytes = b"") -> None:
+    def __init__(
+        self, data: bytes, sealed: bytes = b"", moved: Sequence[tuple[Value, BlobValue]] = ()
+    ) -> None:
         self.data = data
         self.sealed = sealed
+        self.moved = moved
+
+    @property
+    def outside(self) -> int:
+        """How many bytes went to the blob store."""
+        return sum(value.size for _, value in self.moved)
 
 
 class _HasSecrets(Exception):
     pass
 
 
-def _mark_type(value: object) -> msgspec.Raw:
-    if not isinstance(value, Typed | Numeral):
-        raise _HasSecrets
-    text = msgspec.json.encode(f"{value.tag} {value.stored()}")
-    return msgspec.Raw(b'"' + _TYPE_MARK + text[1:])
+def _mark_type(value: Any) -> msgspec.Raw:
+    if isinstance(value, Typed | Numeral) or (type(value) is BlobValue and not value.reference.has_secrets):
+        return marks.marked(value.tag, value.stored())
+    raise _HasSecrets
 
 
 _plain_encoder: Final = msgspec.json.Encoder(enc_hook=_mark_type)
@@ -67,28 +85,54 @@ def split_seal(data: bytes) -> tuple[bytes, bytes]:
 class Codec:
     def __init__(self, keys: Keyring | str | None) -> None:
         self.keyring = keys if isinstance(keys, Keyring) else Keyring(keys)
+        self.use(Blobs(None, self.keyring), _NEVER)
+
+    def use(self, blobs: Blobs, threshold: int) -> None:
+        """Keep the values that are larger than `threshold` in this blob store, if it is configured."""
+        self._large = LargeValues(blobs, threshold)
+        self._threshold = threshold if blobs.is_configured else _NEVER
+        self._restorers = {**marks.TYPES, BlobValue.tag: self._large.restore, "secrets": str}
 
     @property
     def has_key(self) -> bool:
         return self.keyring.has_key
 
-    def pack(self, record: object) -> Packed:
-        try:
-            return Packed(_plain_encoder.encode(record))
-        except _HasSecrets:
-            return self._pack_with_secrets(record)
+    def pack(self, record: object, *, may_move: bool = False) -> Packed:
+        """Encode a record. The large values of a journal's entry or an event go to the blob store.
 
-    def unpack(self, data: bytes, kind: Any, sealed: bytes | None = None) -> Any:
-        """Decode a record. Without `sealed`, each secret comes back as `WITHHELD`."""
+        So do those of any other with `may_move`, whose script must then hold its blobs.
+        """
+        packed = self._pack(record, None)
+        if len(packed.data) + len(packed.sealed) <= self._threshold:
+            return packed
+        if not (may_move or isinstance(record, JournalEntry | Event)):
+            return packed
+        move = Move(self._large)
+        record = with_values(record, lambda _, __, value: move.of(value), self._is_large)
+        return self._pack(record, move) if move.moved else packed
+
+    def unpack(self, data: bytes, kind: Any, sealed: bytes | None = None, *, lazy: Lazy | None = None) -> Any:
+        """Decode a record. Without `sealed`, each secret comes back as `WITHHELD`.
+
+        Values are read from the blob store, except in the fields that `lazy` names.
+        """
         seal = seal_of(data)
         try:
-            if seal is None:
-                if _TYPE_MARK not in data:
-                    return _decoder(kind).decode(data)
-                return msgspec.convert(_decode(data), kind, str_keys=True)
-            values = None if sealed is None else _decode(self.keyring.decrypt(sealed, seal.encode()))
-            plain = _decode(data[1 + _SEAL_LENGTH :])
-            return msgspec.convert(_restore(plain, f"{seal}:", values), kind, str_keys=True)
+            if seal is None and marks.MARK not in data:
+                return _decoder(kind).decode(data)
+            plain = marks.decode(split_seal(split_note(data)[0])[1], self._restorers)
+            if seal is not None:
+                hidden = None if sealed is None else self.keyring.decrypt(sealed, seal.encode())
+                plain = _restore(plain, f"{seal}:", hidden and marks.decode(hidden, self._restorers))
+            if _BLOB_MARK not in data:
+                return msgspec.convert(plain, kind, str_keys=True)
+            if lazy is None:
+                return msgspec.convert(_read(plain), kind, str_keys=True)
+            return with_values(
+                msgspec.convert(plain, kind, str_keys=True),
+                lambda holder, field, value: value if field in lazy.get(holder, ()) else _read(value),
+                lambda _: True,
+            )
         except msgspec.MsgspecError as error:
             message = f"This release cannot read a stored record, which a later one may have written: {error}"
             raise WorkfileError("unsupported.format", message) from None
@@ -97,42 +141,39 @@ class Codec:
         """Return a digest against which no secret in `data` can be guessed without the key."""
         return self.keyring.fingerprint(data)
 
-    def _pack_with_secrets(self, record: object) -> Packed:
-        seal = os.urandom(_SEAL_LENGTH // 2).hex()
-        values: list[Value] = []
+    def _is_large(self, part: object) -> bool:
+        return size_of(part) > self._threshold
 
-        def set_aside(value: object) -> Value:
-            if isinstance(value, Typed | Numeral):
-                return _mark_type(value)
-            if not isinstance(value, Secret):
-                raise TypeError(f"{type(value).__name__} cannot be stored")
+    def _pack(self, record: object, move: Move | None) -> Packed:
+        try:
+            data, hidden, sealed = _plain_encoder.encode(record), b"", b""
+            if marks.MARK not in data:
+                return Packed(data)
+        except _HasSecrets:
+            seal = os.urandom(_SEAL_LENGTH // 2).hex()
+            data, hidden = _with_secrets_apart(record, seal)
+            sealed = self.keyring.encrypt(hidden, seal.encode())
+        note = note_for(data, hidden, move.pins if move else {})
+        return Packed(data + note, sealed, move.moved if move else ())
+
+
+def _with_secrets_apart(record: object, seal: str) -> tuple[bytes, bytes]:
+    values: list[Value] = []
+
+    def set_aside(value: object) -> Value:
+        if isinstance(value, Secret):
             values.append(value.value)
             return {"$withheld": f"{seal}:{len(values) - 1}"}
+        if isinstance(value, BlobValue) and value.reference.secrets:
+            values.append(marks.marked("secrets", value.reference.secrets))
+            return {"$withheld": f"{seal}:{len(values) - 1}", "in": marks.marked(value.tag, value.stored())}
+        try:
+            return _mark_type(value)
+        except _HasSecrets:
+            raise TypeError(f"{type(value).__name__} cannot be stored") from None
 
-        data = _MARK + seal.encode() + msgspec.json.encode(record, enc_hook=set_aside)
-        return Packed(data, self.keyring.encrypt(_plain_encoder.encode(values), seal.encode()))
-
-
-def _decode(data: bytes) -> Value:
-    if _TYPE_MARK not in data:
-        return msgspec.json.decode(data)
-    # The decoder takes no control character, so the mark gives way to text that no data can foresee.
-    mark = os.urandom(8).hex()
-    return _with_types(msgspec.json.decode(data.replace(_TYPE_MARK, mark.encode())), mark)
-
-
-def _with_types(value: Value, mark: str) -> Value:
-    kind = type(value)
-    if kind is dict:
-        return {key: _with_types(member, mark) for key, member in value.items()}
-    if kind is list:
-        return [_with_types(item, mark) for item in value]
-    if kind is not str or not value.startswith(mark):
-        return value
-    tag, _, text = value[len(mark) :].partition(" ")
-    if tag not in BY_TAG:
-        raise msgspec.DecodeError(f"there is no type {tag}")
-    return BY_TAG[tag].restore(text)
+    data = _MARK + seal.encode() + msgspec.json.encode(record, enc_hook=set_aside)
+    return data, _plain_encoder.encode(values)
 
 
 def _restore(value: Value, marker: str, values: list[Value] | None) -> Value:
@@ -141,6 +182,18 @@ def _restore(value: Value, marker: str, values: list[Value] | None) -> Value:
     if type(value) is not dict:
         return value
     place = value.get("$withheld")
-    if type(place) is str and place.startswith(marker):
-        return WITHHELD if values is None else Secret(values[int(place.removeprefix(marker))])
-    return {key: _restore(member, marker, values) for key, member in value.items()}
+    if type(place) is not str or not place.startswith(marker):
+        return {key: _restore(member, marker, values) for key, member in value.items()}
+    hidden = values and values[int(place.removeprefix(marker))]
+    if "in" in value:
+        return value["in"].with_secrets(hidden)
+    return WITHHELD if values is None else Secret(hidden)
+
+
+def _read(value: Value) -> Value:
+    """Return the value with all its parts read from the blob store."""
+    if type(value) is list:
+        return [_read(item) for item in value]
+    if type(value) is dict:
+        return {key: _read(member) for key, member in value.items()}
+    return value.read() if type(value) is BlobValue else value

@@ -19,7 +19,9 @@ HEADER_BYTES: Final = len(_MARK) + _NONCE_BYTES + _KEY_BYTES + TAG_BYTES
 
 
 def corrupt(name: str) -> WorkfileError:
-    return WorkfileError("blob.corrupt", f"The blob {name} is not as it was written. Restore it from a backup.")
+    return WorkfileError(
+        "blob.corrupt", f"The blob {name} is not as it was written. Restore it from a backup."
+    )
 
 
 def plain_size(stored_size: int) -> int:
@@ -69,7 +71,9 @@ class Decryptor:
             if key := secret_key.decrypt(header[len(_MARK) :], name.encode()):
                 self.secret_key, self._cipher, self._name = secret_key, _cipher(key), name
                 return
-        message = f"WORKFILE_SECRET_KEY is not the key that the blob {name} was stored with, or it is damaged."
+        message = (
+            f"WORKFILE_SECRET_KEY is not the key that the blob {name} was stored with, or it is damaged."
+        )
         raise WorkfileError("deployment.secret_key", message)
 
     def chunk(self, number: int, stored: bytes, *, is_last: bool) -> bytes:

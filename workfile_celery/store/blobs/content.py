@@ -1,5 +1,6 @@
 """Writing and reading blobs."""
 
+import asyncio
 import io
 import logging
 import os
@@ -10,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO, Final, TypeVar
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.store import pausing
 from workfile_celery.store.blobs import cipher, notes
 from workfile_celery.store.blobs.folder import UNREACHABLE, Folder
 from workfile_celery.store.blobs.ledger import UPLOAD, Ledger
@@ -213,7 +215,7 @@ class FleetBlobs(Blobs):
         if self._failure and began < self._rests_until:
             raise WorkfileError(self._failure.code, self._failure.message)
         try:
-            return self._owner.aside(call)
+            return pausing.pause_for(asyncio.to_thread(call)) if pausing.is_async() else call()
         except WorkfileError as failure:
             # For a while calls fail at once, so that not every run in turn pays for a timeout.
             ended = time.monotonic()

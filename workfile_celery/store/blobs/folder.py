@@ -109,7 +109,9 @@ class Folder:
 
         is_s3, options = self._scheme in ("s3", "s3a"), dict[str, Any]()
         if is_s3:
-            options["config_kwargs"] = _S3_PATIENCE | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+            options["config_kwargs"] = _S3_PATIENCE | fsspec.config.conf.get("s3", {}).get(
+                "config_kwargs", {}
+            )
         try:
             system, path = fsspec.url_to_fs(
                 self._url, skip_instance_cache=True, use_listings_cache=False, **options

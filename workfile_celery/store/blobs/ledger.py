@@ -53,13 +53,15 @@ class Ledger:
         """Pass on to their blobs that some runs have ended or gone. Returns whether there are more."""
         return bool(self._store.script("take_released_blobs", most=_AT_ONCE))
 
-    def look(self, names: Sequence[str] | None = None, *, reaps: bool = False) -> tuple[list[Unheld], bool]:
-        """Return which of the blobs that are due are unheld, and whether more are due.
+    def look(self, *, reaps: bool) -> tuple[list[Unheld], bool]:
+        """Return the unheld among the blobs that are due, and whether more are. With `reaps`, pins lapse."""
+        rows, done = self._store.script("look_at_blobs", most=_AT_ONCE, reaps=reaps)
+        return _as_unheld(rows), done != -1
 
-        `names` are looked at in their place, with no time allowed for readers. With `reaps`, pins can lapse.
-        """
-        rows, has_more = self._store.script("look_at_blobs", names=names, most=_AT_ONCE, reaps=reaps)
-        return [Unheld(name.decode(), touched.decode()) for name, touched in rows], bool(has_more)
+    def look_at(self, names: list[str]) -> tuple[list[Unheld], list[str]]:
+        """Return the unheld among these, with no time allowed for readers; and those left to look at."""
+        rows, done = self._store.script("look_at_blobs", most=_AT_ONCE, names=names)
+        return _as_unheld(rows), [] if done == -1 else names[done:]
 
     def leave_to_archive(self, blobs: Sequence[Unheld]) -> None:
         if blobs:
@@ -73,6 +75,10 @@ class Ledger:
     def note_deleted(self, names: Sequence[str], token: str) -> None:
         if names:
             self._store.script("settle_blobs", how="deleted", blobs=[[name] for name in names], token=token)
+
+
+def _as_unheld(rows: Iterable[Sequence[bytes]]) -> list[Unheld]:
+    return [Unheld(name.decode(), touched.decode()) for name, touched in rows]
 
 
 def pieces(names: Iterable[str]) -> Iterator[list[str]]:

@@ -130,7 +130,9 @@ class Reader(io.RawIOBase):
         if self._block_start == self._hashed:
             self._digest.update(block)
             self._hashed += len(block)
-        if self._hashed == self.size and not self._digest.hexdigest().startswith(notes.content_part(self._name)):
+        if self._hashed == self.size and not self._digest.hexdigest().startswith(
+            notes.content_part(self._name)
+        ):
             raise cipher.corrupt(self._name)
         return block
 

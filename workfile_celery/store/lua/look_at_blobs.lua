@@ -2,7 +2,7 @@
 -- Finds the blobs that nothing in Redis holds, among those that are due. The others become due later.
 -- p: most; reaps (the caller vouches that a lapsed pin means a lost writer, not an outage);
 --    names? (look at these instead, for an erasure, which waits for no reader and no upload that was used)
--- Returns {{name, touched} for each that is unheld, 1 if more are due}.
+-- Returns {{name, touched} for each that is unheld, how many were dealt with, or -1 if none is left}.
 --#include blobs
 
 local SWEEPER_MS, LONGEST_PAUSE_MS, FIELDS_AT_ONCE = 60000, 3600 * 1000, 20
@@ -22,8 +22,9 @@ function kinds.run(run, _, name)
   redis.call('SREM', keys.run_blobs(run), name)
 end
 
-function kinds.secrets(run)
-  return redis.call('EXISTS', keys.secrets(run)) == 1 and now + blobs.RECHECK_MS
+function kinds.live(run)
+  local status, ended_ms = unpack(redis.call('HMGET', keys.run(run), 'status', 'ended_ms'))
+  return status and not ended_ms and now + blobs.RECHECK_MS
 end
 
 function kinds.key(key, _, _, touched_ms) return redis.call('EXISTS', key) == 1 and in_a_while(touched_ms) end
@@ -69,8 +70,7 @@ end
 
 local names = p.names or redis.call('ZRANGEBYSCORE', keys.blobs_due, '-inf', now, 'LIMIT', 0, p.most)
 local unheld = {}
-for _, name in ipairs(names) do
-  if fields_left <= 0 then return { unheld, 1 } end
+for position, name in ipairs(names) do
   if redis.call('HEXISTS', keys.blob(name), 'touched') == 0 then blobs.touch(name, 0) end
   local touched = redis.call('HGET', keys.blob(name), 'touched')
   local touched_ms = math.floor(touched / 1000)
@@ -78,5 +78,6 @@ for _, name in ipairs(names) do
   if not at_ms and not p.names and touched_ms + blobs.LINGER_MS > now then at_ms = touched_ms + blobs.LINGER_MS end
   if not at_ms then unheld[#unheld + 1] = { name, touched } end
   redis.call('ZADD', keys.blobs_due, at_ms or now + SWEEPER_MS, name)
+  if fields_left <= 0 then return { unheld, at_ms == now and position - 1 or position } end
 end
-return { unheld, not p.names and #names == p.most and 1 or 0 }
+return { unheld, not p.names and #names == p.most and #names or -1 }

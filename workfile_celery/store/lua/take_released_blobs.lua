@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Takes from their blobs the runs that have been removed, and the secrets of those that have ended.
+-- Takes from their blobs the runs that have been removed, and what those that have ended no longer need.
 -- An element of the list is a run, and how far its set has been scanned.
 -- p: most
 -- Returns 1 if more are left.
@@ -13,7 +13,7 @@ while left > 0 do
   local is_gone = redis.call('EXISTS', keys.run(run)) == 0
   local page = redis.call('SSCAN', keys.run_blobs(run), cursor, 'COUNT', left)
   for _, name in ipairs(page[2]) do
-    local held = redis.call('HDEL', keys.blob(name), 'secrets ' .. run)
+    local held = redis.call('HDEL', keys.blob(name), 'live ' .. run)
     if is_gone then held = held + redis.call('HDEL', keys.blob(name), 'run ' .. run) end
     if held > 0 then blobs.touch(name, blobs.LINGER_MS) end
   end

@@ -2,7 +2,7 @@
 -- A blob's hash has `touched`, the time in microseconds of its last change; while it is being deleted, `doomed`;
 -- and a field for each thing that keeps it:
 --   `run <id>`                 until the run is removed
---   `secrets <id>`             until the run ends
+--   `live <id>`                until the run ends: for its secrets, and its snapshots
 --   `key <key>`                while that key exists
 --   `intake <number> <key>`    while that list has the event
 --   `pin <token>`              until a record with that token is stored, or until the time in the field
@@ -41,12 +41,13 @@ end
 function blobs.hold(record, holder, run)
   if not string.find(record, '\2', 1, true) then return end
   blobs.each(record, function(name, is_secret, pin)
-    blobs.add_holder(name, holder or (is_secret and 'secrets ' or 'run ') .. run, run)
+    blobs.add_holder(name, holder or (is_secret and 'live ' or 'run ') .. run, run)
     if pin ~= '' then redis.call('HDEL', keys.blob(name), 'pin ' .. pin) end
   end)
 end
 
 function blobs.hold_for_run(run, record) blobs.hold(record, nil, run) end
+function blobs.hold_until_end(run, record) blobs.hold(record, 'live ' .. run, run) end
 function blobs.hold_for_key(key, record) blobs.hold(record, 'key ' .. key) end
 
 -- For a run that has ended or is removed. The sweeper does the rest; see take_released_blobs.lua.
