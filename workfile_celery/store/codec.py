@@ -37,7 +37,7 @@ _NEVER: Final = 1 << 62
 
 
 class Packed:
-    """What a script stores without looking inside. `moved` pairs each value that has left with its stand-in."""
+    """What a script stores without looking inside. `moved` pairs values that left with their stand-ins."""
 
     __slots__ = ("data", "moved", "sealed")
 
@@ -122,8 +122,8 @@ class Codec:
                 return _decoder(kind).decode(data)
             plain = marks.decode(split_seal(split_note(data)[0])[1], self._restorers)
             if seal is not None:
-                hidden = None if sealed is None else self.keyring.decrypt(sealed, seal.encode())
-                plain = _restore(plain, f"{seal}:", hidden and marks.decode(hidden, self._restorers))
+                hidden = b"null" if sealed is None else self.keyring.decrypt(sealed, seal.encode())
+                plain = _restore(plain, f"{seal}:", marks.decode(hidden, self._restorers))
             if _BLOB_MARK not in data:
                 return msgspec.convert(plain, kind, str_keys=True)
             if lazy is None:

@@ -6,5 +6,5 @@
 3. The sweeper *dooms* a blob that has no pin, no living holder and no archived run, and then deletes it.
 
 A writer that finds its name doomed takes the next generation of that name, so it neither waits for a deletion
-nor races with one. Redis knows of a blob before it exists, so a crash leaves nothing that must be searched for.
+nor races with one. Redis knows of a blob before it exists, so a crash leaves nothing to search for.
 """

@@ -35,7 +35,7 @@ def with_values(
 
     Only the records and collections that are `within` are looked into.
     """
-    kind = type(record)
+    kind: Any = type(record)
     if not (kind in (list, tuple, dict) or isinstance(record, msgspec.Struct)) or not within(record):
         return record
     if kind is dict:

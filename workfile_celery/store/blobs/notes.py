@@ -1,7 +1,7 @@
 """The names of blobs, and the note by which a record tells Lua of those that it refers to.
 
-A name is `p` (plain) or `e` (encrypted), 8 hexadecimal digits for the fleet, 56 for the content, and perhaps a
-generation. A note is `<byte 2>refs <word> ...<byte 2>`, which data cannot forge, since JSON escapes control
+A name is `p` (plain) or `e` (encrypted), 8 hexadecimal digits for the fleet, 56 for the content, and perhaps
+a generation. A note is `<byte 2>refs <word> ...<byte 2>`, which data cannot forge, since JSON escapes control
 characters. A word is a name, with `~` in front if it goes with its run's secrets, and `:<pin>` behind.
 """
 

@@ -1,7 +1,7 @@
 """Values whose bytes are in the blob store.
 
-In a record, one is the mark `blob <size> <plain blob or -> <the blob of each file in it>`. Its secrets are in an
-encrypted blob of their own, whose name is among the record's sealed values, and so goes when the run ends.
+In a record, one is the mark `blob <size> <plain blob or -> <the blob of each file in it>`. Its secrets are
+in an encrypted blob of their own, which the record's sealed values name, and which goes when the run ends.
 """
 
 import logging
