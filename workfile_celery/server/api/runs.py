@@ -64,7 +64,7 @@ class Start(Body):
     entry: str | None = Field(None, description="Needed if the workflow has several triggers.")
     payload: Any = Field(None, description="For a workflow that starts from a trigger.")
     dry_run: bool = False
-    files: dict[str, str | list[str]] = Field({}, description="Inputs that are files, by their uploads' ids.")
+    uploads: dict[str, str | list[str]] = Field({}, description="Inputs that are files, by the uploads' ids.")
 
 
 class StartDefinition(Start, NamedSource):
@@ -272,7 +272,7 @@ def _plan(session: Session, key: Key, workflow: str, against: int | Source | Non
 def _request(session: Session, key: Key, body: Start, idempotency_key: str | None) -> starting.Request:
     payload = body.payload if "payload" in body.model_fields_set else UNSET
     return starting.Request(
-        with_files(session, key, body.inputs, body.files),
+        with_files(session, key, body.inputs, body.uploads),
         entry=body.entry,
         payload=payload,
         dry_run=body.dry_run,
