@@ -8,6 +8,7 @@ from typing import Final
 from workfile_celery.errors import WorkfileError
 from workfile_celery.project.config import Retention
 from workfile_celery.store import beats
+from workfile_celery.store.labels import Indexing
 from workfile_celery.store.rewinds import Witness
 from workfile_celery.store.store import Store
 from workfile_triggers.schedule.firing import Schedules
@@ -36,6 +37,7 @@ class Beat:
         self._next_sweep = 0.0
         self._trouble: str | None = None
         self._schedules = Schedules(store, grace_ms=lease_ms)
+        self._indexing, self._is_indexing = Indexing(store), False
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -65,12 +67,14 @@ class Beat:
         )
         self._note_contact(now_ms)
         self._witness.catch_up(self._store, mark, _REPLICA_WAIT_MS)
+        if self._is_indexing or self._last_contact >= self._next_sweep:
+            self._is_indexing = self._indexing.step()
         if self._last_contact >= self._next_sweep:
             self._next_sweep = self._last_contact + min(self._lease_s / 2, 1.0)
             beats.leave_heartbeat(self._store)
             beats.resend_lost(self._store, int(self._lease_s * 1000), _BUDGET)
         waits_ms = [self._schedules.fire_due(), None if next_due_ms is None else next_due_ms - now_ms]
-        if busy:
+        if busy or self._is_indexing:
             return 0.0
         # A gap of a third of a lease counts as a break in contact.
         longest_s = min(_LONGEST_NAP_S, self._lease_s / 4)

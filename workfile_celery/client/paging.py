@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Final, Generic, TypeVar
 
 from workfile_celery.client.naming import listed_name
-from workfile_celery.client.selection import Selector, is_at_fault, period_of, viewer
+from workfile_celery.client.selection import Selector, is_at_fault, lookup_of, period_of, viewer
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime import views
 from workfile_celery.runtime.views import RunSummary
-from workfile_celery.store import deployments, paging, receipts, runs
+from workfile_celery.store import deployments, finding, paging, receipts, runs
 from workfile_celery.store.receipts import Receipt
 
 T = TypeVar("T")
@@ -47,12 +47,15 @@ def runs_page(
         name = listed_name(session, selector.workflow)
         names = [name] if workflows is None or name in workflows else []
     since_ms, until_ms = period_of(selector, session.runtime.clock.now_ms())
+    lookup = lookup_of(session, selector)
 
     def is_wanted(run: RunSummary) -> bool:
         listed = (names is None or run.workflow in names) and selector.status in (None, run.status)
+        listed = listed and (lookup is None or lookup.finds(run.id, run.digest, run.labels))
         return listed and is_at_fault(selector, run, viewer(session)) and only(run)
 
-    positions = runs.newest_first(store, names, selector.status, since_ms, until_ms, position_of(cursor))
+    among = names, selector.status, since_ms, until_ms, position_of(cursor)
+    positions = finding.newest_first(store, lookup, *among) if lookup else runs.newest_first(store, *among)
     return page_of(positions, lambda ids: {r.id: r for r in views.summaries(store, ids)}, is_wanted, limit)
 
 

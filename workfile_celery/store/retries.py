@@ -35,7 +35,7 @@ def create_retry(store: Store, created: RunCreated, recalled: Recalled, terms: T
     gates, twins = gates_for(store.codec, created.workflow, terms)
     if stored:
         gates = with_trigger_gates(gates, msgspec.json.decode(stored, type=Gates))
-    run = new_run(created, store.codec, gates)
+    run = new_run(created, store.codec, gates, terms.labels)
     inputs = [run.created, *map(store.codec.pack, _pieces(recalled, store.codec))]
     for number, packed in enumerate(inputs, start=1):
         store.script("stage_retry", run=created.run, number=number, input=packed, ttl_ms=_STAGED_MS)

@@ -16,6 +16,7 @@ from workfile_celery.plan.values import Value, conceal
 from workfile_celery.runtime.views.places import newest_first
 from workfile_celery.store import journal, paging, records, runs
 from workfile_celery.store.finding import Lookup
+from workfile_celery.store.labels import labels_in
 from workfile_celery.store.progress import Report
 from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import NEWER_FORMAT
@@ -225,6 +226,7 @@ def _summary(store: Store, stored: runs.StoredRun) -> RunSummary:
         if refusal.code != NEWER_FORMAT:
             raise
         return replace(run, note=refusal.message, newer_format=True)
+    run.labels = labels_in(stored.labels)
     if commit is not None:
         assert isinstance(commit, records.StoredCommit)
         ended = commit.turns[-1].decisions[-1]
