@@ -68,6 +68,9 @@ class Archive:
     def count(self, workflow: str | None, status: str | None, oldest: int | None) -> int:
         return self._ask(lambda reader: reader.count(workflow, status, oldest))
 
+    def blobs_in_use(self, names: Sequence[str]) -> set[str]:
+        return self._ask(lambda reader: reader.blobs_in_use(names))
+
     def note_retry(self, run: str, retry: str) -> None:
         def change(connection: "Connection") -> None:
             from workfile_celery.archive.writing import note_retries

@@ -1,6 +1,7 @@
 """The connection to the archive's database: its tables, its identity, its lock and its failures."""
 
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,10 +12,13 @@ from sqlalchemy import Connection, exc, insert, select, update
 from workfile_celery.archive import engines, migrations
 from workfile_celery.archive.tables import archives
 from workfile_celery.errors import WorkfileError
+from workfile_celery.store.store import StoreUnavailable
 
 T = TypeVar("T")
 
 UNREACHABLE: Final = "archive.unreachable"
+_SLOW_FAILURE_S: Final = 4.0
+_LONGEST_REST_S: Final = 5.0
 
 
 class Refused(WorkfileError):
@@ -31,6 +35,8 @@ class Database:
         self._own_row = archives.c.namespace == namespace
         self._pid = os.getpid()
         self._is_upgraded = False
+        # Why the last slow failure happened, and until when that answers for the database.
+        self._outage: tuple[str, float] | None = None
 
     def read(self, query: Callable[[Connection], T], fleets_id: str | None) -> T:
         with self._connected(fleets_id) as connection:
@@ -68,6 +74,9 @@ class Database:
         if self._pid != os.getpid():
             self.close()
             self._pid = os.getpid()
+        began = time.monotonic()
+        if self._outage and began < self._outage[1]:
+            raise StoreUnavailable(UNREACHABLE, self._outage[0])
         try:
             with self._engine.connect() as connection:
                 if not self._is_upgraded:
@@ -77,8 +86,13 @@ class Database:
             self._is_upgraded = False
             # Later lines can quote the values of a row.
             cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
-            kind = Refused if isinstance(error, exc.DataError | exc.IntegrityError) else WorkfileError
-            raise kind(UNREACHABLE, f"The archive at {self.address} cannot be used: {cause}") from None
+            message = f"The archive at {self.address} cannot be used: {cause}"
+            if isinstance(error, exc.DataError | exc.IntegrityError):
+                raise Refused(UNREACHABLE, message) from None
+            # A page that asks fifty questions must not wait out fifty timeouts.
+            if (took_s := time.monotonic() - began) >= _SLOW_FAILURE_S:
+                self._outage = message, time.monotonic() + min(took_s, _LONGEST_REST_S)
+            raise StoreUnavailable(UNREACHABLE, message) from None
 
     def _upgrade(self, connection: Connection, fleets_id: str | None) -> None:
         revision = migrations.revision_of(connection)

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from typing import Any, Final
+from urllib.parse import unquote
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
@@ -42,6 +43,10 @@ def engine_for(text: str) -> Engine:
     backend = url.get_backend_name()
     if backend not in _OPTIONS:
         raise _refusal("must start with postgresql://, mysql://, mariadb:// or sqlite://")
+    if backend == "sqlite":
+        # SQLAlchemy 2.0 leaves a path's percent-encoding, and 2.1 does not.
+        path = text.partition(":///")[2].partition("?")[0]
+        url = url.set(database=unquote(path, errors="surrogateescape"))
     if "@" in (url.host or "") + ("" if backend == "sqlite" else url.database or ""):
         raise _refusal("is malformed; percent-encode any of / ? # @ in its password")
     if backend == "sqlite" and ((url.database or ":memory:").endswith(":memory:") or "mode" in url.query):
@@ -65,7 +70,8 @@ def engine_for(text: str) -> Engine:
 
 def address_of(url: URL) -> str:
     """Return where the database is, without the login or options."""
-    return URL.create(url.get_backend_name(), None, None, url.host, url.port, url.database).render_as_string()
+    server = (url.host or "") + (f":{url.port}" if url.port else "")
+    return f"{url.get_backend_name()}://{server}/{url.database or ''}".encode(errors="replace").decode()
 
 
 def prepare_to_write(connection: Connection) -> None:

@@ -13,11 +13,11 @@ from workfile_celery.store import archived, beats
 from workfile_celery.store.keys import STORE_FORMAT
 from workfile_celery.store.store import Store
 
-_AT_ONCE: Final = 500
+AT_ONCE: Final = 500
 
 
-def remove_some(connection: Connection, store: Store) -> bool:
-    """Remove a bounded number, under the namespace's lock, and return whether there may be more."""
+def remove_some(connection: Connection, store: Store) -> removal.Removed:
+    """Remove up to `AT_ONCE`, under the namespace's lock."""
     spans_ms, now_ms, expired = _spans_ms(connection, store), store.now_ms(), list[str]()
     for workflow in _workflows(connection, store.namespace):
         for status in archived.STATUSES:
@@ -30,12 +30,11 @@ def remove_some(connection: Connection, store: Store) -> bool:
                 .where(runs.c.ended_ms <= now_ms - spans_ms.get(f"{name}|{workflow}", spans_ms[name]))
                 .where(runs.c.format <= STORE_FORMAT)
                 .order_by(runs.c.ended_ms)
-                .limit(_AT_ONCE - len(expired))
+                .limit(AT_ONCE - len(expired))
             )
-        if len(expired) == _AT_ONCE:
+        if len(expired) == AT_ONCE:
             break
-    removal.remove_runs(connection, store.namespace, expired)
-    return len(expired) == _AT_ONCE
+    return removal.remove_runs(connection, store.namespace, expired)
 
 
 def _spans_ms(connection: Connection, store: Store) -> dict[str, int]:

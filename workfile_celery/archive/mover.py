@@ -14,12 +14,16 @@ from typing import TYPE_CHECKING, Final
 from workfile_celery import archive
 from workfile_celery.errors import WorkfileError
 from workfile_celery.project.settings import Settings
-from workfile_celery.store import archived, moving
+from workfile_celery.store import archived, labels, moving
+from workfile_celery.store.blobs.ledger import Ledger
+from workfile_celery.store.keys import STORE_FORMAT
 from workfile_celery.store.moving import EndedRun
 from workfile_celery.store.store import Store
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
+
+    from workfile_celery.archive.removal import Removed
 
 # A run stays this long after its end, which is when it is most asked for, and when a call may be sent again.
 SETTLE_MS: Final = 20_000
@@ -39,6 +43,7 @@ class Mover:
         assert attached is not None
         self._store, self._archive, self._settle_ms = store, attached, settle_ms
         self._upkeep_at = time.monotonic() + _UPKEEP_S
+        self._indexing = labels.Indexing(store)
         self._trouble: str | None = None
         # The runs that could not be written: why, and when to try again.
         self._refused: dict[str, tuple[str, float]] = {}
@@ -68,7 +73,7 @@ class Mover:
                 )
             self._trouble = trouble
             with suppress(WorkfileError):
-                moving.report(self._store, trouble)
+                moving.report(self._store, problem=trouble)
 
     def move_all(self) -> int:
         """Move the runs that have settled, and return how many left Redis."""
@@ -78,18 +83,25 @@ class Mover:
         """Tell the archive of retries, remove runs that are past their retention, and report to Redis."""
         from workfile_celery.archive import expiry, writing
 
-        def change(connection: "Connection") -> tuple[dict[str, str], bool]:
+        ledger = Ledger(self._store)
+
+        def change(connection: "Connection") -> tuple[dict[str, str], "Removed"]:
             retries = moving.new_retries(self._store)
             writing.note_retries(connection, self._store.namespace, retries)
-            return retries, expiry.remove_some(connection, self._store)
+            removed = expiry.remove_some(connection, self._store)
+            # Before the commit too, or a crash just after it would leave the blobs for ever.
+            ledger.let_go(removed.blobs)
+            return retries, removed
 
         give_up_at, has_more = time.monotonic() + _UPKEEP_S, True
         while has_more and time.monotonic() < give_up_at:
-            retries, has_more = self._archive.write(change)
+            retries, removed = self._archive.write(change)
+            ledger.let_go(removed.blobs)
             moving.forget_retries(self._store, retries)
+            has_more = len(removed.runs) == expiry.AT_ONCE
         self._upkeep_at = time.monotonic() + (_REST_S if has_more else _UPKEEP_S)
         refusals = (f"Run {run} cannot be archived. {why}" for run, (why, _) in self._refused.items())
-        moving.report(self._store, next(refusals, None))
+        moving.report(self._store, address=self._archive.database.address, problem=next(refusals, None))
         if self._trouble:
             _log.info("Ended runs go to the archive again.")
         self._trouble = None
@@ -101,6 +113,9 @@ class Mover:
     def _batches(self) -> Iterator[int]:
         """Move a batch at a time, taking the statuses in turn, and yield how many runs left Redis."""
         self._refused = {run: entry for run, entry in self._refused.items() if entry[1] > time.monotonic()}
+        # The runs of an earlier release get their labels in Redis, while their parents are there too.
+        while self._indexing.step():
+            yield 0
         lines = [moving.movable(self._store, status, self._settle_ms) for status in archived.STATUSES]
         runs = (
             run for some in itertools.zip_longest(*lines) for run in some if run and run not in self._refused
@@ -114,6 +129,9 @@ class Mover:
 
         def change(connection: "Connection") -> tuple[int, list[EndedRun]]:
             done, ended = moving.read(self._store, runs)
+            if earlier := [run.id for run in ended if int(run.fields["format"]) < STORE_FORMAT]:
+                labels.label_earlier(self._store, earlier)
+                done, ended = moving.read(self._store, runs[:done])
             writing.copy_runs(connection, self._store, ended)
             return done, ended
 

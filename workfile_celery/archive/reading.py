@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, null, or_, select
 
 from workfile_celery.archive import packing
-from workfile_celery.archive.tables import journals, plans, runs
+from workfile_celery.archive.tables import blobs, journals, plans, runs
 from workfile_celery.store.archived import ArchivedRun, Piece
 from workfile_celery.store.paging import Place
 
@@ -67,6 +67,15 @@ class Reader:
     def count(self, workflow: str | None, status: str | None, oldest: int | None) -> int:
         query = select(func.count()).select_from(runs).where(*self._chosen(workflow, status, oldest))
         return self._connection.scalar(query) or 0
+
+    def blobs_in_use(self, names: Sequence[str]) -> set[str]:
+        """Return those of the blobs that an archived run refers to."""
+        query = (
+            select(blobs.c.blob)
+            .distinct()
+            .where(blobs.c.namespace == self._namespace, blobs.c.blob.in_(names))
+        )
+        return set(self._connection.scalars(query))
 
     def _chosen(
         self, workflow: str | None, status: str | None, oldest: int | None

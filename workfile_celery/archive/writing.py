@@ -1,15 +1,20 @@
 """Putting runs into the tables, under the namespace's lock."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import inspect
+from collections import defaultdict, deque
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any, Final
 
 from sqlalchemy import Connection, Table, insert, select, update
 
 from workfile_celery.archive import packing, removal, tables
-from workfile_celery.store import moving
+from workfile_celery.errors import WorkfileError
+from workfile_celery.store import labels, moving, step_times
+from workfile_celery.store.blobs.notes import blobs_in
 from workfile_celery.store.moving import EndedRun
 from workfile_celery.store.store import Store
+from workfile_celery.store.records import RawRecord
+from workfile_celery.store.versioning import NEWER_FORMAT
 
 # A long journal goes to the database as it is read, so that the mover holds no more than this.
 _MOST_HELD_BYTES: Final = 4 * 1024 * 1024
@@ -41,7 +46,7 @@ class _Rows:
 def copy_runs(connection: Connection, store: Store, ended: Sequence[EndedRun]) -> None:
     """Insert the runs with their plans, in the place of any earlier copies.
 
-    Raises `run.not_found` or `plan.not_found` if one is erased meanwhile.
+    Raises `run.not_found` if one is erased meanwhile.
     """
     namespace, runs = store.namespace, tables.runs
     copied = select(runs.c.id).where(runs.c.namespace == namespace, runs.c.id.in_([run.id for run in ended]))
@@ -69,13 +74,20 @@ def note_retries(connection: Connection, namespace: str, retries: Mapping[str, s
 
 
 def _add_run(rows: _Rows, store: Store, run: EndedRun) -> None:
-    fields, ending = run.fields, b""
+    fields, ending, blobs = run.fields, b"", set[str]()
     last_commit, created_us = int(fields["commit"]), int(fields["created_us"])
-    for piece in moving.pieces(store, run):
-        packed = packing.pack(piece)
-        rows.add(tables.journals, len(packed), run=run.id, last=piece[-1].number, records=packed)
-        if piece[0].number <= last_commit <= piece[-1].number:
-            ending = packing.pack([piece[last_commit - piece[0].number]])
+
+    def added_records() -> Generator[RawRecord, None, None]:
+        nonlocal ending
+        for piece in moving.pieces(store, run):
+            packed = packing.pack(piece)
+            rows.add(tables.journals, len(packed), run=run.id, last=piece[-1].number, records=packed)
+            if piece[0].number <= last_commit <= piece[-1].number:
+                ending = packing.pack([piece[last_commit - piece[0].number]])
+            blobs.update(blobs_in(b"".join(raw.data + (raw.event or b"") for raw in piece)))
+            yield from piece
+
+    times = _step_times(added_records(), store)
     rows.add(
         tables.runs,
         len(ending),
@@ -93,7 +105,22 @@ def _add_run(rows: _Rows, store: Store, run: EndedRun) -> None:
         head=run.head,
         fields=packing.pack(fields),
         ending=ending,
-        step_times=None,
+        step_times=times,
     )
     for digest in run.digests[1:]:
         rows.add(tables.earlier_plans, run=run.id, digest=digest)
+    for name, value in set(labels.pairs_of(fields.get("labels"))):
+        rows.add(tables.labels, value=value, name=name, created_us=created_us, run=run.id)
+    for blob in blobs:
+        rows.add(tables.blobs, run=run.id, blob=blob)
+
+
+def _step_times(records: Generator[RawRecord, None, None], store: Store) -> bytes | None:
+    """Take all of the records. A run with one that cannot be decoded is archived all the same."""
+    try:
+        return step_times.pack(records, store.codec)
+    except WorkfileError as refusal:
+        if refusal.code != NEWER_FORMAT or inspect.getgeneratorstate(records) == inspect.GEN_CLOSED:
+            raise
+    deque(records, maxlen=0)
+    return None

@@ -67,7 +67,11 @@ class Session:
 
         self._stack = attach(self.project.root, fleet=False)
         return dataclasses.replace(
-            self._given, redis_url=self._stack.redis_url, secret_key=self._stack.secret_key
+            self._given,
+            redis_url=self._stack.redis_url,
+            secret_key=self._stack.secret_key,
+            archive_url=self._stack.archive_url,
+            blob_url=self._stack.blob_url,
         )
 
     @property

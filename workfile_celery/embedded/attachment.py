@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
+from urllib.parse import quote
 
 from workfile_celery.embedded import channel, folder
 from workfile_celery.embedded.supervisor.protocol import FOLDER, Fleet
@@ -16,7 +17,12 @@ from workfile_celery.project.settings import for_children
 # -P keeps the project off the import path, where a file such as `http.py` would hide a module.
 WORKFILE = (sys.executable, "-P", "-m", "workfile_celery")
 # A fleet that differs from a command in one of these would never see its runs, or could not read them.
-_AGREED_DEFAULTS = {"WORKFILE_NAMESPACE": "workfile", "WORKFILE_SECRET_KEY": ""}
+_AGREED_DEFAULTS = {
+    "WORKFILE_NAMESPACE": "workfile",
+    "WORKFILE_SECRET_KEY": "",
+    "WORKFILE_ARCHIVE_URL": "",
+    "WORKFILE_BLOB_URL": "",
+}
 _STOPPED = "The embedded stack has stopped, because its supervisor was ended. Run the command again."
 
 
@@ -35,6 +41,8 @@ class Attachment:
     ) -> None:
         self.redis_url = environ["WORKFILE_REDIS_URL"]
         self.secret_key = environ["WORKFILE_SECRET_KEY"]
+        self.archive_url = environ["WORKFILE_ARCHIVE_URL"]
+        self.blob_url = environ["WORKFILE_BLOB_URL"]
         self._link = link
         named = {"worker": commands.worker, "beat": commands.beat, **commands.others}
         self._fleet = Fleet(
@@ -59,7 +67,7 @@ class Attachment:
         if status is None:
             raise WorkfileError("embedded.failed", _STOPPED)
         for name, digest in self._fleet.settings.items():
-            if status.fleet_settings[name] != digest:
+            if status.fleet_settings.get(name) != digest:
                 raise WorkfileError(
                     "embedded.settings_differ",
                     f"Another command is running this project's embedded worker with a different {name}. "
@@ -109,6 +117,8 @@ def attach(
         **environ,
         "WORKFILE_REDIS_URL": f"unix://{status.redis_socket}",
         "WORKFILE_SECRET_KEY": secret_key,
+        "WORKFILE_ARCHIVE_URL": environ.get("WORKFILE_ARCHIVE_URL", "").strip() or _sqlite_url(stack_folder),
+        "WORKFILE_BLOB_URL": environ.get("WORKFILE_BLOB_URL", "").strip() or str(stack_folder / "blobs"),
     }
     attachment = Attachment(link, root, commands or FleetCommands(), variables)
     if fleet:
@@ -118,6 +128,10 @@ def attach(
             attachment.close()
             raise
     return attachment
+
+
+def _sqlite_url(stack_folder: Path) -> str:
+    return "sqlite:///" + quote(os.fsencode(stack_folder / "archive.sqlite"))
 
 
 def is_kept_up(root: Path) -> bool:

@@ -60,6 +60,17 @@ def of(store: Store) -> Archived | None:
     return store.archive
 
 
+def is_trouble(refusal: WorkfileError) -> bool:
+    """Whether the refusal is about the archive alone, so that Redis still answers."""
+    return refusal.code.startswith("archive.")
+
+
+def find(store: Store, run: str) -> ArchivedRun | None:
+    """Return a run that Redis does not have, without its ending, if it is in the archive."""
+    archive = of(store)
+    return next(iter(archive.runs([run], with_endings=False)), None) if archive else None
+
+
 def check_none(store: Store) -> None:
     """Raise if the fleet has an archive."""
     if address := store.command("HGET", store.keys("archive"), "address"):

@@ -12,6 +12,7 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import canonical, expressions, nodes, types
 from workfile_celery.plan.values import Secret, Value
 from workfile_celery.plan.workflow import Plan
+from workfile_celery.store import archived
 from workfile_celery.store.codec import seal_of
 from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprints, name_fingerprint
 from workfile_celery.store.outbox import note_of
@@ -78,9 +79,9 @@ def publish(
             retention_ms=retention_ms,
             outbox_note=note_of(outbox_row),
         )
-        if verdict == b"missing":
+        if verdict == b"missing" and not archived.find(store, str(run)):
             raise WorkfileError("run.not_found", f"There is no run {run}.")
-        if verdict == b"ended":
+        if verdict in (b"ended", b"missing"):
             raise WorkfileError("run.ended", f"Run {run} has ended, and takes no events.")
         if verdict == b"needs_key":
             raise needs_key(event.name)

@@ -7,6 +7,7 @@ import msgspec
 from workfile_celery.engine.decisions import Filter
 from workfile_celery.engine.inputs import Event
 from workfile_celery.plan.record import Record
+from workfile_celery.store import archived
 from workfile_celery.store.fingerprints import filter_fingerprints
 from workfile_celery.store.store import Store, as_word
 
@@ -30,13 +31,13 @@ def set_public_url(store: Store, url: str) -> None:
 
 
 def followed(store: Store, run: str, wait: str) -> Followed | None:
-    text = store.command("HGET", store.keys("work", run), _field(wait))
+    text = _noted(store, run, _field(wait))
     return store.codec.unpack(text, Followed) if text else None
 
 
 def is_taken(store: Store, run: str, link: Followed) -> bool:
     """Return whether the wait has taken the link's event. It cannot while its own steps are running."""
-    return not store.command("HEXISTS", store.keys("work", run), f"link_untaken|{link.number}")
+    return not _noted(store, run, f"link_untaken|{link.number}")
 
 
 def deadline_ms(store: Store, run: str, path: str) -> int | None:
@@ -67,6 +68,15 @@ def follow(
         pinned=True,
     )
     return as_word(verdict)  # type: ignore[no-any-return]
+
+
+def _noted(store: Store, run: str, field: str) -> bytes | None:
+    """Return what the run has noted about a link, in Redis or else in the archive."""
+    text: bytes | None = store.command("HGET", store.keys("work", run), field)
+    if text or store.command("EXISTS", store.keys("run", run)):
+        return text
+    found = archived.find(store, run)
+    return found.fields.get(field) if found else None
 
 
 def _field(wait: str) -> str:

@@ -105,9 +105,9 @@ def forget_retries(store: Store, retries: Mapping[str, str]) -> None:
         store.script("forget_retries", retries=retries)
 
 
-def report(store: Store, problem: str | None) -> None:
-    """Note that a mover has finished a pass, or why it could not."""
-    store.script("report_mover", problem=problem)
+def report(store: Store, *, address: str | None = None, problem: str | None = None) -> None:
+    """Note that a mover has finished a pass with the archive at this address, or why it could not."""
+    store.script("report_mover", address=address, problem=problem)
 
 
 def movers(store: Store) -> Movers | None:

@@ -3,7 +3,7 @@
 import uuid
 
 from workfile_celery.engine.inputs import Event
-from workfile_celery.store import journal
+from workfile_celery.store import archived, journal
 from workfile_celery.store.events import as_indexed, needs_key
 from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprint, exact_event_fingerprint
 from workfile_celery.store.store import Store
@@ -37,6 +37,8 @@ def offer(store: Store, event: Event, *, run: str | None = None, workflow: str |
             workflow=workflow,
         )
         if verdict == b"missing":
+            if archived.find(store, str(run)):
+                return 0
             raise journal.no_such_run(str(run))
         if verdict == b"needs_key":
             raise needs_key(event.name)

@@ -69,8 +69,8 @@ def _original(store: Store, run: str) -> tuple[dict[str, bytes], dict[str, objec
     """Return the run's hash, and if that came from the archive, what retry.lua must know of it."""
     if fields := store.hashes([store.keys("run", run)])[0]:
         return fields, None
-    until_ms, archive = store.now_ms() + _READING_STANDS_MS, archived.of(store)
-    for found in archive.runs([run], with_endings=False) if archive else ():
+    until_ms = store.now_ms() + _READING_STANDS_MS
+    if found := archived.find(store, run):
         return found.fields, {"quiet": "quiet" in found.fields, "until_ms": until_ms}
     raise journal.no_such_run(run)
 

@@ -151,8 +151,7 @@ def _with_archived(
 
 def is_archived(store: Store, run: str) -> bool:
     """Whether a run that a script did not find has ended and moved."""
-    archive = archived.of(store)
-    return bool(archive and archive.runs([run], with_endings=False))
+    return archived.find(store, run) is not None
 
 
 def as_told(run: str, message: bytes) -> StoredRun | None:

@@ -17,7 +17,8 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
 from workfile_celery.engine.inputs import AttemptFailed, AttemptOutcome, AttemptUnknown
-from workfile_celery.store import runs
+from workfile_celery.errors import WorkfileError
+from workfile_celery.store import archived, runs
 from workfile_celery.store.messages import AttemptRef, task_id
 from workfile_celery.store.store import Store
 
@@ -117,7 +118,13 @@ class Spans:
         closing.join(_CLOSING_S)
 
     def _find_root(self, run: str) -> str:
-        parent = next((stored.parent for stored in runs.read(self._store, [run])), None)
+        try:
+            parent = next((stored.parent for stored in runs.read(self._store, [run])), None)
+        except WorkfileError as refusal:
+            # A step must not wait for the archive, where an ended ancestor of its run may be.
+            if not archived.is_trouble(refusal):
+                raise
+            return run
         return self._root_of(parent) if parent else run
 
 

@@ -14,7 +14,7 @@ from workfile_celery.plan import times
 from workfile_celery.plan.labels import Labels
 from workfile_celery.plan.values import Value, conceal
 from workfile_celery.runtime.views.places import newest_first
-from workfile_celery.store import journal, paging, records, runs
+from workfile_celery.store import archived, journal, paging, records, runs
 from workfile_celery.store.finding import Lookup
 from workfile_celery.store.labels import labels_in
 from workfile_celery.store.progress import Report
@@ -242,7 +242,12 @@ def _summary(store: Store, stored: runs.StoredRun) -> RunSummary:
 def _is_settled(store: Store, doubt: Failure) -> bool:
     """Whether the child run that made this write has since ended, with the write no longer in doubt."""
     child, path = (doubt.details or {}).get("run"), doubt.step.rpartition(CHILD_SEPARATOR)[2]
-    ended = [
-        run for run in summaries(store, [child] if child else []) if run.ended_at and not run.newer_format
-    ]
+    try:
+        found = summaries(store, [child] if child else [])
+    except WorkfileError as refusal:
+        # Without the archive, the write stays in doubt.
+        if not archived.is_trouble(refusal):
+            raise
+        return False
+    ended = [run for run in found if run.ended_at and not run.newer_format]
     return any(all(error["step"] != path for error in run.in_doubt) for run in ended)

@@ -8,12 +8,23 @@
 
 local MOST_RECORDS = 1500
 
+-- Which links were followed goes with the run's own fields, so that their pages still tell the answer.
+local function add_links(run, fields)
+  local work = redis.call('HGETALL', keys.work(run))
+  for at = 1, #work, 2 do
+    if string.find(work[at], '^link') then fields[#fields + 1], fields[#fields + 2] = work[at], work[at + 1] end
+  end
+  return #work / 8
+end
+
 local rows, bytes, count = {}, 0, 0
 for position, run in ipairs(p.runs) do
   local state = redis.call('HMGET', keys.run(run), 'format', 'ended_ms')
   if state[2] and not is_newer(state[1]) then
     local fields, records = redis.call('HGETALL', keys.run(run)), records_after(run, 0)
-    rows[#rows + 1] = { run, stamp_of(run, fields), fields, redis.call('XLEN', keys.journal(run)), records }
+    local stamp = stamp_of(run, fields)
+    count = count + add_links(run, fields)
+    rows[#rows + 1] = { run, stamp, fields, redis.call('XLEN', keys.journal(run)), records }
     for _, record in ipairs(records) do bytes = bytes + #record[2][2] + #(record[2][6] or '') end
     count = count + #records + 2
     if bytes >= TAIL_BYTES or count >= MOST_RECORDS then return { position, bytes, rows } end

@@ -1,6 +1,7 @@
 -- A run's life: created, started, changes of status, ended, removed.
 --#include deciders
 --#include intake
+--#include labels
 --#include plans
 --#include retention
 
@@ -12,6 +13,7 @@ local function create_run(run, since)
     'status', 'queued', 'created_us', created_us)
   if since then redis.call('HSET', keys.run(run.id), 'since', since) end
   if run.parent then redis.call('HSET', keys.run(run.id), 'parent', run.parent) end
+  finding.add(run.id, created_us, run.digest, run.labels, run.parent, run.unlabelled)
   redis.call('ZADD', keys.runs, created_us, run.id)
   redis.call('ZADD', keys.runs_of_workflow(run.workflow), created_us, run.id)
   redis.call('ZADD', keys.runs_with_status('queued'), created_us, run.id)
@@ -64,19 +66,23 @@ local function end_run(run, callers_ms)
   redis.call('UNLINK', keys.secrets(run), keys.snapshot(run), keys.inbox(run), keys.inbox_index(run),
     keys.taken(run), keys.skips(run), keys.takers(run), keys.progress(run), keys.checkpoints(run))
   redis.call('ZREM', keys.sent(CONTROL_QUEUE), run .. '|')
+  blobs.release(run)
   local fields = redis.call('HMGET', keys.run(run), 'status', 'workflow')
   set_due(now + run_retention_ms(fields[1], fields[2], callers_ms), 'remove_run', run)
 end
 
--- The one way that a run leaves Redis. Returns how much more work that was than is usual.
+-- The one way that a run leaves Redis. Returns how much more than a small run it cost, in the units of a
+-- beat's budget.
 local function remove_run(run)
   local fields = redis.call('HMGET', keys.run(run), 'workflow', 'status', 'digest', 'earlier_plans')
   if not fields[1] then return 0 end
+  local entries = finding.remove(run)
+  blobs.release(run)
   redis.call('HDEL', keys.archive_lingering, run)
   redis.call('ZREM', keys.runs, run)
   redis.call('ZREM', keys.runs_of_workflow(fields[1]), run)
   redis.call('ZREM', keys.runs_with_status(fields[2]), run)
   redis.call('UNLINK', keys.run(run), keys.journal(run), keys.work(run))
   for digest in string.gmatch(fields[3] .. ' ' .. (fields[4] or ''), '%S+') do release_plan(digest) end
-  return 0
+  return math.floor(entries / 16)
 end
