@@ -8,7 +8,8 @@ COPY workfile_celery workfile_celery
 RUN python -m venv /opt/workfile && /opt/workfile/bin/pip install --no-cache-dir -c constraints.txt ".[all]"
 
 FROM python:3.11-slim
-RUN useradd --uid 10001 --create-home workfile && install -d -o workfile -g workfile /project
+# A new volume at /data/blobs takes its owner from the image.
+RUN useradd --uid 10001 --create-home workfile && install -d -o workfile -g workfile /project /data/blobs
 COPY --from=build /opt/workfile /opt/workfile
 ENV PATH=/opt/workfile/bin:$PATH PYTHONUNBUFFERED=1 WORKFILE_LOG_FORMAT=json
 # A private Redis would vanish with the container, so WORKFILE_REDIS_URL must be given.

@@ -23,6 +23,7 @@ x-with-project: &with-project
       source: ${PROJECT:?set it to the folder that holds workfile.toml}
       target: /project
       read_only: true
+    - blobs:/data/blobs
   # The variables that the project's connections name, and any other WORKFILE_ or OTEL_ setting.
   env_file:
     - path: fleet.env
@@ -30,6 +31,9 @@ x-with-project: &with-project
   environment:
     <<: *settings
     WORKFILE_SECRET_KEY: ${WORKFILE_SECRET_KEY:?set it to the output of `openssl rand -hex 32`, and keep a copy}
+    # No service waits for PostgreSQL: runs go on without it, and the ended ones wait in Redis.
+    WORKFILE_ARCHIVE_URL: postgresql://workfile:${POSTGRES_PASSWORD:?set it to the output of `openssl rand -hex 32`}@postgres:5432/workfile
+    WORKFILE_BLOB_URL: /data/blobs
     WORKFILE_FLOWER_URL: ${WORKFILE_FLOWER_URL:-http://127.0.0.1:5555}
 
 x-checks: &checks
@@ -68,6 +72,20 @@ services:
       # Loading a large append-only file takes a while.
       start_period: 5m
       retries: 3
+
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: workfile
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    shm_size: 256mb
+    logging: *logging
+    stop_grace_period: 1m
+    healthcheck:
+      <<: *checks
+      test: [CMD, pg_isready, --quiet, --host, 127.0.0.1, --port, "5432", --username, workfile]
 
   worker:
     <<: *with-project
@@ -109,3 +127,5 @@ services:
 
 volumes:
   redis:
+  postgres:
+  blobs:

@@ -11,9 +11,11 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+import psycopg
 import pytest
 from packaging.requirements import Requirement
 
+from tests.connectors.postgres import PostgresServer, url_of
 from tests.support.fleet import SECRET_KEY, Fleet, Process
 from tests.support.paths import CHECKOUT
 from tests.support.redis_server import free_port
@@ -23,6 +25,7 @@ from workfile_celery.embedded.binary import find_server
 DOCKERFILE = (CHECKOUT / "Dockerfile").read_text()
 SECRETS = {
     "REDIS_PASSWORD": "0123abcd",
+    "POSTGRES_PASSWORD": "4567abcd",
     "WORKFILE_SECRET_KEY": SECRET_KEY,
     "FLOWER_BASIC_AUTH": "ops:on-call",
 }
@@ -57,20 +60,39 @@ def test_no_secret_has_a_default(tmp_path, name):
 
 def test_every_service_is_checked_and_restarted_and_only_loopback_is_published(tmp_path):
     services = json.loads(compose_config(tmp_path, SECRETS | {"WORKERS": "5"}).stdout)["services"]
-    assert set(services) == {"redis", "worker", "beat", "server", "flower"}
+    assert set(services) == {"redis", "postgres", "worker", "beat", "server", "flower"}
     assert all(s["healthcheck"]["test"] and s["restart"] == "unless-stopped" for s in services.values())
     published = {(name, port["host_ip"]) for name, s in services.items() for port in s.get("ports", [])}
     assert published == {("server", "127.0.0.1"), ("flower", "127.0.0.1")}
     assert services["worker"]["deploy"]["replicas"] == 5
     assert [(v["type"], v["target"]) for v in services["redis"]["volumes"]] == [("volume", "/data")]
+    assert [v["type"] for v in services["postgres"]["volumes"]] == ["volume"]
+    for service in (services[name] for name in ("worker", "beat", "server")):
+        [blobs] = [v for v in service["volumes"] if v["type"] == "volume"]
+        assert (
+            blobs["target"] == service["environment"]["WORKFILE_BLOB_URL"] and blobs["target"] in DOCKERFILE
+        )
+        assert "postgres" not in service["depends_on"]
+
+
+@pytest.fixture
+def postgres():
+    """As the official image sets itself up."""
+    with PostgresServer() as server:
+        with psycopg.connect(url_of(server.port), autocommit=True) as connection:
+            connection.execute("CREATE ROLE workfile LOGIN")
+            connection.execute("CREATE DATABASE workfile OWNER workfile")
+        yield server
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(400)
-def test_the_services_commands_make_a_healthy_fleet(tmp_path):
+def test_the_services_commands_make_a_healthy_fleet(tmp_path, postgres):
     config = compose_config(tmp_path, SECRETS | {"WORKER_CONCURRENCY": "1"}).stdout
     redis_port = free_port()
     on_loopback = {"redis:6379": f"127.0.0.1:{redis_port}", "0.0.0.0": "127.0.0.1"}
+    on_loopback |= {"postgres:5432": f"127.0.0.1:{postgres.port}", "5432": str(postgres.port)}
+    config = config.replace("/data/blobs", str(tmp_path / "blobs"))
     on_loopback |= {"8000": str(free_port()), "5555": str(free_port())}
     config = re.sub(rf'(?<=[@":])({"|".join(on_loopback)})(?=["/])', lambda m: on_loopback[m[0]], config)
     services = json.loads(config)["services"]
@@ -85,6 +107,7 @@ def test_the_services_commands_make_a_healthy_fleet(tmp_path):
         return subprocess.run(test, cwd=tmp_path, env=env, capture_output=True).returncode == 0
 
     with Fleet(tmp_path, None, None, env=services["server"]["environment"]) as fleet:
+        assert passes("postgres")
         for name in ("redis", "server", "flower", "beat", "worker"):
             assert not passes(name), name
             env = {"PATH": path, **services[name]["environment"]}
@@ -96,6 +119,7 @@ def test_the_services_commands_make_a_healthy_fleet(tmp_path):
             "steps: [{a: {log.info: {message: hi}}}, {b: {wf.wait: {for: 1ms}}}]"
         )
         assert fleet.json("run", "hello.yaml")["status"] == "succeeded"
+        wait_until(lambda: "postgresql://" in fleet.cli("doctor").stdout, what="doctor to reach the archive")
         doctor = fleet.cli("doctor")
         assert doctor.returncode == 0, doctor.stdout
 

@@ -113,5 +113,5 @@ class Database:
                 "archive.mismatch",
                 f"The database at {self.address} is not the archive that this fleet's runs have gone to. "
                 "Give every process the same WORKFILE_ARCHIVE_URL. If that archive is lost for good: "
-                "workfile archive detach",
+                "workfile mover --detach",
             )
