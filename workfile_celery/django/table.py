@@ -49,6 +49,9 @@ class DjangoTable(Table):
     def update(self, row: Row, state: State, code: str, message: str) -> None:
         self._all().filter(pk=row.position, id=row.id).update(state=state, code=code, message=message)
 
+    def reseal(self, row: Row, sealed: bytes) -> None:
+        self._all().filter(pk=row.position, id=row.id).update(sealed=sealed)
+
     def delete(self, row: Row) -> None:
         self._all().filter(pk=row.position, id=row.id).delete()
 

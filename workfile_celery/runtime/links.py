@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import hmac
+import re
+from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
 from workfile_celery.engine.run import LinkUrl
@@ -11,12 +13,14 @@ from workfile_celery.plan import canonical
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.project import settings
 from workfile_celery.store import links
-from workfile_celery.store.codec import Codec, missing_key
+from workfile_celery.store.codec import Codec
+from workfile_celery.store.keyring import Key
 from workfile_celery.store.store import Store
 
 ROUTE: Final = "/links"
 _SIGNATURE_BYTES: Final = 16
 _WAIT_BYTES: Final = 8
+_IN_URL: Final = re.compile(ROUTE.encode() + rb"/([a-z2-7]+)")
 
 
 class LinkRef(NamedTuple):
@@ -35,26 +39,33 @@ def wait_id(path: str) -> str:
 def token_of(codec: Codec, link: LinkRef) -> str:
     """Return the token, in letters and digits, which no mail program breaks up or takes for markup."""
     body = bytes.fromhex(link.wait) + f"{link.name} {link.run}".encode()
-    return base64.b32encode(_signature(codec, body) + body).decode().rstrip("=").lower()
+    return base64.b32encode(_signature(codec.keyring.writer, body) + body).decode().rstrip("=").lower()
 
 
 def link_of(codec: Codec, token: str) -> LinkRef | None:
-    """Return the link that the token names, or None unless this key signed it."""
+    """Return the link that the token names, or None unless one of this process's keys signed it."""
+    return _signed_by(codec.keyring.keys, token)
+
+
+def links_in(text: bytes, keys: Sequence[Key]) -> Iterator[LinkRef]:
+    """Yield the links in the text that one of these keys has signed."""
+    return filter(None, (_signed_by(keys, token.decode()) for token in _IN_URL.findall(text)))
+
+
+def _signed_by(keys: Sequence[Key], token: str) -> LinkRef | None:
     try:
         data = base64.b32decode(token + "=" * (-len(token) % 8), casefold=True)
     except ValueError:
         return None
     signature, body = data[:_SIGNATURE_BYTES], data[_SIGNATURE_BYTES:]
-    if not hmac.compare_digest(signature, _signature(codec, body)):
+    if not any(hmac.compare_digest(signature, _signature(key, body)) for key in keys):
         return None
     name, _, run = body[_WAIT_BYTES:].decode().partition(" ")
     return LinkRef(run, body[:_WAIT_BYTES].hex(), name)
 
 
-def _signature(codec: Codec, body: bytes) -> bytes:
-    if not codec.has_key:
-        raise missing_key()
-    return bytes.fromhex(codec.fingerprint(b"link\0" + body))[:_SIGNATURE_BYTES]
+def _signature(key: Key, body: bytes) -> bytes:
+    return key.sign(b"link\0" + body)[:_SIGNATURE_BYTES]
 
 
 def record_public_url(store: Store, plan: Plan) -> None:

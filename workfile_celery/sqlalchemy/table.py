@@ -74,6 +74,10 @@ class SqlTable(Table):
                 self._table.update().where(self._is(row)).values(state=state, code=code, message=message)
             )
 
+    def reseal(self, row: Row, sealed: bytes) -> None:
+        with self._transaction() as connection:
+            connection.execute(self._table.update().where(self._is(row)).values(sealed=sealed))
+
     def delete(self, row: Row) -> None:
         with self._transaction() as connection:
             connection.execute(self._table.delete().where(self._is(row)))

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Final
 
-from workfile_celery.store.keyring import FleetKeys
+from workfile_celery.store.keyring import DIGEST_KEY, FleetKeys, Key
 from workfile_celery.store.keys import STORE_FORMAT
 from workfile_celery.store.versioning import check_format
 
 if TYPE_CHECKING:
     from workfile_celery.store.store import Store
 
-_DIGEST_KEY: Final = "digest_key|"
+_KEPT_FOR: Final = "digest_key|"
 
 
 class KeyRecord:
@@ -23,15 +23,18 @@ class KeyRecord:
         return FleetKeys(
             fields.get("in_use", b"").decode() or None,
             fields.get("coming", b"").decode() or None,
-            {n.removeprefix(_DIGEST_KEY): value for n, value in fields.items() if n.startswith(_DIGEST_KEY)},
+            {n.removeprefix(_KEPT_FOR): value for n, value in fields.items() if n.startswith(_KEPT_FOR)},
         )
 
-    def introduce(self, id: str, digest_key: bytes) -> None:
-        self._set("coming", id, _DIGEST_KEY + id, digest_key)
+    def introduce(self, key: Key, digest_key: bytes) -> None:
+        self._set(key, digest_key, "coming", key.id)
 
-    def switch_to(self, id: str, digest_key: bytes) -> None:
+    def switch_to(self, key: Key, digest_key: bytes) -> None:
         """Make the key the one with which every process encrypts."""
-        self._set("in_use", id, "coming", "", _DIGEST_KEY + id, digest_key)
+        self._set(key, digest_key, "in_use", key.id, "coming", "")
 
-    def _set(self, *fields: str | bytes) -> None:
-        self._store.write("HSET", self._store.keys("secret_keys"), "format", str(STORE_FORMAT), *fields)
+    def _set(self, key: Key, digest_key: bytes, *fields: str) -> None:
+        kept = _KEPT_FOR + key.id, key.encrypt(digest_key, DIGEST_KEY)
+        self._store.write(
+            "HSET", self._store.keys("secret_keys"), "format", str(STORE_FORMAT), *kept, *fields
+        )

@@ -21,7 +21,7 @@ from workfile_celery.errors import WorkfileError
 # For so long a process goes by the fleet's choice as it last read it.
 FRESH_S: Final = 2.0
 _NONCE_BYTES: Final = 12
-_DIGEST_KEY: Final = b"digest key"
+DIGEST_KEY: Final = b"digest key"
 
 
 def missing_key() -> WorkfileError:
@@ -82,17 +82,22 @@ class FleetKeys:
     coming: str | None = None
     digest_keys: Mapping[str, bytes] = field(default_factory=dict)
 
+    def digest_key_of(self, key: Key) -> bytes | None:
+        """Return the key of digests, if it is kept for this secret key."""
+        kept = self.digest_keys.get(key.id) if self.digest_keys else None
+        return kept and key.decrypt(kept, DIGEST_KEY)
+
 
 class Fleet(Protocol):
     def read(self) -> FleetKeys: ...
 
-    def introduce(self, id: str, digest_key: bytes) -> None:
-        """Record that the key is coming, with the key of digests as it encrypts that."""
+    def introduce(self, key: Key, digest_key: bytes) -> None:
+        """Record that the key is coming, and keep the key of digests for it."""
 
 
 class _Choice(NamedTuple):
     writer: Key
-    # None where it is that of the first key, which is derived only if it is needed.
+    # None where it is the writer's own, which is derived only if it is needed.
     digest_key: bytes | None
     fresh_until: float
 
@@ -144,41 +149,34 @@ class Keyring:
 
     def fingerprint(self, data: bytes) -> str:
         """Return a digest against which no secret in `data` can be guessed without a key."""
-        return hmac.digest(self._chosen().digest_key or self._first.signing_key, data, "sha256").hex()
+        choice = self._chosen()
+        return hmac.digest(choice.digest_key or choice.writer.signing_key, data, "sha256").hex()
 
-    def digest_key_for_newest(self, known: FleetKeys) -> bytes:
-        """Return the key of digests, encrypted as Redis keeps it for this process's WORKFILE_SECRET_KEY."""
-        return self.newest.encrypt(self._digest_key(known) or self._first.signing_key, _DIGEST_KEY)
+    def in_use(self, known: FleetKeys) -> Key | None:
+        """Return the key with which the fleet encrypts, unless this process lacks it."""
+        if known.in_use is None:
+            return self.earlier[0] if self.earlier else self.newest
+        return next((key for key in self.keys if key.id == known.in_use), None)
 
-    def forget_choice(self) -> None:
-        self._choice = None
-
-    @property
-    def _first(self) -> Key:
-        """The key in use, if Redis has no record of one."""
-        return self.earlier[0] if self.earlier else self.newest
+    def digest_key(self, known: FleetKeys) -> bytes:
+        """Return the key of digests. A process that lacks the key in use has only its own to go by."""
+        key = self.in_use(known) or self.newest
+        return known.digest_key_of(key) or key.signing_key
 
     def _chosen(self) -> _Choice:
         choice, now = self._choice, time.monotonic()
         if choice and now < choice.fresh_until:
             return choice
-        known = self._fleet.read() if self._fleet else FleetKeys(self.newest.id if self.earlier else None)
-        writer = (
-            next((key for key in self.keys if key.id == known.in_use), None) if known.in_use else self._first
-        )
-        if writer is None:
+        if self._fleet is None:
+            return _Choice(self.newest, None, now)
+        known = self._fleet.read()
+        if (writer := self.in_use(known)) is None:
             message = (
                 f"The fleet's secret key is {known.in_use}, and this process has {self.newest.id}. "
                 "Give it the WORKFILE_SECRET_KEY with which `workfile rekey` was last run."
             )
             raise WorkfileError("deployment.secret_key", message)
-        if self._fleet and writer is not self.newest and self.newest.id not in known.digest_keys:
-            self._fleet.introduce(self.newest.id, self.digest_key_for_newest(known))
-        self._choice = choice = _Choice(writer, self._digest_key(known), now + FRESH_S)
+        if writer is not self.newest and known.digest_key_of(self.newest) != self.digest_key(known):
+            self._fleet.introduce(self.newest, self.digest_key(known))
+        self._choice = choice = _Choice(writer, known.digest_key_of(writer), now + FRESH_S)
         return choice
-
-    def _digest_key(self, known: FleetKeys) -> bytes | None:
-        for key in self.keys if known.digest_keys else ():
-            if key.id in known.digest_keys:
-                return key.decrypt(known.digest_keys[key.id], _DIGEST_KEY)
-        return None
