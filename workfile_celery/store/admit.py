@@ -8,6 +8,7 @@ from typing import Final, Literal, NamedTuple, TypeAlias, TypeVar
 from workfile_celery.engine.inputs import Event
 from workfile_celery.plan.record import Record
 from workfile_celery.plan.values import Value
+from workfile_celery.store.blobs.values import bytes_outside
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.deployments import Deployment, Version, as_deployment, as_version
 from workfile_celery.store.operations import NewRun
@@ -248,6 +249,9 @@ def read_waiting(store: Store, workflow_id: str) -> ClosedGroup | KeptEvents | N
         # Those before a later release's event go on; none may overtake it.
         first, *later = rest[1]
         rows = [first, *itertools.takewhile(lambda row: not is_newer(stamp_of(row[2])), later)]
+        # Those that are left out come next time.
+        before = itertools.accumulate((bytes_outside(row[2]) for row in rows), initial=0)
+        rows = [row for row, size in zip(rows, before, strict=False) if size < BYTES_AT_ONCE]
         events = [
             KeptEvent(
                 int(number),
@@ -271,7 +275,7 @@ def read_waiting(store: Store, workflow_id: str) -> ClosedGroup | KeptEvents | N
             position,
             receipt.decode(),
             codec.unpack(data, Event, sealed).payload,
-            len(data) + len(sealed),
+            len(data) + len(sealed) + bytes_outside(data),
             by.decode() or None,
         )
         for position, (receipt, data, sealed, by) in enumerate(rows)

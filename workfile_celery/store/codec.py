@@ -10,7 +10,7 @@ that refers to blobs ends with a note of them (see `blobs`).
 
 import functools
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any, Final, TypeAlias
 
 import msgspec
@@ -18,6 +18,7 @@ import msgspec
 from workfile_celery.engine.inputs import Event, JournalEntry
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.typed import Numeral, Typed
+from workfile_celery.plan.unloaded import Assembled, assembled
 from workfile_celery.plan.values import WITHHELD, Secret, Value
 from workfile_celery.store import marks
 from workfile_celery.store.blobs.content import Blobs
@@ -37,30 +38,25 @@ _NEVER: Final = 1 << 62
 
 
 class Packed:
-    """What a script stores without looking inside. `moved` pairs values that left with their stand-ins."""
+    """What a script stores without looking inside. `outside` counts the bytes that went to the blob store."""
 
-    __slots__ = ("data", "moved", "sealed")
+    __slots__ = ("data", "outside", "sealed")
 
-    def __init__(
-        self, data: bytes, sealed: bytes = b"", moved: Sequence[tuple[Value, BlobValue]] = ()
-    ) -> None:
+    def __init__(self, data: bytes, sealed: bytes = b"", outside: int = 0) -> None:
         self.data = data
         self.sealed = sealed
-        self.moved = moved
-
-    @property
-    def outside(self) -> int:
-        """How many bytes went to the blob store."""
-        return sum(value.size for _, value in self.moved)
+        self.outside = outside
 
 
 class _HasSecrets(Exception):
     pass
 
 
-def _mark_type(value: Any) -> msgspec.Raw:
+def _mark_type(value: Any) -> Value:
     if isinstance(value, Typed | Numeral) or (type(value) is BlobValue and not value.reference.has_secrets):
         return marks.marked(value.tag, value.stored())
+    if type(value) is Assembled:
+        return value.parts
     raise _HasSecrets
 
 
@@ -109,7 +105,7 @@ class Codec:
             return packed
         move = Move(self._large)
         record = with_values(record, lambda _, __, value: move.of(value), self._is_large)
-        return self._pack(record, move) if move.moved else packed
+        return self._pack(record, move) if move.bytes else packed
 
     def unpack(self, data: bytes, kind: Any, sealed: bytes | None = None, *, lazy: Lazy | None = None) -> Any:
         """Decode a record. Without `sealed`, each secret comes back as `WITHHELD`.
@@ -130,7 +126,7 @@ class Codec:
                 return msgspec.convert(_read(plain), kind, str_keys=True)
             return with_values(
                 msgspec.convert(plain, kind, str_keys=True),
-                lambda holder, field, value: value if field in lazy.get(holder, ()) else _read(value),
+                lambda holder, field, value: (_assembled if field in lazy.get(holder, ()) else _read)(value),
                 lambda _: True,
             )
         except msgspec.MsgspecError as error:
@@ -154,7 +150,7 @@ class Codec:
             data, hidden = _with_secrets_apart(record, seal)
             sealed = self.keyring.encrypt(hidden, seal.encode())
         note = note_for(data, hidden, move.pins if move else {})
-        return Packed(data + note, sealed, move.moved if move else ())
+        return Packed(data + note, sealed, move.bytes if move else 0)
 
 
 def _with_secrets_apart(record: object, seal: str) -> tuple[bytes, bytes]:
@@ -190,10 +186,18 @@ def _restore(value: Value, marker: str, values: list[Value] | None) -> Value:
     return WITHHELD if values is None else Secret(hidden)
 
 
+def _assembled(value: Value) -> Value:
+    if type(value) is list:
+        return assembled([_assembled(item) for item in value])
+    if type(value) is dict:
+        return assembled({key: _assembled(member) for key, member in value.items()})
+    return value
+
+
 def _read(value: Value) -> Value:
     """Return the value with all its parts read from the blob store."""
     if type(value) is list:
         return [_read(item) for item in value]
     if type(value) is dict:
         return {key: _read(member) for key, member in value.items()}
-    return value.read() if type(value) is BlobValue else value
+    return value.fetch() if type(value) is BlobValue else value

@@ -127,7 +127,7 @@ def _gather(ctx: Context, host: Host, deployment: Deployment, item: dict[str, An
         json.dumps(clipped(f"{ctx.workflow} {step} {item['group']}", _LONGEST_LABEL)),
         deployment.active.number,
         event,
-        len(event.data),
+        len(event.data) + event.outside,
         most_bytes,
         tally=plain_digest([ctx.workflow, step]),
         most_tallied=MOST_WAITING,

@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 UNCONFIGURED: Final = "blob.unconfigured"
 _LONGEST_REST_S: Final = 30.0
+_LATELY_S: Final = 60.0
 _TRUSTED_S: Final = 5.0
 _KEY_OF_TESTS: Final = Keyring("the key of a test, which protects nothing")
 _log: Final = logging.getLogger("workfile.store")
@@ -36,6 +37,7 @@ class Blobs:
     def __init__(self, folder: Folder | None, keyring: Keyring) -> None:
         self._folder, self._keyring = folder, keyring
         self.is_configured = folder is not None
+        self._value_failed_at: float | None = None
 
     @staticmethod
     def in_folder(path: str | os.PathLike[str]) -> "Blobs":
@@ -73,7 +75,15 @@ class Blobs:
 
     def get(self, name: str) -> bytes:
         """Return a value's bytes. It does not wait out an outage."""
-        return self._reader(name, waits=False).readall()
+        try:
+            return self._reader(name, waits=False).readall()
+        except WorkfileError:
+            self._value_failed_at = time.monotonic()
+            raise
+
+    def has_failed_lately(self) -> bool:
+        """Whether this process could not read a value a short while ago."""
+        return self._value_failed_at is not None and time.monotonic() - self._value_failed_at < _LATELY_S
 
     def check(self) -> str:
         """Raise unless this is the fleet's blob store and it answers. Returns the fleet's id."""

@@ -1,4 +1,4 @@
-"""A namespace's folder in the blob store, through fsspec. A file in it is either whole and durable, or absent."""
+"""A namespace's folder in the blob store, through fsspec. A file in it is whole and durable, or absent."""
 
 import functools
 import os
@@ -84,7 +84,7 @@ class Folder:
                 system.rm_file(part)
             raise
         if self.is_local:
-            _sync(parent, root, os.path.dirname(root))
+            _sync(parent, root, f"{root}/..")
 
     def _call(self, call: Callable[[Any, str], T], *, may_be_absent: bool = True) -> T:
         system, root = self._system()

@@ -8,6 +8,7 @@ from typing import Any, Final, Literal
 import msgspec
 from msgspec.structs import replace
 
+from workfile_celery.plan.unloaded import Assembled
 from workfile_celery.plan.values import Secret, Value
 
 # Beyond this, one blob for the whole is cheaper than one for each large member.
@@ -17,6 +18,8 @@ _MOST_PARTS: Final = 16
 def _as_plain(value: object) -> Value:
     if isinstance(value, Secret):
         return value.value
+    if isinstance(value, Assembled):
+        return value.parts
     return str(value) if isinstance(value, str | float) else None
 
 

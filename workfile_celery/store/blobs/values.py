@@ -16,6 +16,7 @@ import msgspec
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.typed import Numeral, Typed
+from workfile_celery.plan.unloaded import Assembled, Unloaded
 from workfile_celery.plan.values import WITHHELD, Secret, Value
 from workfile_celery.store import marks
 from workfile_celery.store.blobs import notes
@@ -41,18 +42,19 @@ class Reference(NamedTuple):
     secrets: str | None = None
 
 
-class BlobValue:
-    __slots__ = ("_values", "reference", "size")
+class BlobValue(Unloaded):
+    __slots__ = ("_values", "reference")
     tag: Final = "blob"
 
     def __init__(self, values: "LargeValues", reference: Reference) -> None:
-        self._values, self.reference, self.size = values, reference, reference.size
+        super().__init__(reference.size)
+        self._values, self.reference = values, reference
 
     def load(self) -> Value:
+        """Return the value. The process holds only the latest, however many runs it has in memory."""
         return self._values.recent(self.reference)
 
-    def read(self) -> Value:
-        """Return a copy that nothing else shares."""
+    def fetch(self) -> Value:
         return self._values.read(self.reference)
 
     def stored(self) -> str:
@@ -111,14 +113,15 @@ class Move:
     """Moves the large values of one record. While the blob store is away they stay, so that nothing waits."""
 
     def __init__(self, values: LargeValues) -> None:
-        self.moved: list[tuple[Value, BlobValue]] = []
+        self.bytes = 0
         # By the name of each blob that was written or reused, the pin that its first holder takes away.
         self.pins: dict[str, str] = {}
         self._values, self._pin = values, uuid.uuid4().hex[:16]
         self._has_failed = False
 
     def of(self, value: Value) -> Value:
-        return with_large_parts(value, self._values.threshold, self._move)
+        opened = value.parts if type(value) is Assembled else value
+        return with_large_parts(opened, self._values.threshold, self._move)
 
     def _move(self, value: Value) -> Value:
         if self._has_failed:
@@ -135,7 +138,7 @@ class Move:
             self._has_failed, self._values.problem = True, failure.message
             return value
         self._values.problem = None
-        self.moved.append((value, moved))
+        self.bytes += moved.size
         return moved
 
     def _store(self, value: Value) -> Reference:
