@@ -8,12 +8,11 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Final
 
 from workfile_celery import archive
 from workfile_celery.errors import WorkfileError
-from workfile_celery.project.settings import Settings
 from workfile_celery.store import archived, labels, moving
 from workfile_celery.store.blobs.ledger import Ledger
 from workfile_celery.store.keys import STORE_FORMAT
@@ -30,7 +29,6 @@ SETTLE_MS: Final = 20_000
 _BATCH: Final = 500
 _REST_S: Final = 2.0
 _UPKEEP_S: Final = 4.0
-_STOPPING_S: Final = 2.0
 _REFUSED_S: Final = 60.0
 _log: Final = logging.getLogger("workfile.archive")
 
@@ -149,24 +147,3 @@ class Mover:
                 return
             yield moving.drop(self._store, ended)
             runs = runs[done:]
-
-
-@contextmanager
-def moving_ended_runs(settings: Settings) -> Iterator[None]:
-    """Run a mover beside the caller, if the settings name an archive."""
-    if settings.archive_url is None:
-        yield
-        return
-    stop = threading.Event()
-
-    def run() -> None:
-        with closing(Store.of(settings, patience_s=1.0)) as store:
-            Mover(store).run(stop)
-
-    thread = threading.Thread(target=run, name="workfile-mover", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join(_STOPPING_S)

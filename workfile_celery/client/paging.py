@@ -13,7 +13,8 @@ from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime import views
 from workfile_celery.runtime.views import RunSummary
-from workfile_celery.store import deployments, finding, paging, receipts, runs
+from workfile_celery.runtime.views.places import newest_first
+from workfile_celery.store import deployments, paging, receipts
 from workfile_celery.store.receipts import Receipt
 
 T = TypeVar("T")
@@ -54,8 +55,7 @@ def runs_page(
         listed = listed and (lookup is None or lookup.finds(run.id, run.digest, run.labels))
         return listed and is_at_fault(selector, run, viewer(session)) and only(run)
 
-    among = names, selector.status, since_ms, until_ms, position_of(cursor)
-    positions = finding.newest_first(store, lookup, *among) if lookup else runs.newest_first(store, *among)
+    positions = newest_first(store, lookup, names, selector.status, since_ms, until_ms, position_of(cursor))
     return page_of(positions, lambda ids: {r.id: r for r in views.summaries(store, ids)}, is_wanted, limit)
 
 

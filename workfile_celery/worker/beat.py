@@ -1,16 +1,22 @@
 """A beat with all that runs beside it, for `workfile beat` and for Celery's own commands."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from typing import Final
 
 from workfile_celery import archive
-from workfile_celery.archive.mover import moving_ended_runs
+from workfile_celery.archive.mover import Mover
 from workfile_celery.project import Project
 from workfile_celery.project.settings import Settings
+from workfile_celery.store.blobs.sweeping import Sweeper
 from workfile_celery.store.store import Store
 from workfile_celery.telemetry import tracing
 from workfile_triggers.beat import Beat
+
+_STOPPING_S: Final = 2.0
+_BETWEEN_SWEEPS_S: Final = 1.0
 
 
 @contextmanager
@@ -23,8 +29,38 @@ def open_beat(project: Project, settings: Settings, *, check_first: bool = True)
         closing(Store.of(settings, patience_s=1.0)) as patient,
         closing(Store.of(settings, patience_s=0)) as store,
         tracing.exporting_ended_runs(patient),
-        moving_ended_runs(settings),
+        _beside(settings, "mover", _move) if settings.archive_url else nullcontext(),
+        _beside(settings, "sweeper", _sweep) if settings.blob_url else nullcontext(),
     ):
         archive.attach(patient)
         logging.getLogger("workfile.beat").info("The beat is running on Redis at %s.", store.address)
         yield Beat(store, settings.lease_ms, project.stated_retention)
+
+
+@contextmanager
+def _beside(settings: Settings, name: str, work: Callable[[Store, threading.Event], None]) -> Iterator[None]:
+    """Do the work on a thread and connections of its own, so that no timer waits for another server."""
+    stop = threading.Event()
+
+    def run() -> None:
+        with closing(Store.of(settings, patience_s=1.0)) as store:
+            work(store, stop)
+
+    thread = threading.Thread(target=run, name=f"workfile-{name}", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(_STOPPING_S)
+
+
+def _move(store: Store, stop: threading.Event) -> None:
+    Mover(store).run(stop)
+
+
+def _sweep(store: Store, stop: threading.Event) -> None:
+    attached = archive.attach(store)
+    sweeper, has_more = Sweeper(store, attached.blobs_in_use if attached else None), False
+    while not stop.wait(0 if has_more else _BETWEEN_SWEEPS_S):
+        has_more = sweeper.sweep()
