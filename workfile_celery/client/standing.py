@@ -11,8 +11,8 @@ from workfile_celery.runtime.views import RunView, StepView
 
 _UNDO: Final = ".(undo)"
 _NAMED: Final = 20
-# What an action waits for while none of its attempts is being made.
-_IDLE: Final = ("a worker", "an operator", "the connection", "the time")
+# What an action waits for while one of its attempts is being made.
+_AT_WORK: Final = ("its result", "the Celery task")
 
 
 @dataclass(frozen=True)
@@ -83,4 +83,4 @@ def _undone(view: RunView) -> set[str]:
 
 
 def _is_in_flight(step: StepView) -> bool:
-    return step.outcome is None and not (step.waits_for or _IDLE[0]).startswith(_IDLE)
+    return (step.waits_for or "").startswith(_AT_WORK)
