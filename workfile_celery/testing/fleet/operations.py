@@ -185,6 +185,9 @@ class Fleet:
                     raise WorkfileError("deployment.conflict", f"Two of those files are the workflow {name}.")
             for name, subject in subjects.items():
                 active, version = world.deployed.get(name, (None, 0))
+                if name in world.completed and not world.has_unfinished(name):
+                    world.completed.remove(name)
+                    active = None
                 if active is None or active.outline.digest != subject.outline.digest:
                     world.deployed[name] = subject, version + 1
                     world.versions[name, version + 1] = subject.outline.digest
