@@ -6,6 +6,7 @@ from workfile_celery.engine.nodes.base import Behaviour
 from workfile_celery.engine.run import Run, pause_until
 from workfile_celery.engine.state import Scope, Step
 from workfile_celery.plan import nodes
+from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import Fault, check_size
 
 
@@ -14,7 +15,7 @@ class Repeat(Behaviour[nodes.Repeat]):
         if step.open or (step.pause_ms is not None and not step.rested):
             return None
         last = step.finished.get("body")
-        current = {"index": step.succeeded, "previous": with_error(last) if last else None}
+        current = {"index": step.succeeded, "previous": loaded(with_error(last)) if last else None}
         # Before the pause too, or the loop would wait only to find that it is over.
         if (last and last.conclusion) or not run.holds(node.proceed, step.scope, {"current": current}):
             return StepEnded(step.path, binds="passes")
