@@ -65,7 +65,7 @@ def test_a_failure_runs_no_undo_until_the_run_is_resumed(play):
 
 def test_work_that_ends_in_time_meets_no_deadline(play):
     text = "steps: [both: {wf.parallel: {one: [$a]}, timeout: 1m}, $b]"
-    world = play(text, a=[HANG]).post(SUSPEND).answer("a").advance("1h")
+    world = play(text, a=[HANG]).post(SUSPEND).answer("both.one.a").advance("1h")
     assert world.post(RESUME).status == "succeeded"
 
 

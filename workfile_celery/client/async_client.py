@@ -106,6 +106,9 @@ class AsyncClient:
     resume_runs = _awaited(Client.resume_runs, _same, writes=True)
     emit = _awaited(Client.emit, _same, writes=True)
     trigger = _awaited(Client.trigger, _delivery, writes=True)
+    upload = _awaited(Client.upload, _same, writes=False)
+    download = _awaited(Client.download, _same, writes=False)
+    read_file = _awaited(Client.read_file, _same, writes=False)
     deploy = _awaited(Client.deploy, _same, writes=True)
     complete = _awaited(Client.complete, _same, writes=True)
 

@@ -8,6 +8,7 @@ from uuid import UUID
 from workfile_celery.client import arguments, bulk
 from workfile_celery.client.arguments import LabelsWanted, When
 from workfile_celery.client.bulk import Change
+from workfile_celery.client.files import FileMethods
 from workfile_celery.client.fleet_operations import FleetOperations
 from workfile_celery.client.handle import Run
 from workfile_celery.client.operations import Operations, substitute
@@ -44,7 +45,7 @@ def _selector(given: Selectors) -> Selector:
     return arguments.selector(**named)
 
 
-class Client:
+class Client(FileMethods):
     """Starts, signals, reads and repairs runs. Threads may share it. Every refusal is a `WorkfileError`.
 
     Without `redis_url` it uses `WORKFILE_REDIS_URL`, and without that the project's embedded stack, which it

@@ -9,6 +9,7 @@ from workfile_celery.server.api import (
     dead_letters,
     drafts,
     events,
+    files,
     journals,
     runs,
     suspending,
@@ -17,6 +18,6 @@ from workfile_celery.server.api import (
 
 
 def mount(app: FastAPI) -> None:
-    of_runs = (runs, suspending, journals, bulk)
+    of_runs = (runs, suspending, journals, bulk, files)
     for part in (workflows, drafts, *of_runs, events, dead_letters, cloud_events, authoring):
         app.include_router(part.router, prefix="/api/v1")
