@@ -5,7 +5,7 @@ kinds are walked in that order, so a copy is either made from a value that was r
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from workfile_celery.store import scanning
 from workfile_celery.store.admit import in_pieces
@@ -14,7 +14,6 @@ from workfile_celery.store.store import Store
 
 STAGES_OF_A_POLL: Final = ("staged_poll", "arrival")
 _FIELDS_AT_ONCE: Final = 20
-_KEYS_AT_ONCE: Final = 200
 _OF_CHECKPOINT: Final = b"sealed|"
 
 
@@ -33,8 +32,8 @@ def everything(store: Store) -> Iterator[tuple[str, list[Sealed]]]:
         "deployments": _in_hashes(store, "version", "record"),
         "cursors": _in_hashes(store, "source", "cursor"),
         "events": _in_hashes(store, "event", "data"),
-        "kept events": _in_lists(store, "intake", 4),
-        "batched events": _in_lists(store, "group_events", 3),
+        "kept events": _in_lists(store, "intake"),
+        "batched events": _in_lists(store, "group_events"),
         "dead letters": _in_hashes(store, "dead_letter", "event"),
         "notifications": _in_hashes(store, "notification", "data"),
         "checkpoints": _in_checkpoints(store),
@@ -61,27 +60,22 @@ def replace(store: Store, changes: Sequence[tuple[Sealed, bytes]]) -> int:
 
 def large_polls(store: Store, stage: str) -> set[str]:
     """Return the keys of the polls that are on their way to an intake, in which `everything` finds them."""
-    return set(_each(store, stage, "list"))
+    return set(scanning.each_key(store, stage, "list"))
 
 
 def _in_hashes(store: Store, name: str, field: str) -> Iterator[list[Sealed]]:
     for keys in scanning.keys_of(store, name, "hash"):
-        while keys:
-            done, rows = store.script("find_sealed", keys=keys[:_KEYS_AT_ONCE], field=field)
-            yield [Sealed(key.decode(), "sealed", _seal(start), values) for key, start, values in rows]
-            keys = keys[done:]
+        for rows in scanning.rows_of(store, keys, (field, "sealed")):
+            yield [Sealed(key, "sealed", _seal(data), values) for key, (data, values) in rows if data and values]
 
 
-def _in_lists(store: Store, name: str, width: int) -> Iterator[list[Sealed]]:
-    for key in _each(store, name, "list"):
-        before = None
-        while before != 0:
-            before, rows = store.script("find_sealed", list=key, width=width, before=before)
-            yield [Sealed(key, index, _seal(start), values) for index, start, values in rows]
+def _in_lists(store: Store, name: Literal["intake", "group_events"]) -> Iterator[list[Sealed]]:
+    for page in scanning.listed_events(store, name):
+        yield [Sealed(each.key, each.index, _seal(each.data), each.sealed) for each in page if each.sealed]
 
 
 def _in_checkpoints(store: Store) -> Iterator[list[Sealed]]:
-    for key in _each(store, "checkpoints", "hash"):
+    for key in scanning.each_key(store, "checkpoints", "hash"):
         for fields in scanning.fields_of(store, key, _FIELDS_AT_ONCE):
             for field in [field for field in fields if field.startswith(_OF_CHECKPOINT) and fields[field]]:
                 # Together, for a later checkpoint has another seal.
@@ -90,13 +84,9 @@ def _in_checkpoints(store: Store) -> Iterator[list[Sealed]]:
 
 
 def _in_runs(store: Store) -> Iterator[list[Sealed]]:
-    for key in _each(store, "secrets", "hash"):
+    for key in scanning.each_key(store, "secrets", "hash"):
         for fields in scanning.fields_of(store, key, _FIELDS_AT_ONCE):
             yield [Sealed(key, seal.decode(), seal, values) for seal, values in fields.items()]
-
-
-def _each(store: Store, name: str, kind: scanning.Kind) -> Iterator[str]:
-    return (key for page in scanning.keys_of(store, name, kind) for key in page)
 
 
 def _seal(record: bytes) -> bytes:

@@ -1,0 +1,103 @@
+"""The commands that erase runs, and list who has."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workfile_celery.cli import selecting
+from workfile_celery.cli.arguments import JsonFlag, open_session
+from workfile_celery.cli.output import print_json, print_table, say
+from workfile_celery.cli.selecting import (
+    ByCode,
+    ByLabel,
+    ByStatus,
+    ByStep,
+    ByVersion,
+    ByWorkflow,
+    OptionalRun,
+    Search,
+    Since,
+    Until,
+)
+
+if TYPE_CHECKING:
+    from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
+
+
+def erase(
+    run: OptionalRun = None,
+    workflow: ByWorkflow = None,
+    status: ByStatus = None,
+    code: ByCode = None,
+    step: ByStep = None,
+    label: ByLabel = None,
+    search: Search = None,
+    version: ByVersion = None,
+    since: Since = None,
+    until: Until = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase them for good; else preview.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Erase ended runs, with their children, retries, events, dead letters, notifications and blobs.
+
+    Example: workfile erase --label customer=cus_42 --yes
+    """
+    from workfile_celery.client import erasing
+
+    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
+    with open_session() as session:
+        erasure = erasing.erase(session, selector, run=run, apply=yes)
+    if json:
+        print_json(erasure)
+    elif erasure.runs or erasure.left:
+        result = "erased" if yes else "planned"
+        rows = [(r.id, r.workflow, r.status, result, r.why) for r in erasure.runs]
+        rows += [(r.id, r.workflow, r.status, "left", r.reason) for r in erasure.left]
+        print_table(("run", "workflow", "status", "result", "detail"), rows)
+    _sum_up(erasure)
+
+
+def erasures(json: JsonFlag = False) -> None:
+    """List who has erased how much, newest first.
+
+    Example: workfile erasures
+    """
+    from workfile_celery.client import erasing
+
+    with open_session() as session:
+        records = erasing.records(session)
+    if json:
+        print_json(records)
+    elif records:
+        rows = (
+            (r.at, r.by, ", ".join(r.selectors), _amounts(r.runs, r), r.runs_left, "yes" if r.finished else "no")
+            for r in records
+        )
+        print_table(("at", "by", "selected by", "erased", "runs left", "finished"), rows)
+    else:
+        say("Nothing has been erased.")
+
+
+def _sum_up(erasure: "Erasure") -> None:
+    amounts = _amounts(len(erasure.runs), erasure)
+    amounts += f", and the text of {_counted(erasure.receipts, 'receipt')}" * bool(erasure.receipts)
+    say(f"Erased {amounts}." if erasure.applied else f"Nothing was changed. With --yes this would erase {amounts}.")
+    if erasure.left:
+        say(f"Left: {_counted(len(erasure.left), 'run')}. Give the command again once they have ended.")
+    if erasure.events_left:
+        events = _counted(erasure.events_left, "event")
+        say(f"Left: {events} that unfinished runs may wait for, or that a workflow has yet to admit.")
+    if erasure.blobs_left:
+        blobs = _counted(erasure.blobs_left, "blob")
+        say(f"Left: {blobs} that something else refers to. Each goes with the last that does.")
+    if erasure.parents:
+        say(f"These runs were not selected, and hold what they gave a child: {', '.join(erasure.parents)}.")
+
+
+def _amounts(runs: int, of: "Erasure | ErasureRecord") -> str:
+    others = {"event": of.events, "dead letter": of.dead_letters, "notification": of.notifications, "blob": of.blobs}
+    return ", ".join([_counted(runs, "run"), *(_counted(count, noun) for noun, count in others.items() if count)])
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,131 @@
+"""Erasing ended runs with all that is theirs, from Redis, the archive and the blob store.
+
+Everything is found first, and then removed in the order opposite to that in which it was found. So whatever
+is left after an interruption is found again by the same command. A run leaves Redis before it leaves the
+archive, whose lock then waits out a mover that had read it.
+"""
+
+import uuid
+from dataclasses import replace
+from typing import Final
+
+import msgspec
+
+from workfile_celery.archive import archive_of
+from workfile_celery.client.erasing.belongings import Belongings
+from workfile_celery.client.erasing.journals import Journals
+from workfile_celery.client.erasing.kin import with_kin
+from workfile_celery.client.erasing.reports import Erasure, ErasureRecord, LeftRun
+from workfile_celery.client.selection import OPTIONS, Selector, select
+from workfile_celery.client.session import Session, operator
+from workfile_celery.errors import WorkfileError
+from workfile_celery.plan import times
+from workfile_celery.runtime import views
+from workfile_celery.runtime.views import ENDED
+from workfile_celery.store import erasing
+from workfile_celery.store.store import Store
+from workfile_celery.store.versioning import stamped, unstamped
+
+_RUNS_AT_ONCE: Final = 200
+
+
+def erase(session: Session, selector: Selector, *, run: str | None = None, apply: bool, by: str | None = None) -> Erasure:
+    """Erase the one `run`, or the selected ones. Without `apply`, only say what that would do."""
+    check_selection(selector, run)
+    store = session.store
+    # Before anything is removed, so that a process without the fleet's archive is refused.
+    archive, journals = archive_of(store), Journals(store)
+    selected = [views.summary(store, run)] if run else select(session, selector)
+    erasure = with_kin(selected, lambda ids: views.summaries(store, ids), journals.offspring)
+    found = Belongings(session, selector, erasure, journals)
+    erasure.events, erasure.events_left = len(found.events), len(found.events_left)
+    erasure.dead_letters, erasure.notifications = len(found.letters), len(found.notifications)
+    erasure.receipts = len(found.receipts)
+    if not apply:
+        return erasure
+    record = _record_of(erasure, store, by or operator(), ["run"] if run else _names_in(selector))
+    _save(store, record)
+    erasing.remove(store, "receipts", found.receipts)
+    erasing.remove(store, "notifications", found.notifications)
+    erasing.remove(store, "letters", found.letters)
+    erasing.remove(store, "events", found.events)
+    _remove_runs(store, erasure, found.blobs)
+    erasure.applied = True
+    _save(store, replace(record, blobs=erasure.blobs, runs_left=len(erasure.left), finished=True))
+    if archive:
+        from workfile_celery.archive.erasing import empty_log
+
+        empty_log(archive)
+    if session.is_embedded:
+        erasing.rewrite_append_only_file(store)
+    return erasure
+
+
+def check_selection(selector: Selector, run: str | None) -> None:
+    if run is not None and selector:
+        raise WorkfileError("usage", "Name one run or select many, but not both.")
+    if not (run or selector):
+        raise WorkfileError("usage", f"Name a run to erase, or select some by {OPTIONS}.")
+    if selector.status not in (None, *ENDED):
+        raise WorkfileError("usage", f"To erase, --status must be one of: {', '.join(ENDED)}.")
+
+
+def records(session: Session) -> list[ErasureRecord]:
+    """Return the record of every erasure, newest first."""
+    stored = dict[str, bytes]()
+    if archive := archive_of(session.store):
+        from workfile_celery.archive import erasing as archived
+
+        stored |= archived.records(archive)
+    stored |= erasing.records(session.store)
+    found = (unstamped(data, "The record of an erasure") for data in stored.values())
+    return sorted(
+        (msgspec.json.decode(data, type=ErasureRecord) for data in found),
+        key=lambda record: (times.parse_timestamp(record.at), record.id),
+        reverse=True,
+    )
+
+
+def _remove_runs(store: Store, erasure: Erasure, blobs: set[str]) -> None:
+    """Remove the runs, and add their blobs to `blobs`."""
+    archive, ids, retries = archive_of(store), [run.id for run in reversed(erasure.runs)], set[str]()
+    for at in range(0, len(ids), _RUNS_AT_ONCE):
+        some = ids[at : at + _RUNS_AT_ONCE]
+        retries.update(erasing.remove(store, "runs", some))
+        if archive:
+            from workfile_celery.archive import erasing as archived
+
+            blobs |= archived.remove_runs(archive, some)
+    unknown = retries.difference(ids, (run.id for run in erasure.left))
+    reason = "It is a retry that began meanwhile."
+    erasure.left += [LeftRun(r.id, r.workflow, r.status, reason) for r in views.summaries(store, sorted(unknown))]
+
+
+def _names_in(selector: Selector) -> list[str]:
+    names = [name for name, given in vars(selector).items() if given and name != "labels"]
+    return [f"label {label.partition('=')[0].strip()}" for label in selector.labels] + names
+
+
+def _record_of(erasure: Erasure, store: Store, by: str | None, selectors: list[str]) -> ErasureRecord:
+    return ErasureRecord(
+        str(uuid.uuid4()),
+        times.timestamp_at(store.now_ms()),
+        by,
+        selectors,
+        len(erasure.runs),
+        erasure.events,
+        erasure.dead_letters,
+        erasure.notifications,
+        erasure.blobs,
+        len(erasure.left),
+        finished=False,
+    )
+
+
+def _save(store: Store, record: ErasureRecord) -> None:
+    """The archive goes first: if it is away, nothing has been erased or recorded."""
+    if archive := archive_of(store):
+        from workfile_celery.archive import erasing as archived
+
+        archived.save_record(archive, record.id, times.epoch_ms(times.parse_timestamp(record.at)), stamped(record))
+    erasing.save_record(store, record.id, stamped(record))
