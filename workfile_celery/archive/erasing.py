@@ -6,20 +6,24 @@ from sqlalchemy import Connection, delete, insert, select
 
 from workfile_celery.archive import removal
 from workfile_celery.archive.archive import Archive
-from workfile_celery.archive.tables import erasures
+from workfile_celery.archive.tables import blobs, erasures
 
 
-def remove_runs(archive: Archive, ids: Sequence[str]) -> set[str]:
-    """Remove runs that have already left Redis, and return the blobs that they referred to.
+def remove_runs(archive: Archive, ids: Sequence[str]) -> None:
+    """Remove runs that have already left Redis. The lock waits for a mover that read them before that."""
+    archive.write(lambda connection: removal.remove_runs(connection, archive.namespace, ids))
 
-    It waits for the lock, and so for a mover that read them before they left.
-    """
-    return archive.write(lambda connection: removal.remove_runs(connection, archive.namespace, ids).blobs)
+
+def blobs_of(archive: Archive, ids: Sequence[str]) -> set[str]:
+    query = select(blobs.c.blob).where(blobs.c.namespace == archive.namespace, blobs.c.run.in_(ids))
+    return archive.read(lambda connection: set(connection.scalars(query)))
 
 
 def save_record(archive: Archive, id: str, at_ms: int, record: bytes) -> None:
     def change(connection: Connection) -> None:
-        connection.execute(delete(erasures).where(erasures.c.namespace == archive.namespace, erasures.c.id == id))
+        connection.execute(
+            delete(erasures).where(erasures.c.namespace == archive.namespace, erasures.c.id == id)
+        )
         row = {"namespace": archive.namespace, "id": id, "at_ms": at_ms, "record": record.decode()}
         connection.execute(insert(erasures), row)
 

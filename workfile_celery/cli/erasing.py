@@ -51,7 +51,7 @@ def erase(
         print_json(erasure)
     elif erasure.runs or erasure.left:
         result = "erased" if yes else "planned"
-        rows = [(r.id, r.workflow, r.status, result, r.why) for r in erasure.runs]
+        rows: list[tuple[str, ...]] = [(r.id, r.workflow, r.status, result, r.why) for r in erasure.runs]
         rows += [(r.id, r.workflow, r.status, "left", r.reason) for r in erasure.left]
         print_table(("run", "workflow", "status", "result", "detail"), rows)
     _sum_up(erasure)
@@ -70,7 +70,14 @@ def erasures(json: JsonFlag = False) -> None:
         print_json(records)
     elif records:
         rows = (
-            (r.at, r.by, ", ".join(r.selectors), _amounts(r.runs, r), r.runs_left, "yes" if r.finished else "no")
+            (
+                r.at,
+                r.by,
+                ", ".join(r.selectors),
+                _amounts(r.runs, r),
+                r.runs_left,
+                "yes" if r.finished else "no",
+            )
             for r in records
         )
         print_table(("at", "by", "selected by", "erased", "runs left", "finished"), rows)
@@ -81,7 +88,11 @@ def erasures(json: JsonFlag = False) -> None:
 def _sum_up(erasure: "Erasure") -> None:
     amounts = _amounts(len(erasure.runs), erasure)
     amounts += f", and the text of {_counted(erasure.receipts, 'receipt')}" * bool(erasure.receipts)
-    say(f"Erased {amounts}." if erasure.applied else f"Nothing was changed. With --yes this would erase {amounts}.")
+    say(
+        f"Erased {amounts}."
+        if erasure.applied
+        else f"Nothing was changed. With --yes this would erase {amounts}."
+    )
     if erasure.left:
         say(f"Left: {_counted(len(erasure.left), 'run')}. Give the command again once they have ended.")
     if erasure.events_left:
@@ -95,8 +106,15 @@ def _sum_up(erasure: "Erasure") -> None:
 
 
 def _amounts(runs: int, of: "Erasure | ErasureRecord") -> str:
-    others = {"event": of.events, "dead letter": of.dead_letters, "notification": of.notifications, "blob": of.blobs}
-    return ", ".join([_counted(runs, "run"), *(_counted(count, noun) for noun, count in others.items() if count)])
+    others = {
+        "event": of.events,
+        "dead letter": of.dead_letters,
+        "notification": of.notifications,
+        "blob": of.blobs,
+    }
+    return ", ".join(
+        [_counted(runs, "run"), *(_counted(count, noun) for noun, count in others.items() if count)]
+    )
 
 
 def _counted(count: int, noun: str) -> str:

@@ -49,9 +49,7 @@ def _report(outcome: "Rekeyed", *, has_earlier: bool) -> None:
         say(f"Values encrypted again: {counted(outcome.rewritten)}.")
     if outcome.unreadable:
         say(f"None of this command's keys opens these values: {counted(outcome.unreadable)}.")
-        say(
-            "Set WORKFILE_EARLIER_SECRET_KEY to the key that they were stored with, and give the command again."
-        )
+        say("Set WORKFILE_EARLIER_SECRET_KEY to the key that they were stored with.")
     if outcome.left:
         say(f"Values that need an earlier key: {counted(outcome.left)}.")
     if runs := outcome.runs_with_links:

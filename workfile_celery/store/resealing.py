@@ -66,12 +66,14 @@ def large_polls(store: Store, stage: str) -> set[str]:
 def _in_hashes(store: Store, name: str, field: str) -> Iterator[list[Sealed]]:
     for keys in scanning.keys_of(store, name, "hash"):
         for rows in scanning.rows_of(store, keys, (field, "sealed")):
-            yield [Sealed(key, "sealed", _seal(data), values) for key, (data, values) in rows if data and values]
+            yield [
+                Sealed(key, "sealed", _seal(data), values) for key, (data, values) in rows if data and values
+            ]
 
 
 def _in_lists(store: Store, name: Literal["intake", "group_events"]) -> Iterator[list[Sealed]]:
     for page in scanning.listed_events(store, name):
-        yield [Sealed(each.key, each.index, _seal(each.data), each.sealed) for each in page if each.sealed]
+        yield [Sealed(each.key, each.position, _seal(each.data), each.sealed) for each in page if each.sealed]
 
 
 def _in_checkpoints(store: Store) -> Iterator[list[Sealed]]:

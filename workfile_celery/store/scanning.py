@@ -14,10 +14,10 @@ _WIDTHS: Final = {"intake": 4, "group_events": 3}
 
 
 class Listed(NamedTuple):
-    """An event of an intake or a group, whose `sealed` part was at `index` when it was read."""
+    """An event of an intake or a group, whose `sealed` part was at `position` when it was read."""
 
     key: str
-    index: int
+    position: int
     number: str
     data: bytes
     sealed: bytes

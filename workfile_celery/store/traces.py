@@ -8,7 +8,6 @@ from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import is_newer, stamp_of, unstamped
 
 
-
 class Trace(NamedTuple):
     """A packed record. `note` is a letter's entry, or a notification's run. A newer format has no trace."""
 

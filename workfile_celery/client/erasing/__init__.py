@@ -23,13 +23,16 @@ from workfile_celery.plan import times
 from workfile_celery.runtime import views
 from workfile_celery.runtime.views import ENDED
 from workfile_celery.store import erasing
+from workfile_celery.store.blobs.sweeping import Sweeper
 from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import stamped, unstamped
 
 _RUNS_AT_ONCE: Final = 200
 
 
-def erase(session: Session, selector: Selector, *, run: str | None = None, apply: bool, by: str | None = None) -> Erasure:
+def erase(
+    session: Session, selector: Selector, *, run: str | None = None, apply: bool, by: str | None = None
+) -> Erasure:
     """Erase the one `run`, or the selected ones. Without `apply`, only say what that would do."""
     check_selection(selector, run)
     store = session.store
@@ -40,16 +43,22 @@ def erase(session: Session, selector: Selector, *, run: str | None = None, apply
     found = Belongings(session, selector, erasure, journals)
     erasure.events, erasure.events_left = len(found.events), len(found.events_left)
     erasure.dead_letters, erasure.notifications = len(found.letters), len(found.notifications)
-    erasure.receipts = len(found.receipts)
+    blobs = found.blobs | _blobs_of(store, [each.id for each in erasure.runs])
+    erasure.receipts, erasure.blobs = len(found.receipts), len(blobs)
     if not apply:
         return erasure
+    if blobs:
+        store.blobs.check()
     record = _record_of(erasure, store, by or operator(), ["run"] if run else _names_in(selector))
     _save(store, record)
     erasing.remove(store, "receipts", found.receipts)
     erasing.remove(store, "notifications", found.notifications)
     erasing.remove(store, "letters", found.letters)
     erasing.remove(store, "events", found.events)
-    _remove_runs(store, erasure, found.blobs)
+    _remove_runs(store, erasure)
+    if blobs:
+        sweeper = Sweeper(store, archive.blobs_in_use if archive else None)
+        erasure.blobs, erasure.blobs_left = sweeper.remove_now(blobs)
     erasure.applied = True
     _save(store, replace(record, blobs=erasure.blobs, runs_left=len(erasure.left), finished=True))
     if archive:
@@ -86,8 +95,20 @@ def records(session: Session) -> list[ErasureRecord]:
     )
 
 
-def _remove_runs(store: Store, erasure: Erasure, blobs: set[str]) -> None:
-    """Remove the runs, and add their blobs to `blobs`."""
+def _blobs_of(store: Store, ids: list[str]) -> set[str]:
+    """Redis is asked first, for a run may move meanwhile."""
+    if not store.blobs.ledger.fleet():
+        return set()
+    names = {name for id in ids for name in store.blobs.ledger.of_run(id)}
+    if archive := archive_of(store):
+        from workfile_celery.archive import erasing as archived
+
+        for at in range(0, len(ids), _RUNS_AT_ONCE):
+            names |= archived.blobs_of(archive, ids[at : at + _RUNS_AT_ONCE])
+    return names
+
+
+def _remove_runs(store: Store, erasure: Erasure) -> None:
     archive, ids, retries = archive_of(store), [run.id for run in reversed(erasure.runs)], set[str]()
     for at in range(0, len(ids), _RUNS_AT_ONCE):
         some = ids[at : at + _RUNS_AT_ONCE]
@@ -95,10 +116,12 @@ def _remove_runs(store: Store, erasure: Erasure, blobs: set[str]) -> None:
         if archive:
             from workfile_celery.archive import erasing as archived
 
-            blobs |= archived.remove_runs(archive, some)
+            archived.remove_runs(archive, some)
     unknown = retries.difference(ids, (run.id for run in erasure.left))
     reason = "It is a retry that began meanwhile."
-    erasure.left += [LeftRun(r.id, r.workflow, r.status, reason) for r in views.summaries(store, sorted(unknown))]
+    erasure.left += [
+        LeftRun(r.id, r.workflow, r.status, reason) for r in views.summaries(store, sorted(unknown))
+    ]
 
 
 def _names_in(selector: Selector) -> list[str]:
@@ -127,5 +150,7 @@ def _save(store: Store, record: ErasureRecord) -> None:
     if archive := archive_of(store):
         from workfile_celery.archive import erasing as archived
 
-        archived.save_record(archive, record.id, times.epoch_ms(times.parse_timestamp(record.at)), stamped(record))
+        archived.save_record(
+            archive, record.id, times.epoch_ms(times.parse_timestamp(record.at)), stamped(record)
+        )
     erasing.save_record(store, record.id, stamped(record))

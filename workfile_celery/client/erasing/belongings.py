@@ -43,7 +43,9 @@ class Belongings:
         self.receipts: set[str] = set()
         self.blobs: set[str] = set()
         if self._runs or self._subject:
-            self._find_events({r.event for r in traces.receipts(self._store) if r.event and r.run in self._runs})
+            self._find_events(
+                {r.event for r in traces.receipts(self._store) if r.event and r.run in self._runs}
+            )
             self._find_letters()
             self._find_notifications()
             self._find_receipts()
@@ -67,7 +69,9 @@ class Belongings:
                 self.events.add(trace.id)
                 self._take_blobs(trace)
         for trace in traces.waiting_events(self._store):
-            if self._names_a_run(trace) or (self._subject and self._subject.is_in(self._opened(trace, Event).payload)):
+            if self._names_a_run(trace) or (
+                self._subject and self._subject.is_in(self._opened(trace, Event).payload)
+            ):
                 self.events_left.add(trace.id)
 
     def _find_letters(self) -> None:

@@ -1,13 +1,11 @@
 """What the journals of the runs to be erased lead to."""
 
-import json
 from collections import defaultdict
-from contextlib import suppress
 from typing import Final
 
 from workfile_celery.client.erasing.reports import Why
 from workfile_celery.engine.decisions import ChildStarted, StepEnded, StepStarted
-from workfile_celery.engine.inputs import EventReceived, Input, RunStarted
+from workfile_celery.engine.inputs import EventReceived, Input
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.plan.values import Value, conceal

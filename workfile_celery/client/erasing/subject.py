@@ -26,7 +26,7 @@ class Subject:
         if selector.status or selector.code or selector.step or selector.version:
             return None
         lookup = selector.lookup(None)
-        return lookup and cls(lookup)
+        return cls(lookup) if lookup else None
 
     def is_in(self, data: Value, labels: Mapping[str, str | list[str] | None] | None = None) -> bool:
         """Whether the data has each label as a member, at any depth, or a run of it would have `labels`."""

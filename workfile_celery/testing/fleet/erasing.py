@@ -18,8 +18,14 @@ def erase(world: World, selector: Selector, run: str | None, *, apply: bool) -> 
         found.update((id, "child") for id, staged in world.runs.items() if staged.created.parent == of.id)
         return found
 
-    selected = [viewing.summary(world, run)] if run else viewing.page(world, selector, None, len(world.runs) + 1).items
-    erasure = with_kin(selected, lambda ids: [viewing.summary(world, id) for id in ids if id in world.runs], offspring)
+    selected = (
+        [viewing.summary(world, run)]
+        if run
+        else viewing.page(world, selector, None, len(world.runs) + 1).items
+    )
+    erasure = with_kin(
+        selected, lambda ids: [viewing.summary(world, id) for id in ids if id in world.runs], offspring
+    )
     if apply:
         for erased in erasure.runs:
             del world.runs[erased.id]
