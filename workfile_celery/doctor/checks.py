@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Final
 
 from workfile_celery.client.session import Session
+from workfile_celery.doctor.archive_checks import check_archive
 from workfile_celery.doctor.fleet import Fleet
 from workfile_celery.doctor.long_attempts import check_attempts
 from workfile_celery.doctor.redis_checks import Finding, check_redis
@@ -36,6 +37,7 @@ def examine(session: Session) -> list[Finding]:
         "workers": doctor.workers,
         "attempts": lambda: check_attempts(session.store),
         "beat": doctor.beat,
+        "archive": lambda: check_archive(session),
         "connections": doctor.connections,
         "tasks": lambda: check_tasks(session.project),
         "runs": doctor.runs,

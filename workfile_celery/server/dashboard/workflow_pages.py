@@ -13,17 +13,18 @@ from workfile_celery.client.session import Session
 from workfile_celery.doctor.fleet import Fleet
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.values import ValueWithheld, reveal
-from workfile_celery.runtime.views import ENDED, UNFINISHED, RunSummary
+from workfile_celery.runtime.views import ENDED, UNFINISHED, RunSummary, summaries
 from workfile_celery.server.access import ServerSession
 from workfile_celery.server.activations import warnings_for
 from workfile_celery.server.dashboard.display import epoch_ms
 from workfile_celery.server.dashboard.graphs import graph_of_program
 from workfile_celery.server.dashboard.logins import Admin, Form, Operator, Viewer
 from workfile_celery.server.dashboard.pages import done, new_router, number, page
+from workfile_celery.store import archived
 from workfile_celery.store import deployments as stored
 from workfile_celery.store.queues import read_queues
 from workfile_celery.store.receipts import Disposition
-from workfile_celery.store.runs import count_with_status
+from workfile_celery.store.runs import count_with_status, latest_of
 from workfile_triggers import lifecycle
 from workfile_triggers.schedule.occurrences import AFTER, schedule_for, times_after
 
@@ -42,15 +43,21 @@ def workflows(request: Request, key: Viewer, session: ServerSession, name: str =
     names = wanted(stored.names(session.store))
     at = max(1, number(request.query_params, "page", 1))
     shown = names[(at - 1) * _WORKFLOWS_SHOWN : at * _WORKFLOWS_SHOWN]
+    counts, archive_problem = {}, None
+    try:
+        for status in (*UNFINISHED, *ENDED):
+            counts[status] = count_with_status(session.store, status, key.workflows)
+    except WorkfileError as refusal:
+        if not archived.is_trouble(refusal):
+            raise
+        archive_problem = refusal.message
     return page(
         request,
         "workflows.html",
         rows=[(deployments.as_listed(session, each), _latest(session, each, 14)) for each in shown],
         drafts=sorted(set(wanted(drafts.names(session))) - set(names)),
-        counts={
-            status: count_with_status(session.store, status, key.workflows)
-            for status in (*UNFINISHED, *ENDED)
-        },
+        counts=counts,
+        archive_problem=archive_problem,
         has_beat=Fleet(session).has_beat,
         name=name,
         page=at,
@@ -60,7 +67,13 @@ def workflows(request: Request, key: Viewer, session: ServerSession, name: str =
 
 
 def _latest(session: Session, name: str, count: int) -> list[RunSummary]:
-    return paging.runs_page(session, Selector(name), limit=count).items
+    """Without the archive, return those in Redis: a workflow must still be there to pause or to trigger."""
+    try:
+        return paging.runs_page(session, Selector(name), limit=count).items
+    except WorkfileError as refusal:
+        if not archived.is_trouble(refusal):
+            raise
+    return summaries(session.store, [run.id for run in latest_of(session.store, name, count)])
 
 
 @router.get("/workflows/{name}")
