@@ -55,6 +55,8 @@ def erase(
     erasing.remove(store, "notifications", found.notifications)
     erasing.remove(store, "letters", found.letters)
     erasing.remove(store, "events", found.events)
+    # So that the beat looks at the blobs of archived runs, even if this is cut short.
+    store.blobs.ledger.let_go(blobs)
     _remove_runs(store, erasure)
     if blobs:
         sweeper = Sweeper(store, archive.blobs_in_use if archive else None)

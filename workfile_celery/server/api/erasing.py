@@ -7,7 +7,7 @@ from pydantic import Field
 
 from workfile_celery.client import erasing
 from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
-from workfile_celery.server.access import Admin, ServerSession
+from workfile_celery.server.access import Admin, ServerSession, Viewer
 from workfile_celery.server.api.bulk import Selection
 from workfile_celery.server.api.routing import keyed_router, reply
 
@@ -33,7 +33,6 @@ def erase_runs(key: Admin, session: ServerSession, body: EraseMany) -> Response:
 
 
 @router.get("/erasures", response_model=ErasureRecords)
-def list_erasures(key: Admin, session: ServerSession) -> Response:
-    """List who has erased how much, newest first."""
-    key.need_every_workflow()
-    return reply(ErasureRecords(erasing.records(session)))
+def list_erasures(key: Viewer, session: ServerSession) -> Response:
+    """List who has erased how much, newest first. A limited key sees none."""
+    return reply(ErasureRecords(erasing.records(session) if key.workflows is None else []))
