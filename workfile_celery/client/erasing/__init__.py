@@ -49,7 +49,7 @@ def erase(
         return erasure
     if blobs:
         store.blobs.check()
-    record = _record_of(erasure, store, by or operator(), ["run"] if run else _names_in(selector))
+    record = ErasureRecord.of(erasure, selector, store.now_ms(), by or operator())
     _save(store, record)
     erasing.remove(store, "receipts", found.receipts)
     erasing.remove(store, "notifications", found.notifications)
@@ -124,27 +124,6 @@ def _remove_runs(store: Store, erasure: Erasure) -> None:
     erasure.left += [
         LeftRun(r.id, r.workflow, r.status, reason) for r in views.summaries(store, sorted(unknown))
     ]
-
-
-def _names_in(selector: Selector) -> list[str]:
-    names = [name for name, given in vars(selector).items() if given and name != "labels"]
-    return [f"label {label.partition('=')[0].strip()}" for label in selector.labels] + names
-
-
-def _record_of(erasure: Erasure, store: Store, by: str | None, selectors: list[str]) -> ErasureRecord:
-    return ErasureRecord(
-        str(uuid.uuid4()),
-        times.timestamp_at(store.now_ms()),
-        by,
-        selectors,
-        len(erasure.runs),
-        erasure.events,
-        erasure.dead_letters,
-        erasure.notifications,
-        erasure.blobs,
-        len(erasure.left),
-        finished=False,
-    )
 
 
 def _save(store: Store, record: ErasureRecord) -> None:

@@ -1,7 +1,11 @@
 """What an erasure tells its caller, and what is kept of it."""
 
+import uuid
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+
+from workfile_celery.client.selection import Selector
+from workfile_celery.plan import times
 
 Why: TypeAlias = Literal["selected", "child", "retry", "alert"]
 
@@ -65,3 +69,22 @@ class ErasureRecord:
     blobs: int
     runs_left: int
     finished: bool
+
+    @classmethod
+    def of(cls, erasure: Erasure, selector: Selector, at_ms: int, by: str | None) -> "ErasureRecord":
+        """An empty selector stands for one run that was named."""
+        names = [f"label {label.partition('=')[0].strip()}" for label in selector.labels]
+        names += [name for name, given in vars(selector).items() if given and name != "labels"]
+        return cls(
+            str(uuid.uuid4()),
+            times.timestamp_at(at_ms),
+            by,
+            names or ["run"],
+            len(erasure.runs),
+            erasure.events,
+            erasure.dead_letters,
+            erasure.notifications,
+            erasure.blobs,
+            len(erasure.left),
+            finished=erasure.applied,
+        )
