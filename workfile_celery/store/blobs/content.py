@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO, Final, TypeVar
 from workfile_celery.errors import WorkfileError
 from workfile_celery.store import pausing
 from workfile_celery.store.blobs import cipher, notes
-from workfile_celery.store.blobs.folder import UNREACHABLE, Folder
+from workfile_celery.store.blobs.folder import UNREACHABLE, BlobsUnreachable, Folder
 from workfile_celery.store.blobs.ledger import UPLOAD, Ledger
 from workfile_celery.store.blobs.streams import Reader, Writer
 from workfile_celery.store.keyring import Keyring, missing_key
@@ -89,6 +89,9 @@ class Blobs:
         """Raise unless this is the fleet's blob store and it answers. Returns the fleet's id."""
         return "0" * notes.FLEET_DIGITS
 
+    def report(self, problem: str) -> None:
+        """Say, where `doctor` will find it, why a value could not be stored."""
+
     def _writer(self, sensitive: bool, store: Callable[[Writer], str]) -> Writer:
         if sensitive and not self._keyring.has_key:
             raise missing_key()
@@ -157,9 +160,14 @@ class FleetBlobs(Blobs):
         return self._fleet
 
     def probe(self) -> None:
-        """Raise unless the store takes a write now."""
-        self._trusted_until = 0.0
-        self._mark(self.check())
+        """Raise unless the store takes a write and a deletion now. It does not make it the fleet's."""
+        self._doubt()
+        path = f"probes/{uuid.uuid4().hex}"
+        self._call(lambda: self.folder.write(path, io.BytesIO(b"probe")))
+        self._call(lambda: self.folder.delete(path))
+
+    def report(self, problem: str) -> None:
+        self.ledger.note_problem(problem)
 
     def delete(self, name: str) -> None:
         """For the sweeper, which has doomed the blob."""
@@ -169,11 +177,12 @@ class FleetBlobs(Blobs):
         for shelf in self._call(lambda: list(self.folder.names_in("encrypted"))):
             yield from self._call(lambda: list(self.folder.names_in(f"encrypted/{shelf}")))  # noqa: B023
 
-    def rewrite(self, name: str) -> bool:
-        """Encrypt the blob again if it is under an earlier key, and return whether it was."""
-        reader, pin = self._reader(name), uuid.uuid4().hex
-        if reader.secret_key is self._keyring.writer:
-            return False
+    def has_earlier_key(self, name: str) -> bool:
+        return self._reader(name).secret_key is not self._keyring.newest
+
+    def rewrite(self, name: str) -> None:
+        """Encrypt the blob again, with the key in use, unless it is being deleted."""
+        pin = uuid.uuid4().hex
 
         def store(writer: Writer) -> str:
             writer.label(name)
@@ -184,12 +193,12 @@ class FleetBlobs(Blobs):
         reserved = self.ledger.reserve(name, pin=pin)
         try:
             if reserved == name:
+                reader = self._reader(name)
                 with self._writer(True, store) as writer:
                     while block := reader.read(cipher.CHUNK_BYTES):
                         writer.write(block)
         finally:
             self.ledger.unpin(reserved, pin)
-        return reserved == name
 
     def _found(self) -> str:
         id = uuid.uuid4().hex
@@ -210,7 +219,7 @@ class FleetBlobs(Blobs):
                 f"{self.folder.address} is not the blob store that this Redis uses, for it lacks the file "
                 f"fleets/{fleet} in the namespace's folder. Mount the volume, or correct WORKFILE_BLOB_URL."
             )
-            raise WorkfileError(UNREACHABLE, message) from None
+            raise BlobsUnreachable(UNREACHABLE, message) from None
         self._fleet, self._trusted_until = fleet, time.monotonic() + _TRUSTED_S
 
     def _doubt(self) -> None:
@@ -223,7 +232,7 @@ class FleetBlobs(Blobs):
     def _call(self, call: Callable[[], T]) -> T:
         began = time.monotonic()
         if self._failure and began < self._rests_until:
-            raise WorkfileError(self._failure.code, self._failure.message)
+            raise type(self._failure)(self._failure.code, self._failure.message)
         try:
             return pausing.pause_for(asyncio.to_thread(call)) if pausing.is_async() else call()
         except WorkfileError as failure:
@@ -238,8 +247,8 @@ class FleetBlobs(Blobs):
         while True:
             try:
                 return call()
-            except WorkfileError as failure:
-                if failure.code != UNREACHABLE or time.monotonic() - began >= self._patience_s:
+            except BlobsUnreachable as failure:
+                if time.monotonic() - began >= self._patience_s:
                     raise
                 if pause_s == 0.05:
                     _log.warning("%s Trying again.", failure.message)

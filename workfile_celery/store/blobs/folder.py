@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any, Final, TypeVar
 
 from workfile_celery.errors import WorkfileError
@@ -19,10 +20,16 @@ _S3_PATIENCE: Final = {"connect_timeout": 2, "read_timeout": 4, "retries": {"tot
 _UNFINISHED: Final = "unfinished"
 
 
+class BlobsUnreachable(WorkfileError):
+    """The blob store did not answer, or is not the fleet's. That may pass."""
+
+
 class Folder:
     """Paths are relative to it. Each call raises `FileNotFoundError`, or else `blob.unreachable`."""
 
     def __init__(self, url: str, namespace: str) -> None:
+        # An action may change the working directory.
+        url = url if "://" in url else str(Path(url).expanduser().absolute())
         self._url, self._namespace = url, namespace
         self._scheme = url.partition("://")[0] if "://" in url else "file"
         self.is_local = self._scheme in ("file", "local")
@@ -96,7 +103,7 @@ class Folder:
                 raise
             cause = str(error).replace(self._url, self.address) or type(error).__name__
             message = f"The blob store at {self.address} cannot be used: {cause.rstrip('.')}."
-            raise WorkfileError(UNREACHABLE, message) from None
+            raise BlobsUnreachable(UNREACHABLE, message) from None
 
     def _system(self) -> tuple[Any, str]:
         """Return the file system and the folder's path. A forked process must make its own connections."""
@@ -122,7 +129,7 @@ class Folder:
             raise WorkfileError("blob.unconfigured", message) from None
         except Exception as error:
             message = f"The blob store at {self.address} cannot be used: {type(error).__name__}."
-            raise WorkfileError(UNREACHABLE, message) from None
+            raise BlobsUnreachable(UNREACHABLE, message) from None
         if is_s3:
             system.retries = 2
         return system, f"{path.rstrip('/')}/{self._namespace}"

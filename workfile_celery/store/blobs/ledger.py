@@ -20,6 +20,15 @@ class Unheld(NamedTuple):
     touched: str
 
 
+class State(NamedTuple):
+    """`problem` is why a process last failed to store a value. `overdue_ms` is how far sweeping is behind."""
+
+    is_used: bool
+    problem: str | None
+    problem_age_ms: int
+    overdue_ms: int
+
+
 class Ledger:
     def __init__(self, store: "Store") -> None:
         self._store = store
@@ -32,6 +41,20 @@ class Ledger:
     def found_fleet(self, id: str) -> None:
         """Record the id, unless another process has been first."""
         self._store.write("HSETNX", self._store.keys("blob_store"), "fleet", id)
+
+    def note_problem(self, problem: str) -> None:
+        self._store.write(
+            "HSET", self._store.keys("blob_store"), "problem", f"{self._store.now_ms()} {problem}"
+        )
+
+    def state(self) -> State:
+        store = self._store
+        fleet, noted = store.command("HMGET", store.keys("blob_store"), "fleet", "problem")
+        at_ms, _, problem = (noted or b"0").decode().partition(" ")
+        first = store.command("ZRANGE", store.keys("blobs_due"), 0, 0)
+        due_ms = first and store.command("ZSCORE", store.keys("blobs_due"), first[0])
+        now_ms = store.now_ms()
+        return State(bool(fleet), problem or None, now_ms - int(at_ms), now_ms - int(float(due_ms or now_ms)))
 
     def reserve(self, name: str, *, run: str | None = None, pin: str | None = None) -> str:
         """Keep the name from the sweeper, for a run or under a pin. Returns the generation to use."""

@@ -7,24 +7,28 @@ from workfile_celery.store.store import Store
 
 
 class Rekeyed(NamedTuple):
-    """`unreadable` names the blobs that are damaged, or under a key that this process lacks."""
+    """How many blobs were under an earlier key, and which fit no key or are damaged."""
 
-    rewritten: int
+    earlier: int
     unreadable: list[str]
 
 
-def rekey_blobs(store: Store) -> Rekeyed:
-    """Rewrite, under the same name, each blob that an earlier key encrypted. It is safe to repeat."""
-    blobs, rewritten, unreadable = store.blobs, 0, list[str]()
-    if not (blobs.is_configured or blobs.ledger.fleet()):
+def rekey_blobs(store: Store, *, rewrites: bool) -> Rekeyed:
+    """Find the blobs that an earlier key encrypted, and if it `rewrites`, encrypt them again in place."""
+    blobs, earlier, unreadable = store.blobs, 0, list[str]()
+    if blobs.ledger.fleet():
+        blobs.check()
+    elif not blobs.is_configured:
         return Rekeyed(0, [])
-    blobs.check()
     for name in blobs.sealed_names():
         try:
-            rewritten += blobs.rewrite(name)
+            if blobs.has_earlier_key(name):
+                if rewrites:
+                    blobs.rewrite(name)
+                earlier += 1
         except WorkfileError as refusal:
             if refusal.code in ("deployment.secret_key", "blob.corrupt"):
                 unreadable.append(name)
             elif refusal.code != "blob.missing":
                 raise
-    return Rekeyed(rewritten, unreadable)
+    return Rekeyed(earlier, unreadable)

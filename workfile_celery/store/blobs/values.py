@@ -4,15 +4,18 @@ In a record, one is the mark `blob <size> <plain blob or -> <the blob of each fi
 in an encrypted blob of their own, which the record's sealed values name, and which goes when the run ends.
 """
 
+import hashlib
 import logging
+import os
 import re
 import threading
-import uuid
+import time
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 import msgspec
+from greenlet import getcurrent  # type: ignore[import-untyped]
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.typed import Numeral, Typed
@@ -25,6 +28,8 @@ from workfile_celery.store.blobs.folder import UNREACHABLE
 from workfile_celery.store.blobs.moving import with_large_parts
 
 _BYTES_KEPT: Final = 16 * 1024 * 1024
+_QUIET_S: Final = 60.0
+_SALT: Final = os.urandom(16).hex()
 _NAME: Final = notes.KEY.pattern.encode()
 _FILE: Final = re.compile(rb'\x01file \[\\"(%b)\\"' % _NAME)
 _BLOB: Final = re.compile(rb'\x01blob ([0-9]+) ([^"]*)"')
@@ -69,11 +74,17 @@ class LargeValues:
 
     def __init__(self, blobs: Blobs, threshold: int) -> None:
         self.blobs, self.threshold = blobs, threshold
-        # The last failure to store a value, until one is stored again.
-        self.problem: str | None = None
+        self._quiet_until = 0.0
         self._lock = threading.Lock()
         self._recent: OrderedDict[Reference, Value] = OrderedDict()
         self._recent_bytes = 0
+
+    def complain(self, failure: WorkfileError) -> None:
+        """Say now and then that values could not be stored."""
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _QUIET_S
+            _log.warning("Large values stay in Redis for now. %s", failure.message)
+            self.blobs.report(failure.message)
 
     def restore(self, stored: str) -> BlobValue:
         size, plain, *files = stored.split()
@@ -116,7 +127,7 @@ class Move:
         self.bytes = 0
         # By the name of each blob that was written or reused, the pin that its first holder takes away.
         self.pins: dict[str, str] = {}
-        self._values, self._pin = values, uuid.uuid4().hex[:16]
+        self._values, self._pin = values, _own_pin()
         self._has_failed = False
 
     def of(self, value: Value) -> Value:
@@ -133,11 +144,9 @@ class Move:
         except WorkfileError as failure:
             if failure.code not in (UNREACHABLE, UNCONFIGURED):
                 raise
-            if self._values.problem is None:
-                _log.warning("Large values stay in Redis for now. %s", failure.message)
-            self._has_failed, self._values.problem = True, failure.message
+            self._has_failed = True
+            self._values.complain(failure)
             return value
-        self._values.problem = None
         self.bytes += moved.size
         return moved
 
@@ -166,6 +175,11 @@ class Move:
         name = self._values.blobs.put(content, self._pin, sensitive=sensitive)
         self.pins[name] = self._pin
         return name
+
+
+def _own_pin() -> str:
+    """Return the pin of this thread or greenlet, so that packing a record again leaves none behind."""
+    return hashlib.sha256(f"{_SALT} {os.getpid()} {id(getcurrent())}".encode()).hexdigest()[:16]
 
 
 def note_for(data: bytes, hidden: bytes, pins: dict[str, str]) -> bytes:
