@@ -5,7 +5,7 @@ Operations are wrapped to do so only under `sensitive`.
 """
 
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.expressions import cost, languages, secrecy
@@ -16,6 +16,7 @@ from workfile_celery.plan import expressions as plan
 from workfile_celery.plan import files
 from workfile_celery.plan.conform import Mismatch, conformer
 from workfile_celery.plan.typed import FileText
+from workfile_celery.plan.unloaded import Assembled, Unloaded, loaded, opened
 from workfile_celery.plan.values import WITHHELD, Fault, Secret, Value, ValueWithheld, Withheld, kind_of
 
 
@@ -33,6 +34,7 @@ class _Frame(cost.Meter):
 
 _Code: TypeAlias = Callable[[_Frame], Value]
 _Slots: TypeAlias = Mapping[str, int]
+_GIVE_NO_ITEMS: Final = ("map", "exists", "all")
 
 
 def compile_expression(
@@ -94,6 +96,11 @@ class _Compiler:
         self._price = 0
 
     def compile(self, expr: plan.Expr, scope: _Slots) -> _Code:
+        code = self._reach(expr, scope)
+        return _loading(code) if _may_be_unloaded(expr) else code
+
+    def _reach(self, expr: plan.Expr, scope: _Slots) -> _Code:
+        """As `compile`, but what the expression only picks from a binding is left unloaded."""
         self._price += cost.NODE
         match expr:
             case plan.Const(value=value):
@@ -104,7 +111,7 @@ class _Compiler:
             case plan.Name(name=name):
                 return _binding(name)
             case plan.Member():
-                return _member(self.compile(expr.of, scope), expr.name)
+                return _member(self._reach(expr.of, scope), expr.name)
             case plan.MakeList():
                 self._price += cost.ITEM
                 items = [self.compile(item, scope) for item in expr.items]
@@ -123,6 +130,9 @@ class _Compiler:
                 return self._each(expr, scope)
             case plan.Foreign():
                 return self._foreign(expr, scope)
+            case plan.Apply(operation="index" | "len", operands=(of, *rest)):
+                operands = [_opening(self._reach(of, scope)), *(self.compile(part, scope) for part in rest)]
+                return self._apply(expr.operation, operands)
             case plan.Apply():
                 return self._apply(expr.operation, [self.compile(part, scope) for part in expr.operands])
 
@@ -177,7 +187,7 @@ class _Compiler:
         return run
 
     def _each(self, expr: plan.Each, scope: _Slots) -> _Code:
-        of, slot, method = self.compile(expr.of, scope), self._slot(), expr.method
+        of, slot, method = self._reach(expr.of, scope), self._slot(), expr.method
         before = self._price
         body = self.compile(expr.body, {**scope, expr.name: slot})
         price = cost.NODE + self._price - before
@@ -189,7 +199,10 @@ class _Compiler:
                 frame.locals[slot] = item
                 return body(frame)
 
-            return run_method(frame, method, of(frame), for_item)
+            subject = of(frame)
+            if type(subject) is Assembled and method in _GIVE_NO_ITEMS:
+                return run_method(frame, method, subject.parts, for_item)
+            return run_method(frame, method, loaded(subject), for_item)
 
         return run
 
@@ -225,6 +238,24 @@ class _Compiler:
         return lambda frame: operation(frame, *[operand(frame) for operand in operands])
 
 
+def _may_be_unloaded(expr: plan.Expr) -> bool:
+    return isinstance(expr, plan.Name | plan.Member) or (
+        isinstance(expr, plan.Apply) and expr.operation == "index"
+    )
+
+
+def _loading(code: _Code) -> _Code:
+    def run(frame: _Frame) -> Value:
+        value = code(frame)
+        return value.load() if isinstance(value, Unloaded) else value
+
+    return run
+
+
+def _opening(code: _Code) -> _Code:
+    return lambda frame: opened(code(frame))
+
+
 def _binding(name: str) -> _Code:
     def run(frame: _Frame) -> Value:
         try:
@@ -238,6 +269,8 @@ def _binding(name: str) -> _Code:
 def _member(of: _Code, name: str) -> _Code:
     def run(frame: _Frame) -> Value:
         owner = of(frame)
+        if type(owner) is not dict:
+            owner = opened(owner)
         if type(owner) is dict:
             return owner.get(name)
         if type(owner) is Secret and type(owner.value) is dict:
