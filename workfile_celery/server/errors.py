@@ -48,11 +48,8 @@ _STATUSES: Final = {
     "request.rate_limited": 429,
     "trigger.backlog": 429,
     "redis": 503,
-<<<<<<< ours
     "blob": 503,
-=======
     "archive": 503,
->>>>>>> theirs
     "embedded": 503,
     "project": 503,
     "server": 503,
