@@ -15,6 +15,7 @@ from workfile_celery.runtime.loaded import NoRunCache
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.views import ENDED, RunSummary
 from workfile_celery.store.awaiting import AwaitingStore
+from workfile_celery.store.blobs.folder import BLOB_PAUSE_S, BlobsUnreachable
 from workfile_celery.store.pausing import PerLoop, pause_for, run_pausing
 from workfile_celery.store.store import StoreUnavailable
 
@@ -53,10 +54,17 @@ class AsyncSession(Session):
         """Return the run once it has ended, or as it was last seen when the time is up."""
         began, summary = time.monotonic(), None
         while True:
-            with suppress(StoreUnavailable):
-                summary = await self.read(lambda: views.summary(self.store, run))
-                if summary.status in ENDED:
-                    return summary
+            try:
+                with suppress(StoreUnavailable):
+                    summary = await self.read(lambda: views.summary(self.store, run))
+                    if summary.status in ENDED:
+                        return summary
+            except BlobsUnreachable:
+                # The run has ended, so there is no news to wait for.
+                if timeout_s is not None and time.monotonic() >= began + timeout_s:
+                    raise
+                await asyncio.sleep(BLOB_PAUSE_S)
+                continue
             left_s = None if timeout_s is None else began + timeout_s - time.monotonic()
             if left_s is not None and left_s <= 0:
                 if summary is None:

@@ -107,10 +107,12 @@ class Codec:
         record = with_values(record, lambda _, __, value: move.of(value), self._is_large)
         return self._pack(record, move) if move.bytes else packed
 
-    def unpack(self, data: bytes, kind: Any, sealed: bytes | None = None, *, lazy: Lazy | None = None) -> Any:
+    def unpack(
+        self, data: bytes, kind: Any, sealed: bytes | None = None, *, lazy: Lazy | bool = False
+    ) -> Any:
         """Decode a record. Without `sealed`, each secret comes back as `WITHHELD`.
 
-        Values are read from the blob store, except in the fields that `lazy` names.
+        Values are read from the blob store, except in the fields that `lazy` names, or if it is true.
         """
         seal = seal_of(data)
         try:
@@ -122,11 +124,13 @@ class Codec:
                 plain = _restore(plain, f"{seal}:", marks.decode(hidden, self._restorers))
             if _BLOB_MARK not in data:
                 return msgspec.convert(plain, kind, str_keys=True)
-            if lazy is None:
+            if not lazy:
                 return msgspec.convert(_read(plain), kind, str_keys=True)
             return with_values(
                 msgspec.convert(plain, kind, str_keys=True),
-                lambda holder, field, value: (_assembled if field in lazy.get(holder, ()) else _read)(value),
+                lambda holder, field, value: (
+                    _assembled if lazy is True or field in lazy.get(holder, ()) else _read
+                )(value),
                 lambda _: True,
             )
         except msgspec.MsgspecError as error:

@@ -12,6 +12,7 @@ from workfile_celery.engine.inputs import JournalEntry, RunCreated
 from workfile_celery.engine.state import ROOT
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.views.fold import Fold
+from workfile_celery.store.blobs.folder import BlobsUnreachable
 from workfile_celery.store.measures import take_ended
 from workfile_celery.store.store import Store, StoreUnavailable
 from workfile_celery.telemetry.spans import Spans, mark_failed, nanoseconds, prefixed
@@ -45,7 +46,7 @@ class EndedRuns:
         while True:
             try:
                 return self._export(run)
-            except StoreUnavailable:
+            except (StoreUnavailable, BlobsUnreachable):
                 if stop.wait(_REST_S):
                     return None
             except WorkfileError as refusal:

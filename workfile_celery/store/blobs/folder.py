@@ -14,6 +14,8 @@ from workfile_celery.errors import WorkfileError
 T = TypeVar("T")
 
 UNREACHABLE: Final = "blob.unreachable"
+# Between the tries of a caller who waits for the blob store to come back.
+BLOB_PAUSE_S: Final = 0.25
 BLOCK_BYTES: Final = 8 * 1024 * 1024
 # A decider waits for these with its run locked, so they must end well within a lease.
 _S3_PATIENCE: Final = {"connect_timeout": 2, "read_timeout": 4, "retries": {"total_max_attempts": 1}}
