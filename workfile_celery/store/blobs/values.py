@@ -12,6 +12,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Final, NamedTuple
 
 import msgspec
@@ -197,6 +198,16 @@ def note_for(data: bytes, hidden: bytes, pins: dict[str, str]) -> bytes:
         return f"{name}:{pins[name]}" if name in pins else name
 
     return notes.note_of(words())
+
+
+@contextmanager
+def unless_unreadable() -> Iterator[None]:
+    """The block ends quietly where it needs a blob that this process cannot read."""
+    try:
+        yield
+    except WorkfileError as refusal:
+        if not refusal.code.startswith("blob."):
+            raise
 
 
 def bytes_outside(data: bytes) -> int:
