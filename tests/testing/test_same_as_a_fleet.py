@@ -326,3 +326,72 @@ def test_runs_are_listed_by_the_page(shop):
     assert [each.id for each in (*page, *rest)] == [run.id for run in reversed(runs)]
     assert [each.id for each in shop.runs(status="cancelled", since="1h")] == [runs[1].id]
     assert shop.runs(until="1h") == []
+
+
+def paying(name):
+    return f"{name}: {{till.write: {{how: well}}, undo: [back: {{till.write: {{how: well}}}}]}}"
+
+
+def test_a_suspended_run_takes_its_event_and_goes_on_when_it_is_resumed(shop):
+    shop.deploy(f"steps: [{WAIT}, {paying('pay')}]")
+    run = shop.start()
+    shop.until(lambda: run.status() == "waiting")
+    run.suspend()
+    shop.client.emit(f"{shop.name}.go", run=run.id)
+    shop.until(lambda: [step.outcome for step in run.steps()] == ["succeeded"])
+    assert [(each.id, each.suspended) for each in shop.runs(status="suspended")] == [(run.id, True)]
+    run.resume()
+    assert run.result(30) == {}
+    assert refusal(run.suspend) == refusal(run.resume) == "run.ended"
+
+
+def test_runs_are_suspended_by_selectors_even_in_their_queue(shop):
+    shop.deploy(f"x-concurrency: 1\nsteps: [{WAIT}]")
+    first, second = shop.start(), shop.start()
+    client, ids = shop.client, {first.id, second.id}
+    assert {change.id for change in client.suspend_runs(workflow=shop.name)} == ids
+    assert not client.resume_runs(workflow=shop.name)
+    assert [change.result for change in client.suspend_runs(workflow=shop.name, apply=True)] == ["done"] * 2
+    shop.until(lambda: [(r.status, r.suspended) for r in shop.runs()] == [("queued", True), ("suspended", True)])
+    first.cancel()
+    shop.until(lambda: second.status() == "suspended")
+    assert not second.steps()
+    assert [change.id for change in client.resume_runs(workflow=shop.name, apply=True)] == [second.id]
+    shop.until(lambda: second.status() == "waiting")
+    with pytest.raises(TypeError, match="workflows"):
+        client.suspend_runs(status="waiting", workflows=shop.name)
+
+
+def test_cancelling_without_undos_lists_the_writes_of_the_run_and_its_child(shop):
+    shop._deployment.write(f"steps: [{paying('ship')}, wait: {{wf.wait: {{for: 1d}}}}]", f"{shop.name}_child")
+    shop.deploy(f"steps: [look: {{till.echo: {{}}}}, {paying('pay')}, sub: {{wf.call: ./NAME_child.yaml}}]")
+    run = shop.start()
+    shop.until(lambda: [write.state for write in run.standing_writes()] == ["made", "made"])
+    assert refusal(run.cancel, undo=None) == "usage"
+    left = run.cancel(undo=False)
+    assert [(write.path, write.action) for write in left] == [("pay", "till.write"), ("sub/ship", "till.write")]
+    child = shop.client.run(left[1].run)
+    shop.until(lambda: run.status() == child.status() == "cancelled")
+    assert run.standing_writes() == left
+    assert [step.path for step in child.steps()] == ["ship", "wait"]
+
+
+def test_an_undone_write_does_not_stand(shop):
+    shop.deploy(f"steps: [{paying('pay')}, tell: {{till.write: {{how: well}}}}, {WAIT}]")
+    run = shop.start()
+    shop.until(lambda: run.status() == "waiting")
+    assert run.cancel() is None
+    shop.until(lambda: run.status() == "cancelled")
+    assert [write.path for write in run.standing_writes()] == ["tell"]
+
+
+def test_a_completing_workflow_runs_its_batch_and_is_then_archived(shop):
+    shop.deploy(f"on: {{event.received: {{name: NAME.order}}, batch: {{size: 5}}}}\nsteps: [{WAIT}]")
+    shop.trigger(1)
+    assert shop.client.complete(shop.name) == "completing"
+    shop.until(lambda: shop.runs(status="waiting"))
+    assert refusal(shop.trigger, 2) == "workflow.completing"
+    shop.client.emit(f"{shop.name}.order", 3)
+    shop.client.emit(f"{shop.name}.go")
+    shop.until(lambda: refusal(shop.trigger, 2) == "workflow.archived")
+    assert [run.status for run in shop.runs()] == ["succeeded"]

@@ -133,7 +133,7 @@ def show(run: RunId, json: JsonFlag = False) -> None:
     if view.steps:
         print_table(("step", "outcome", "detail"), ((s.path, s.outcome, detail(s)) for s in view.steps))
         print()
-    lines = verdict(dataclasses.replace(view, held=[], note=None)).split("\n")
+    lines = verdict(dataclasses.replace(view, held=[], note=None, suspended=False)).split("\n")
     for reason in view.why:
         lines += [reason.message, *([f"  {reason.command}"] if reason.command else [])]
     print(*map(safe, lines), sep="\n")
