@@ -7,6 +7,7 @@ from workfile_celery.client import deployments
 from workfile_celery.errors import WorkfileError
 
 HEARS = f"on: {{event.received: {{name: order}}}}\n{HOLD}"
+BOTH = "[{event.received: {name: order}, as: order}, {schedule.every: {interval: 1h}, as: tick}]"
 
 
 def state(clocked):
@@ -69,7 +70,7 @@ def test_a_burst_goes_through_its_batch(clocked):
 
 
 def test_published_events_and_schedules_start_nothing_until_it_is_resumed(clocked):
-    clocked.deploy(f"on: [event.received: {{name: order}}, schedule.every: {{interval: 1h}}]\n{HOLD}")
+    clocked.deploy(f"on: {BOTH}\n{HOLD}")
     clocked.emit("order", 1)
     clocked.set_state("completing")
     clocked.emit("order", 2)
@@ -98,7 +99,7 @@ def test_a_fix_can_be_deployed_without_calling_it_off(clocked):
 
 
 def test_it_leaves_what_archiving_leaves_and_can_be_deployed_again(clocked):
-    text = f"on: [event.received: {{name: order}}, schedule.every: {{interval: 1h}}]\n{HOLD}"
+    text = f"on: {BOTH}\n{HOLD}"
     clocked.deploy(text)
     clocked.emit("order", 1)
     clocked.set_state("completing")
