@@ -33,7 +33,7 @@ KEYLESS = {
     ("POST", "/hooks/{workflow}/{entry}"),
 }
 # Stated here and not read from the routes, so that lowering a role fails. Any other POST needs an operator.
-NEEDS_ADMIN = {"/deployments", "/runs"} | {
+NEEDS_ADMIN = {"/bulk/erase", "/deployments", "/runs"} | {
     f"/workflows/{{name}}/{verb}" for verb in ("archive", "rollback", "draft/activate")
 }
 CHANGES_NOTHING = {"/validate", "/plan", "/runs/{run}/replay"}

@@ -104,6 +104,8 @@ class AsyncClient:
     runs = _awaited(Client.runs, _same, writes=False)
     suspend_runs = _awaited(Client.suspend_runs, _same, writes=True)
     resume_runs = _awaited(Client.resume_runs, _same, writes=True)
+    erase = _awaited(Client.erase, _same, writes=True)
+    erasures = _awaited(Client.erasures, _same, writes=False)
     emit = _awaited(Client.emit, _same, writes=True)
     trigger = _awaited(Client.trigger, _delivery, writes=True)
     upload = _awaited(Client.upload, _same, writes=False)

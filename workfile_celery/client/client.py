@@ -8,6 +8,7 @@ from uuid import UUID
 from workfile_celery.client import arguments, bulk
 from workfile_celery.client.arguments import LabelsWanted, When
 from workfile_celery.client.bulk import Change
+from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
 from workfile_celery.client.files import FileMethods
 from workfile_celery.client.fleet_operations import FleetOperations
 from workfile_celery.client.handle import Run
@@ -138,6 +139,20 @@ class Client(FileMethods):
         """Let those of the chosen runs go on that are suspended. Without `apply`, it only says which."""
         apply = arguments.flag(apply, "apply")
         return tuple(bulk.set_suspended(self._operations, _selector(selectors), False, apply=apply))
+
+    def erase(
+        self, run: str | UUID | None = None, *, apply: bool = False, **selectors: Unpack[Selectors]
+    ) -> Erasure:
+        """Erase one ended run or the chosen ones for good, with their children, retries and events.
+
+        Without `apply`, it only says what would go. The result's `left` has the runs that must stay for now.
+        """
+        apply = arguments.flag(apply, "apply")
+        return self._operations.erase(_selector(selectors), arguments.key(run, "run"), apply)
+
+    def erasures(self) -> tuple[ErasureRecord, ...]:
+        """Return who has erased how much, newest first."""
+        return tuple(self._operations.erasures())
 
     def emit(
         self, event: str, payload: Any = None, *, id: str | UUID | None = None, run: str | UUID | None = None

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from workfile_celery.client import deployments, events, paging, retries, runs, triggers, waiting
+from workfile_celery.client import deployments, erasing, events, paging, retries, runs, triggers, waiting
+from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
 from workfile_celery.client.naming import listed_name
 from workfile_celery.client.operations import Admitted, How
 from workfile_celery.client.paging import Page
@@ -72,6 +73,12 @@ class FleetOperations:
 
     def select(self, selector: Selector, statuses: Sequence[str]) -> Iterable[RunSummary]:
         return select(self._session, selector, statuses)
+
+    def erase(self, selector: Selector, run: str | None, apply: bool) -> Erasure:
+        return erasing.erase(self._session, selector, run=run, apply=apply)
+
+    def erasures(self) -> list[ErasureRecord]:
+        return erasing.records(self._session)
 
     def summary(self, run: str) -> RunSummary:
         return views.summary(self._session.store, run)

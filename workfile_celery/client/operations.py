@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 
+from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
 from workfile_celery.client.paging import Page
 from workfile_celery.client.retries import Retried
 from workfile_celery.client.selection import Selector
@@ -50,6 +51,10 @@ class Operations(Protocol):
 
     def select(self, selector: Selector, statuses: Sequence[str]) -> Iterable[RunSummary]:
         """Return them all, newest first within each status. `statuses` count if the selector names none."""
+
+    def erase(self, selector: Selector, run: str | None, apply: bool) -> Erasure: ...
+
+    def erasures(self) -> list[ErasureRecord]: ...
 
     def summary(self, run: str) -> RunSummary: ...
 

@@ -8,6 +8,7 @@ from workfile_celery.server.api import (
     cloud_events,
     dead_letters,
     drafts,
+    erasing,
     events,
     files,
     journals,
@@ -18,6 +19,6 @@ from workfile_celery.server.api import (
 
 
 def mount(app: FastAPI) -> None:
-    of_runs = (runs, suspending, journals, bulk, files)
+    of_runs = (runs, suspending, journals, bulk, erasing, files)
     for part in (workflows, drafts, *of_runs, events, dead_letters, cloud_events, authoring):
         app.include_router(part.router, prefix="/api/v1")

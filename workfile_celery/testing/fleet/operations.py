@@ -11,6 +11,7 @@ from typing import Final
 
 from workfile_celery.client import events, retries, standing
 from workfile_celery.client.deferred import Call, Emit, Start, Trigger
+from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
 from workfile_celery.client.operations import Admitted, How, substituted
 from workfile_celery.client.paging import Page
 from workfile_celery.client.retries import Retried
@@ -31,6 +32,7 @@ from workfile_celery.store.deployments import State
 from workfile_celery.testing.answers import LEASE_MS
 from workfile_celery.testing.cases import MOCK, Stuck
 from workfile_celery.testing.fleet import viewing
+from workfile_celery.testing.fleet.erasing import Eraser
 from workfile_celery.testing.fleet.world import World
 from workfile_celery.testing.gates import CODEC
 from workfile_celery.testing.loops import off_the_loop
@@ -50,6 +52,7 @@ class Fleet:
         self._making = threading.Lock()
         self._world: World | None = None
         self._flushes: list[Callable[[], object]] = []
+        self._eraser = Eraser()
         self._worker = threading.Lock()
         self._failure: BaseException | None = None
 
@@ -210,6 +213,14 @@ class Fleet:
     def runs(self, selector: Selector, cursor: str | None, limit: int) -> Page[RunSummary]:
         with self.opened() as world:
             return viewing.page(world, selector, cursor, limit)
+
+    @off_the_loop
+    def erase(self, selector: Selector, run: str | None, apply: bool) -> Erasure:
+        with self.opened() as world:
+            return self._eraser.erase(world, selector, run, apply=apply)
+
+    def erasures(self) -> list[ErasureRecord]:
+        return self._eraser.records[::-1]
 
     @off_the_loop
     def summary(self, run: str) -> RunSummary:
