@@ -4,6 +4,7 @@ import gzip
 import random
 import tracemalloc
 import zlib
+from functools import partial
 from email import message_from_bytes, policy
 
 import pytest
@@ -81,7 +82,7 @@ def test_a_download_follows_redirects_and_is_decompressed(server, send, coding, 
 )
 def test_only_a_whole_success_becomes_a_file(server, send, reply, code, retryable):
     server.replies(reply)
-    error = failure(send, action="download", connection={"max_file_bytes": 1000})
+    error = failure(partial(send, "download"), connection={"max_file_bytes": 1000})
     assert (error.code, error.retryable) == (code, retryable)
 
 
@@ -121,7 +122,7 @@ def test_files_in_a_form_are_its_parts_and_the_same_each_time(server, send):
 
 
 def test_an_upload_is_in_doubt_only_once_it_was_sent(server, send):
-    error = failure(send, action="post", body=GONE)
+    error = failure(partial(send, "post"), body=GONE)
     assert (type(error).__name__, error.code, server.requests) == ("ActionError", "blob.missing", [])
     server.replies(HANG_UP)
     with pytest.raises(UnknownOutcome):

@@ -42,7 +42,10 @@ inputs: {doc: {type: file, required: true}}
 steps:
   - loud: {docs.shout: {file: "{{ inputs.doc }}"}}
   - text: {docs.text: {file: "{{ loud }}"}}
-outputs: {loud: "{{ loud }}", about: "{{ loud.name }} {{ loud.size + 0 }} {{ loud.type }}", text: "{{ text }}"}
+outputs:
+  loud: "{{ loud }}"
+  about: "{{ loud.name }} {{ loud.size + 0 }} {{ loud.type }}"
+  text: "{{ text }}"
 """
 
 

@@ -1,8 +1,9 @@
 """A reply's body as a file."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from email import policy
+from email.message import Message
 
 import httpx
 
@@ -33,11 +34,9 @@ def _suggested_name(headers: httpx.Headers) -> str | None:
     words = headers.get("content-disposition", "")[:4096].split(";")
     exact = [word for word in words if word.strip().lower().startswith("filename*=")]
     for given in (["attachment", *exact[:1]], words):
-        try:
-            if name := policy.default.header_factory("content-disposition", ";".join(given)).params.get(
-                "filename"
-            ):
-                return str(name)
-        except (ValueError, LookupError):
-            continue
+        header = Message()
+        header["content-disposition"] = ";".join(given)
+        with suppress(ValueError, TypeError):
+            if name := header.get_filename():
+                return name
     return None

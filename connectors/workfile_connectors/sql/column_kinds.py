@@ -24,6 +24,7 @@ _KINDS: Final[dict[type, AnyKind]] = {
     sa.Date: "date",
     sa.DateTime: "moment",
 }
+_SQLITE_TYPES: Final[dict[str, type]] = {"UUID": sa.Uuid, "TIMESTAMPTZ": sa.DateTime, "MONEY": sa.Numeric}
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ def targets_of(database: sa.Connection, name: str) -> dict[str, Target]:
             columns = sa.inspect(database).get_columns(table, schema or None)
     except sa.exc.NoSuchTableError:
         raise ActionError("sql.statement", f"There is no table {name}.") from None
+    if database.dialect.name == "sqlite":
+        listing = "SELECT name, upper(type) FROM pragma_table_xinfo(?, ?)"
+        written = dict(database.exec_driver_sql(listing, (table, schema or None)).tuples().all())
+        for column in columns:
+            # Any type that SQLite does not know is reflected as a number.
+            if type(column["type"]) is sa.NUMERIC and not (kind := written[column["name"]]).startswith("NUM"):
+                column["type"] = _SQLITE_TYPES.get(kind, sa.types.NullType)()
     return {column["name"]: _target(database.dialect.name, column) for column in columns}
 
 
@@ -80,9 +88,6 @@ def _target(dialect: str, column: Any) -> Target:
         kind = "timestamp"
     elif type(declared).__name__ == "TINYINT" and declared.display_width == 1:
         kind = "flag"
-    elif dialect == "sqlite" and type(declared) is sa.NUMERIC and declared.precision is None:
-        # That is also what SQLite makes of a type that it does not know, such as UUID.
-        kind = "string"
     is_filled = column["nullable"] or column["default"] is not None or column.get("autoincrement")
     is_filled = is_filled or "computed" in column or (column.get("primary_key") and kind == "int")
     return Target(column["name"], kind, _holds(dialect, declared), column["nullable"], not is_filled)

@@ -10,6 +10,7 @@ from workfile_celery.sdk import ActionError, Context, File, as_json
 from workfile_connectors.files import tables, text
 from workfile_connectors.sql import values
 from workfile_connectors.sql.database import transaction
+from workfile_connectors.sql.dialects import exact_json
 from workfile_connectors.sql.dialects.base import QUERY_VERBS
 from workfile_connectors.sql.file_options import Writing, format_of
 
@@ -28,11 +29,14 @@ def export(ctx: Context, sql: str, params: Mapping[str, Any], writing: Writing) 
                 raise ActionError("sql.statement", "The statement gives no rows.")
             names = list(result.keys())
             values.check_columns(names)
+            # In a cell, the JSON string "1" must differ from the number.
+            as_text = [names[n] for n in work.dialect.json_columns(result)] if format == "csv" else []
 
             def rows() -> Iterator[dict[str, Any]]:
                 nonlocal count
                 for found in work.dialect.rows(result):
-                    yield as_json(values.to_row(names, found))
+                    row = values.to_row(names, found)
+                    yield as_json(row | {n: exact_json.dump(row[n]) for n in as_text if row[n] is not None})
                     if (count := count + 1) % _ROWS_BETWEEN_REPORTS == 0:
                         work.dialect.renew_timeout(work.database, timeout_s)
                         ctx.progress(count)

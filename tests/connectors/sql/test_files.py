@@ -12,7 +12,8 @@ from workfile_celery.testing import make_file, read_file
 from workfile_connectors.sql import loading, sql
 
 TABLE = """create table sales (
-    id integer primary key, buyer_name varchar(40) not null, sold date, total decimal(12, 2), paid boolean, note text
+    id integer primary key, buyer_name varchar(40) not null,
+    sold date, total decimal(12, 2), paid boolean, note text
 )"""
 CLEAN = "id,buyer_name,sold,total,paid,note\n1,Zoë,2026-02-01,1234.50,true,\n2,,2026-01-31,-0.25,false,a\n"
 EXPECTED = [(1, "Zoë", "2026-02-01", 1234.5, 1, None), (2, "", "2026-01-31", -0.25, 0, "a")]
@@ -96,8 +97,9 @@ def test_the_types_of_postgres_come_back_the_same(pg, name):
     columns = "a jsonb, b int[], c bytea, d uuid, e timestamptz, f interval, g float8, h text[], i numeric"
     pg.execute(sql=f"create table one ({columns}); create table two ({columns})")
     pg.execute(
-        sql="""insert into one values ('{"a": [1.5]}', '{1,2}', '\\x00ff', gen_random_uuid(), now(), '-90 min',
-        1e-7, '{"a,b"}', 123456789012345678901.10), ('"text"', '{}', null, null, null, '1 mon', 1e300, null, 0)"""
+        sql="""insert into one values ('{"a": [1.5]}', '{1,2}', '\\x00ff', gen_random_uuid(), now(),
+        '-90 min', 1e-7, '{"a,b"}', 123456789012345678901.10),
+        ('"text"', '{}', null, null, null, '1 mon', 1e300, null, 0)"""
     )
     exported = pg.export(sql="select * from one", name=name, escape_formulas=False)
     pg.load(table="two", file=exported["file"])
@@ -193,3 +195,10 @@ def test_rows_are_never_all_in_memory(shop):
         assert tracemalloc.get_traced_memory()[1] < given.size * 0.6
     finally:
         tracemalloc.stop()
+
+
+def test_sqlite_tells_a_number_from_a_type_that_it_does_not_know(lite):
+    lite.execute(sql="create table odd (a numeric, b uuid, c label)")
+    lite.load(table="odd", file=file(f"a;b;c\n1,5;{'A' * 32};x\n"))
+    [row] = lite.query(sql="select * from odd")["rows"]
+    assert row == {"a": 1.5, "b": "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa", "c": "x"}

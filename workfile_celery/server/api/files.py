@@ -45,7 +45,7 @@ async def upload_file(
     request: Request,
     name: Annotated[str, Query(min_length=1, max_length=1000, description="The file's name.")],
 ) -> Response:
-    """Store the body as a file. For 23 hours, this key can give its `id` in the `files` of a start."""
+    """Store the body as a file. For 23 hours, this key can give its `id` in the `uploads` of a start."""
     kind = media_type(request)
     if kind == "multipart/form-data":
         raise WorkfileError("request.media_type", "Send the file itself as the body, and not a form.")
@@ -98,7 +98,7 @@ def with_files(session: Session, key: Key, inputs: Value, given: Mapping[str, st
     def file(name: str, id: str) -> FileText:
         if (found := uploads.recall(session.store, key.id, id)) is None:
             message = (
-                f"files.{name[:100]} is not the id of an upload that this key made in the last 23 hours."
+                f"uploads.{name[:100]} is not the id of an upload that this key made in the last 23 hours."
             )
             raise WorkfileError("invocation.inputs", message)
         return found

@@ -106,6 +106,10 @@ class Dialect:
     def rows(self, result: sa.CursorResult[Any]) -> Iterator[Sequence[Any]]:
         return iter(result)
 
+    def json_columns(self, result: sa.CursorResult[Any]) -> set[int]:
+        """Return the positions of the columns whose JSON `rows` gives as its value, and not as text."""
+        return set()
+
     def count_changes(self, database: sa.Connection, write: Statement, result: sa.CursorResult[Any]) -> int:
         return max(result.rowcount, 0)
 

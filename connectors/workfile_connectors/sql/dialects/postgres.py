@@ -128,6 +128,11 @@ class Postgres(Dialect):
                 cells[n] = row[n] and load(row[n])
             yield cells
 
+    def json_columns(self, result: sa.CursorResult[Any]) -> set[int]:
+        oids = [column.type_code for column in result.cursor.description or ()]
+        kinds = _types(result.connection, oids)
+        return {position for position, oid in enumerate(oids) if kinds[oid].is_json}
+
     def refusal(self, error: BaseException) -> Refusal:
         state = getattr(error, "sqlstate", None)
         constraint = getattr(getattr(error, "diag", None), "constraint_name", None)
