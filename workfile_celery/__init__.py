@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from workfile_celery.client.async_client import AsyncClient, AsyncRun
     from workfile_celery.client.client import Client
+    from workfile_celery.client.erasing.reports import ErasedRun, Erasure, ErasureRecord, LeftRun
     from workfile_celery.client.handle import Run, RunFailed
     from workfile_celery.client.reports import (
         Delivery,
@@ -25,9 +26,13 @@ __all__ = [
     "AsyncRun",
     "Client",
     "Delivery",
+    "ErasedRun",
+    "Erasure",
+    "ErasureRecord",
     "ErrorInfo",
     "File",
     "Hold",
+    "LeftRun",
     "NeedsForce",
     "ProgressInfo",
     "RepeatedWrite",
@@ -43,6 +48,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("AsyncClient", "AsyncRun"), "client.async_client"),
     "Client": "client.client",
+    **dict.fromkeys(("ErasedRun", "Erasure", "ErasureRecord", "LeftRun"), "client.erasing.reports"),
     **dict.fromkeys(("Run", "RunFailed"), "client.handle"),
     **dict.fromkeys(
         ("Delivery", "ErrorInfo", "ProgressInfo", "Retry", "RunInfo", "RunPage", "StepInfo"), "client.reports"
