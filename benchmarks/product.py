@@ -35,15 +35,17 @@ def chain(steps: int) -> str:
     return "\n".join([*lines, f'outputs: {{number: "{{{{ {names[-1]} }}}}"}}', ""])
 
 
-def make_project(box: Sandbox, connectors: Sequence[str] = ()) -> None:
-    """`connectors` are modules that it has besides the usual one."""
-    (box.folder / "workfile.toml").write_text(f"connectors = {['benchmarks.actions', *connectors]}\n")
+def make_project(box: Sandbox, connectors: Sequence[str] = (), config: str = "") -> None:
+    """`connectors` are modules that it has besides the usual one, and `config` ends its workfile.toml."""
+    (box.folder / "workfile.toml").write_text(f"connectors = {['benchmarks.actions', *connectors]}\n{config}")
 
 
 class Product:
-    def __init__(self, box: Sandbox, *worker_options: object, connectors: Sequence[str] = ()) -> None:
+    def __init__(
+        self, box: Sandbox, *worker_options: object, connectors: Sequence[str] = (), config: str = ""
+    ) -> None:
         self.box = box
-        make_project(box, connectors)
+        make_project(box, connectors, config)
         url = box.start_redis(find_server())
         os.environ["WORKFILE_REDIS_URL"] = url
         self.redis: Any = redis.Redis.from_url(url)

@@ -58,7 +58,8 @@ def example(stack, tmp_path, redis_server, namespace):
         env["DATABASE_URL"] = "sqlite:///data.db"
         project = stack.enter_context(Example(root, redis_server.url, namespace, "10s", env))
         if (root / "schema.sql").exists():
-            project.sql((root / "schema.sql").read_text())
+            for statement in (root / "schema.sql").read_text().split(";"):
+                project.sql(statement)
         project.start_worker()
         project.start_beat()
         return project

@@ -1,6 +1,7 @@
 """Each project under examples/, by the commands that its README gives."""
 
 import json
+import os
 import sys
 from email import message_from_bytes
 
@@ -68,6 +69,24 @@ def test_the_sync_saves_the_good_pages_and_reports_the_bad_one(example, service,
     (message,) = bodies(slack)
     assert "1 of 3 pages" in message["text"]
     assert "- page 2" in message["text"]
+
+
+def test_the_sync_downloads_loads_and_uploads_a_file(example, service, slack, tmp_path):
+    """SYNC_MEGABYTES=100 runs it at its full size."""
+    count = int(float(os.environ.get("SYNC_MEGABYTES", "0.5")) * 10_000)
+    rows = (b"%d,%d,2026-01-31,19.90," % (n, n % 2) for n in range(count))
+    dump = b"id,customer,placed,total,note\n" + b"".join(row.ljust(99, b"n") + b"\n" for row in rows)
+    service.replies(Send(200, dump[:999], missing_bytes=1), Send(200, dump), Send(201))
+    urls = {"CRM_URL": service.url, "SLACK_WEBHOOK_URL": slack.url}
+    project = example("nightly_sync", WORKFILE_BLOB_URL=str(tmp_path / "blobs"), **urls)
+    run = project.json("run", "sync_orders.yaml", timeout=600)
+    assert (run["outputs"]["orders"], run["outputs"]["bytes"]) == (count, len(dump))
+    assert project.sql("SELECT count(*), min(placed) FROM orders") == [(count, "2026-01-31")]
+    uploaded = service.requests[-1]
+    assert (uploaded.target, uploaded.body == dump) == (f"/archive/{run['id']}.csv", True)
+    project.ok("download", run["id"])
+    totals = [f"{customer},{count // 2},{round(count // 2 * 19.9, 2)}" for customer in (0, 1)]
+    assert (project.root / "totals.csv").read_text().split() == ["customer,orders,total", *totals]
 
 
 def test_dunning_stops_at_a_payment_and_otherwise_suspends(example, service, stack):
