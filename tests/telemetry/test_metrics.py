@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.server import Server
 from tests.support.waiting import wait_until
 from tests.telemetry.support import samples
 from workfile_celery.client import deployments
+from workfile_celery.store import measures
 from workfile_celery.store.store import Store
 from workfile_celery.telemetry.durations import Durations
 from workfile_celery.telemetry.metrics import exposition
@@ -38,14 +40,18 @@ def test_runs_and_attempts_are_counted_by_workflow_and_outcome(watched):
 
     def counts():
         value = samples(viewer.get("/metrics").raise_for_status().text)
-        outcomes = [("bank.busy", "succeeded"), ("bank.mishap", "failed"), ("bank.mishap", "succeeded")]
+        outcomes = [
+            ("a", "bank.busy", "succeeded"),
+            *(("b", "bank.mishap", o) for o in ("failed", "succeeded")),
+        ]
         found = [
-            value("step_duration_seconds_count", workflow="counted", action=a, outcome=o) for a, o in outcomes
+            value("step_duration_seconds_count", workflow="counted", step=s, action=a, outcome=o)
+            for s, a, o in outcomes
         ]
         return found == [2, 1, 1] and value
 
     value = wait_until(counts)
-    busy = {"workflow": "counted", "action": "bank.busy", "outcome": "succeeded"}
+    busy = {"workflow": "counted", "step": "a", "action": "bank.busy", "outcome": "succeeded"}
     assert value("step_duration_seconds_bucket", le="0.005", **busy) == 0
     assert value("step_duration_seconds_sum", **busy) >= 0.04
     ended = [
@@ -108,7 +114,10 @@ def test_a_late_schedule_and_a_paused_workflows_events_show(idle):
 
 def test_durations_wait_in_memory_while_redis_is_away_and_fall_in_their_buckets():
     with RedisServer() as redis:
-        store, labels = Store(redis.url, "w"), {"workflow": "a|b", "action": "x.y", "outcome": "failed"}
+        store, labels = (
+            Store(redis.url, "w"),
+            {"workflow": "a|b", "step": "pay", "action": "x.y", "outcome": "failed"},
+        )
         durations = Durations(store)
         redis.kill()
         for seconds in (0.1, 0.1001, 5000):
@@ -150,3 +159,26 @@ def test_health_follows_redis_the_worker_and_the_beat(tmp_path):
         assert own.cli("health", "beat").returncode == 1
         redis.start()
         wait_until(lambda: server.client(None).get("/healthz").is_success)
+
+
+def test_the_iterations_of_a_step_share_its_series_and_the_series_are_bounded(idle):
+    store = idle.session.store
+    durations = Durations(store)
+    for path in ("each[0].pay", "each[17].pay", "pay"):
+        durations.observe("orders", path, "bank.pay", "succeeded", 0.01)
+    durations.flush()
+    # As the earlier release counted, and enough of it to reach the bound.
+    earlier = {f"0.1|failed|bank.pay|old{number}": 1 for number in range(10_000)}
+    store.redis.hset(store.keys("duration_totals"), mapping=earlier)
+    for path in ("each[3].pay", "renamed", "renamed_again"):
+        durations.observe("orders", path, "bank.pay", "succeeded", 2)
+    durations.flush()
+    counts = Counter()
+    for series, total in measures.duration_totals(store).items():
+        counts[series.workflow, series.step] += total * (series.part != "us")
+    assert {step: n for (name, step), n in counts.items() if name == "orders"} == {
+        "each[*].pay": 3,
+        "pay": 1,
+        "(other)": 2,
+    }
+    assert counts["old7", ""] == 1

@@ -23,6 +23,7 @@ _LONGEST_DEFAULT: Final = 64
 _MOST_DEFAULTS: Final = 16
 _LARGEST_INT: Final = 10**_LONGEST_DEFAULT
 _TEXTS: Final = frozenset({str, UuidText, DateText, DecimalText})
+_WEBHOOK: Final = frozenset({"body", "headers", "query"})
 _WORD: Final = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _CREDENTIAL: Final = re.compile(
     r"pass(word|wd|phrase|code)|secret|credential|authorization|(api|access|private|signing) ?key"
@@ -98,8 +99,10 @@ def _at_top(value: Value) -> OwnLabels:
         return _at_top_of_each(value)
     if type(value) is not dict:
         return {}
+    # The envelope of a webhook or a CloudEvent says little about what it concerns.
+    if "headers" in value and value.keys() == _WEBHOOK:
+        return _at_top(value["body"])
     if "specversion" in value and "data" in value:
-        # A CloudEvent's own attributes say little about what it concerns.
         data = value["data"]
         value = {"subject": value.get("subject")} | (data if type(data) is dict else {})
     found: OwnLabels = {}
