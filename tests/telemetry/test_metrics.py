@@ -151,7 +151,7 @@ def test_health_follows_redis_the_worker_and_the_beat(tmp_path):
         wait_until(lambda: codes() == [0, 0], 90)
         own.launch("steps: [{a: {bank.echo: {}}}]", "last").outputs()
         worker.terminate()
-        labels = {"workflow": "last", "action": "bank.echo", "outcome": "succeeded"}
+        labels = {"workflow": "last", "step": "a", "action": "bank.echo", "outcome": "succeeded"}
         assert scrape(own.session.store)("step_duration_seconds_count", **labels) == 2
         redis.kill()
         reply = server.client(None).get("/healthz")

@@ -32,7 +32,7 @@ class Observer:
 
     def took(self, ref: AttemptRef, outcome: AttemptOutcome, seconds: float) -> None:
         if name := _OUTCOMES.get(type(outcome)):
-            self._durations.observe(ref.workflow, ref.path, ref.action, name, seconds)
+            self._durations.observe(ref.workflow, ref.step, ref.action, name, seconds)
 
     def close(self) -> None:
         self._durations.flush()
