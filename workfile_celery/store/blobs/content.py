@@ -52,12 +52,12 @@ class Blobs:
         return self._folder
 
     def writer(self, run: str | None, sensitive: bool = False) -> Writer:
-        """Return a stream whose content `run` holds once its block ends. With no run it is kept for a day.
+        """Return a stream whose content is kept until `run` ends, or for a day, unless a record takes it up.
 
         Writing and reading a stream wait out an outage for as long as the process would wait for Redis.
         """
         _ = self.folder
-        pin = None if run else UPLOAD
+        pin = uuid.uuid4().hex if run else UPLOAD
         return self._writer(sensitive, lambda writer: self._patiently(lambda: self._store(writer, run, pin)))
 
     def open(self, name: str) -> BinaryIO:
@@ -97,13 +97,17 @@ class Blobs:
             raise missing_key()
         return Writer(self._keyring if sensitive else None, store)
 
-    def _store(self, writer: Writer, run: str | None, pin: str | None) -> str:
+    def _store(self, writer: Writer, run: str | None, pin: str) -> str:
         name = self._reserve(writer.name_in(self.check()), run, pin)
         size = writer.label(name)
+        stored_size = None
         with suppress(FileNotFoundError):
-            if self._call(lambda: self.folder.size(path_of(name))) == size:
-                return name
-        self._call(lambda: self.folder.write(path_of(name), writer.spool))
+            stored_size = self._call(lambda: self.folder.size(path_of(name)))
+        if stored_size != size:
+            self._call(lambda: self.folder.write(path_of(name), writer.spool))
+        if run:
+            # The run may have ended during the write, which only the pin then covered.
+            self._unpin(name, pin)
         return name
 
     def _reader(self, name: str, *, waits: bool = True) -> Reader:
@@ -126,8 +130,11 @@ class Blobs:
             message = f"The blob {name} is not in the blob store at {self.folder.address}."
             raise WorkfileError("blob.missing", message) from None
 
-    def _reserve(self, name: str, run: str | None, pin: str | None) -> str:
+    def _reserve(self, name: str, run: str | None, pin: str) -> str:
         return name
+
+    def _unpin(self, name: str, pin: str) -> None:
+        pass
 
     def _doubt(self) -> None:
         pass
@@ -190,7 +197,7 @@ class FleetBlobs(Blobs):
             return name
 
         # Unpinned, it could be deleted meanwhile, and would come back as an orphan.
-        reserved = self.ledger.reserve(name, pin=pin)
+        reserved = self.ledger.reserve(name, pin)
         try:
             if reserved == name:
                 reader = self._reader(name)
@@ -226,8 +233,11 @@ class FleetBlobs(Blobs):
         if fleet := self.ledger.fleet():
             self._check(fleet)
 
-    def _reserve(self, name: str, run: str | None, pin: str | None) -> str:
-        return self.ledger.reserve(name, run=run, pin=pin)
+    def _reserve(self, name: str, run: str | None, pin: str) -> str:
+        return self.ledger.reserve(name, pin, run)
+
+    def _unpin(self, name: str, pin: str) -> None:
+        self.ledger.unpin(name, pin)
 
     def _call(self, call: Callable[[], T]) -> T:
         began = time.monotonic()

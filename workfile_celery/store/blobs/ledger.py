@@ -56,8 +56,8 @@ class Ledger:
         now_ms = store.now_ms()
         return State(bool(fleet), problem or None, now_ms - int(at_ms), now_ms - int(float(due_ms or now_ms)))
 
-    def reserve(self, name: str, *, run: str | None = None, pin: str | None = None) -> str:
-        """Keep the name from the sweeper, for a run or under a pin. Returns the generation to use."""
+    def reserve(self, name: str, pin: str, run: str | None = None) -> str:
+        """Pin the name, and hold it for the `run` until that ends. Returns the generation to use."""
         reply = self._store.replicated("any", "reserve_blob", name=name, run=run, pin=pin, pin_ms=PIN_MS)
         return str(reply.decode())
 

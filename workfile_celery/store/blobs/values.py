@@ -167,7 +167,7 @@ class Move:
         return Reference(
             len(plain) + len(hidden),
             None if type(value) is Secret else self._put(plain, sensitive=False),
-            tuple(dict.fromkeys(name.decode() for data in (plain, hidden) for name in _FILE.findall(data))),
+            tuple(dict.fromkeys(_files_in(plain, hidden))),
             bool(hidden),
             self._put(hidden, sensitive=True) if hidden else None,
         )
@@ -183,12 +183,17 @@ def _own_pin() -> str:
     return hashlib.sha256(f"{_SALT} {os.getpid()} {id(getcurrent())}".encode()).hexdigest()[:16]
 
 
+def _files_in(data: bytes, hidden: bytes) -> Iterator[str]:
+    """Yield a note's word for each file. A sensitive one goes with its run's secrets."""
+    yield from (name.decode() for name in _FILE.findall(data))
+    yield from ("~" + name.decode() for name in _FILE.findall(hidden))
+
+
 def note_for(data: bytes, hidden: bytes, pins: dict[str, str]) -> bytes:
     """Return the note of the blobs that a record, or the JSON of its sealed values, refers to."""
 
     def words() -> Iterator[str]:
-        for name in (*_FILE.findall(data), *_FILE.findall(hidden)):
-            yield name.decode()
+        yield from _files_in(data, hidden)
         for _, names in _BLOB.findall(data):
             yield from (pinned(name) for name in names.decode().split() if name != "-")
         for name in _SECRETS.findall(hidden):

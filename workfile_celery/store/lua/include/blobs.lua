@@ -2,7 +2,7 @@
 -- A blob's hash has `touched`, the time in microseconds of its last change; while it is being deleted, `doomed`;
 -- and a field for each thing that keeps it:
 --   `run <id>`                 until the run is removed
---   `live <id>`                until the run ends: for its secrets, and its snapshots
+--   `live <id>`                until the run ends: for its secrets, its snapshots and what its attempts write
 --   `key <key>`                while that key exists
 --   `intake <number> <key>`    while that list has the event
 --   `pin <token>`              until a record with that token is stored, or until the time in the field
