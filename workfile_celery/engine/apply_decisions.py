@@ -24,6 +24,7 @@ from workfile_celery.engine.state import (
     address_of,
     step_id,
 )
+from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import Value
 
 # Supplied to a scope by its construct, and no part of the value that the scope becomes.
@@ -135,7 +136,7 @@ def _step_ended(state: State, decision: decisions.StepEnded) -> None:
         scope.bindings[step_id(decision.path)] = binding_of(step, decision)
     elif (name := decision.assigns) is not None:
         state.variables[name] = (
-            [*state.variables[name], decision.value] if decision.appends else decision.value
+            [*loaded(state.variables[name]), loaded(decision.value)] if decision.appends else decision.value
         )
     if decision.error and not decision.continues:
         scope.failure = decision.error
