@@ -5,7 +5,6 @@ is left after an interruption is found again by the same command. A run leaves R
 archive, whose lock then waits out a mover that had read it.
 """
 
-import uuid
 from dataclasses import replace
 from typing import Final
 
