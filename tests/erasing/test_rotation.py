@@ -24,7 +24,7 @@ RESTARTING = [(OLD,), (NEW, OLD)]
 SWITCHED = [(NEW, OLD), (NEW,)]
 ANY_ORDER = [*itertools.permutations(RESTARTING), *itertools.product(RESTARTING, SWITCHED)]
 WAITS = """
-inputs: {pin: {type: string, sensitive: true}}
+inputs: {pin: {type: string, required: true, sensitive: true}}
 schemas: {Unlock: {properties: {pin: {type: string, sensitive: true}}, required: [pin]}}
 steps:
   - go: {wf.wait_for: {event.received: {name: done}}}

@@ -11,6 +11,7 @@ from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.links import LinkRef, links_in
 from workfile_celery.store import keyring, resealing
+from workfile_celery.store.blobs.rekeying import rekey_blobs
 from workfile_celery.store.key_record import KeyRecord
 from workfile_celery.store.keyring import FleetKeys, Keyring
 
@@ -83,6 +84,10 @@ def rekey(
         for noun, page in resealing.everything(store):
             changes = [(old, new) for old in page if (new := taken.again(noun, old.values, old.seal))]
             taken.rewritten[noun] += resealing.replace(store, changes)
+        blobs = rekey_blobs(store, rewrites=rewrites)
+        taken.earlier += Counter(blobs=blobs.earlier)
+        taken.rewritten["blobs"] += blobs.earlier * rewrites
+        taken.unreadable += Counter(blobs=len(blobs.unreadable))
         for walk in elsewhere:
             walk(taken)
         return taken
