@@ -128,7 +128,7 @@ class Mover:
         def change(connection: "Connection") -> tuple[int, list[EndedRun]]:
             done, ended = moving.read(self._store, runs)
             if earlier := [run.id for run in ended if int(run.fields["format"]) < STORE_FORMAT]:
-                labels.label_earlier(self._store, earlier)
+                labels.label_earlier(self._store, earlier, when_full=True)
                 done, ended = moving.read(self._store, runs[:done])
             writing.copy_runs(connection, self._store, ended)
             return done, ended

@@ -38,16 +38,19 @@ def pairs_of(stored: bytes | str | None) -> Iterator[tuple[str, str]]:
     return pairs(labels_in(stored))
 
 
-def label_earlier(store: Store, runs: Sequence[str]) -> None:
+def label_earlier(store: Store, runs: Sequence[str], *, when_full: bool = False) -> None:
     """Label and index those of the runs that are not in the index, after any parent that is not."""
     done = 0
     while done < len(runs):
         count, rows = store.script("read_unindexed", runs=runs[done : done + paging.CHUNK])
         done += count
-        label_earlier(store, list({parent.decode() for _, parent, *_ in rows if parent}))
+        label_earlier(store, list({parent.decode() for _, parent, *_ in rows if parent}), when_full=when_full)
         labelled = [_labelled(store, run.decode(), gates, first) for run, _, gates, *first in rows]
         for at in range(0, len(labelled), _LABELLED_AT_ONCE):
-            store.script("index_runs", runs=labelled[at : at + _LABELLED_AT_ONCE])
+            store.script(
+                "index_runs_when_full" if when_full else "index_runs",
+                runs=labelled[at : at + _LABELLED_AT_ONCE],
+            )
 
 
 def _labelled(store: Store, run: str, gates: bytes | None, first: Sequence[Value]) -> dict[str, Value]:

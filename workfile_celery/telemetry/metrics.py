@@ -15,6 +15,7 @@ from workfile_celery.store import deployments, measures
 from workfile_celery.store.messages import CONTROL_QUEUE, DEFAULT_QUEUE
 from workfile_celery.store.store import Store
 from workfile_celery.telemetry import long_attempts
+from workfile_celery.telemetry.archive_metrics import archive_metrics
 from workfile_celery.telemetry.durations import BOUNDS_S, MICROSECONDS
 
 CONTENT_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
@@ -32,6 +33,7 @@ class _Deployment(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._gauges()
         yield from self._long_work()
+        yield from archive_metrics(self._store)
         yield self._ended_runs()
         yield self._durations()
 
