@@ -192,7 +192,7 @@ class Policy:
             label_of(by),
             self._version.number,
             event,
-            len(event.data) + len(event.sealed),
+            len(event.data) + len(event.sealed) + event.outside,
             self._deployment.limits.value_bytes,
             **closing,
         )

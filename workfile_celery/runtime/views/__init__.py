@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final
 
-from workfile_celery.engine import decisions
 from workfile_celery.engine.decisions import Outcome
 from workfile_celery.engine.doubt import CHILD_SEPARATOR
 from workfile_celery.engine.inputs import Failure, RunCreated
@@ -12,9 +11,11 @@ from workfile_celery.engine.state import Status
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.plan.labels import Labels
+from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import Value, conceal
 from workfile_celery.runtime.views.places import newest_first
-from workfile_celery.store import archived, journal, paging, records, runs
+from workfile_celery.store import archived, journal, paging, runs
+from workfile_celery.store.endings import ending_of
 from workfile_celery.store.finding import Lookup
 from workfile_celery.store.labels import labels_in
 from workfile_celery.store.progress import Report
@@ -173,7 +174,8 @@ def error_value(failure: Failure | None) -> Value:
 def summary(store: Store, run: str, told: bytes | None = None) -> RunSummary:
     """Return the run's summary. What its waiters were `told` may spare reading it."""
     ended = runs.as_told(run, told) if told else None
-    found = [_summary(store, ended)] if ended else summaries(store, [run])
+    stored = [ended] if ended else runs.read_with_endings(store, [run])
+    found = [_summary(store, each, is_listed=False) for each in stored]
     if not found:
         raise journal.no_such_run(run)
     if found[0].newer_format:
@@ -182,8 +184,8 @@ def summary(store: Store, run: str, told: bytes | None = None) -> RunSummary:
 
 
 def summaries(store: Store, ids: Sequence[str]) -> list[RunSummary]:
-    """Return those of the runs that exist."""
-    return [_summary(store, stored) for stored in runs.read_with_endings(store, ids)]
+    """Return those of the runs that exist. What cannot be read from a blob is null, with a note."""
+    return [_summary(store, stored, is_listed=True) for stored in runs.read_with_endings(store, ids)]
 
 
 def list_runs(
@@ -204,7 +206,7 @@ def list_runs(
                 yield run
 
 
-def _summary(store: Store, stored: runs.StoredRun) -> RunSummary:
+def _summary(store: Store, stored: runs.StoredRun, *, is_listed: bool) -> RunSummary:
     run = RunSummary(
         stored.id,
         stored.workflow,
@@ -221,21 +223,30 @@ def _summary(store: Store, stored: runs.StoredRun) -> RunSummary:
     )
     try:
         journal.check_format(stored.format)
-        commit = stored.ending and records.decode(stored.ending, store.codec, {})
+        ending = stored.ending and ending_of(stored.ending, store.codec)
     except WorkfileError as refusal:
         if refusal.code != NEWER_FORMAT:
             raise
         return replace(run, note=refusal.message, newer_format=True)
     run.labels = labels_in(stored.labels)
-    if commit is not None:
-        assert isinstance(commit, records.StoredCommit)
-        ended = commit.turns[-1].decisions[-1]
-        assert isinstance(ended, decisions.RunEnded)
-        run.outputs, run.error = conceal(ended.outputs), error_value(ended.error)
-        run.undo_errors = [error_value(failure) for failure in ended.undo_errors]
-        run.in_doubt = [
-            error_value(failure) for failure in commit.in_doubt if not _is_settled(store, failure)
-        ]
+
+    def shown(value: Value) -> Value:
+        try:
+            return conceal(loaded(value))
+        except WorkfileError as refusal:
+            if not (is_listed and refusal.code.startswith("blob.")):
+                raise
+            run.note = refusal.message
+            return None
+
+    def told(failure: Failure) -> Value:
+        return conceal(failure.as_value() | {"details": shown(failure.details)})
+
+    if ending is not None:
+        ended, in_doubt = ending
+        run.outputs, run.error = shown(ended.outputs), ended.error and told(ended.error)
+        run.undo_errors = [told(failure) for failure in ended.undo_errors]
+        run.in_doubt = [told(failure) for failure in in_doubt if not _is_settled(store, failure)]
     return run
 
 
