@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from tests.formats.checks import REFERENCE, STRUCTURE, TYPE, refused, valid, warnings
+from workfile_celery.client import runs
 from workfile_celery.engine.labels import default_labels
 from workfile_celery.plan.labels import MOST_VALUES, in_brief, pairs
 from workfile_celery.plan.values import Secret
@@ -13,8 +14,10 @@ from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import summary
 
 INPUTS = """
+schemas:
+  Order: {type: object, properties: {id: {type: integer}, pin: {type: string, sensitive: true}}}
 inputs:
-  order: {type: object, required: true, properties: {id: {type: int}, pin: {type: string, sensitive: true}}}
+  order: {type: Order, required: true}
   word: {type: string, sensitive: true}
 steps: [{first: 1}]
 """
@@ -103,7 +106,11 @@ def labels_of(idle, text, **request):
 def test_a_label_that_cannot_be_evaluated_does_not_stop_the_run(idle):
     text = """
     inputs: {n: {type: int, required: true}, data: json}
-    x-labels: {ratio: "{{ 1 / inputs.n }}", data: "{{ inputs.data }}", kind: refund, long: "{{ inputs.data.long }}"}
+    x-labels:
+      ratio: "{{ 1 / inputs.n }}"
+      data: "{{ inputs.data }}"
+      long: "{{ inputs.data.long }}"
+      kind: refund
     steps: []
     """
     assert labels_of(idle, text, inputs={"n": 0, "data": {"long": "x" * 201}}) == {"kind": "refund", "n": "0"}
@@ -137,8 +144,6 @@ def test_a_serverless_workflow_declares_labels_in_jq(idle):
 
 
 def test_a_notification_workflow_declares_labels_over_its_trigger_data(idle):
-    from workfile_celery.client import runs
-
     document = {
         "key": "welcome",
         "name": "Welcome",

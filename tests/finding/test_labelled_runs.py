@@ -1,5 +1,7 @@
 """Every way to create a run labels it, on a real fleet and on the one in memory alike."""
 
+# ruff: noqa: F811
+
 import uuid
 
 import pytest
@@ -48,14 +50,15 @@ def test_runs_are_selected_by_version(shop):
 def test_a_trigger_gives_its_payload_its_queue_key_and_its_bindings(shop):
     shop.deploy("""
     on:
-      event.received: {name: NAME.sold}
-      as: sale
-      queue_by: string(sale.buyer.id)
-      into: {country: "{{ sale.buyer.country }}"}
+      - event.received: {name: NAME.sold}
+        as: sale
+        queue_by: string(sale.buyer.id)
+        into: {country: "{{ sale.buyer.country }}"}
+      - {event.received: {name: NAME.lost}, as: loss, into: {country: "{{ loss.country }}"}}
     x-labels: {country: "{{ country }}"}
     steps: []
     """)
-    shop.trigger({"order": 5, "buyer": {"id": 9, "country": "NL"}})
+    shop.trigger({"order": 5, "buyer": {"id": 9, "country": "NL"}}, entry="sale")
     assert [run.labels for run in shop.runs()] == [{"country": "NL", "queue_key": "9", "order": "5"}]
 
 
@@ -102,7 +105,10 @@ def test_nothing_sensitive_is_a_label_however_it_travels(shop):
     """
     shop.client.deploy(shop._deployment.write(listener, heard))
     shop.deploy("""
-    inputs: {word: {type: string, required: true, sensitive: true}, n: int}
+    inputs:
+      word: {type: string, required: true, sensitive: true}
+      few: {type: int, sensitive: true}
+      n: int
     x-labels:
       loud: "{{ upper(inputs.word) }}"
       text: "is {{ inputs.word }}"
@@ -112,11 +118,10 @@ def test_nothing_sensitive_is_a_label_however_it_travels(shop):
       some: ["{{ inputs.word }}", open]
     steps:
       - call: {wf.call: ./NAME_called.yaml, with: {said: "{{ lower(inputs.word) }}", n: 2}}
-      - tell: {event.emit: {name: NAME.said, payload: {said: "{{ inputs.word }}", n: 3}}}
+      - tell: {event.emit: {name: NAME.said, payload: {said: "{{ inputs.word }}", few: "{{ inputs.few }}"}}}
     """)
-    shop.start({"word": WORD, "n": 1}).result(timeout=40)
+    shop.start({"word": WORD, "few": 123, "n": 1}).result(timeout=40)
     shop.until(lambda: shop.client.runs(workflow=heard).items)
     labels = [run.labels for name in (shop.name, called, heard) for run in shop.client.runs(workflow=name)]
-    assert labels[:2] == [{"some": "open", "n": "1"}, {"n": "2", "some": "open"}]
-    assert WORD not in str(labels[2]).lower()
+    assert labels == [{"some": "open", "n": "1"}, {"n": "2", "some": "open"}, {}]
     assert not shop.client.runs(search=WORD).items

@@ -17,6 +17,7 @@ from workfile_celery.client.paging import runs_page
 from workfile_celery.client.selection import Selector, select
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.labels import pairs
+from workfile_celery.plan.times import parse_timestamp as moment
 from workfile_celery.project.workflow_files import plan_of
 from workfile_celery.runtime.starting import Request, register
 from workfile_celery.store.gates import workflow_id_of
@@ -75,7 +76,7 @@ def test_any_selection_is_what_a_search_of_every_run_gives(archiving):
         if number == 300:
             assert archiving.move() > 200
     everything = list(select(archiving.session, Selector()))
-    sizes = []
+    first, last, sizes = "2000-01-01T00:00:00Z", "9000-01-01T00:00:00Z", []
     for _ in range(40):
         like = chance.choice(everything)
         choices = {
@@ -101,7 +102,7 @@ def test_any_selection_is_what_a_search_of_every_run_gives(archiving):
             and given.get("version", run.digest) == run.digest
             and {f"{name}={value}" for name, value in pairs(run.labels)} >= set(given.get("labels", ()))
             and (text is None or text in run.labels.values() or (len(text) > 7 and run.id.startswith(text)))
-            and given.get("since", "") <= run.created_at < given.get("until", "9")
+            and moment(given.get("since", first)) <= moment(run.created_at) < moment(given.get("until", last))
         ]
         assert found(archiving, **given) == expected, given
         assert paged(archiving, Selector(**given), 70) == expected, given

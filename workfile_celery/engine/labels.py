@@ -13,6 +13,7 @@ from workfile_celery.engine.program import Program
 from workfile_celery.plan.expressions import Expr
 from workfile_celery.plan.labels import DEFAULTS, MOST_VALUES, QUEUE_KEY, Labels, is_name, spelt, spelt_number
 from workfile_celery.plan.typed import DateText, DecimalText, UuidText
+from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import WITHHELD, Fault, Secret, Value, ValueWithheld, is_sensitive
 from workfile_celery.plan.workflow import Workflow
 
@@ -36,7 +37,7 @@ def labels_of(
     program: Program, workflow: Workflow, inputs: Value, entry: str | None = None, payload: Value = None
 ) -> OwnLabels:
     """Return a new run's own labels. One that cannot be evaluated is left out, and never stops the run."""
-    declared = workflow.labels
+    declared, inputs, payload = workflow.labels, loaded(inputs), loaded(payload)
     trigger = next(each for each in workflow.triggers if each.name == entry) if entry else None
     found: OwnLabels = {}
     if declared or (trigger and trigger.queue_by):

@@ -8,9 +8,9 @@ from typing import Final, TypeAlias
 import msgspec
 
 from workfile_celery.engine import decisions
-from workfile_celery.store import records
+from workfile_celery.store.abbreviations import expand
 from workfile_celery.store.codec import Codec
-from workfile_celery.store.records import RawRecord
+from workfile_celery.store.records import RawRecord, StoredCommit
 
 # By folded path and outcome, the milliseconds that each occurrence took.
 StepTimes: TypeAlias = dict[str, dict[str, list[int]]]
@@ -30,9 +30,10 @@ def read(journal: Iterable[RawRecord], codec: Codec) -> StepTimes:
     found: StepTimes = {}
     started: dict[str, int] = {}
     reused: set[str] = set()
-    for raw in journal:
-        commit = records.decode(raw, codec, {}) if raw.is_commit else None
-        for turn in commit.turns if isinstance(commit, records.StoredCommit) else ():
+    for raw in filter(lambda record: record.is_commit, journal):
+        # Lazily, since no value is needed, and a large one would come from the blob store.
+        commit: StoredCommit = codec.unpack(expand(raw.data), StoredCommit, lazy=True)
+        for turn in commit.turns:
             for decision in turn.decisions:
                 if type(decision) is decisions.StepStarted or type(decision) is decisions.StepFailing:
                     started.setdefault(decision.path, turn.at_ms)

@@ -12,6 +12,8 @@ from workfile_celery.engine import inputs
 from workfile_celery.engine.effects import Dispatch
 from workfile_celery.engine.inputs import Event, Input
 from workfile_celery.plan.values import Value, reveal
+from workfile_celery.runtime.emitting import payload_with_secrets
+from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk import Context
 from workfile_celery.testing import answers
 from workfile_celery.testing.agenda import Agenda, Job
@@ -119,6 +121,7 @@ class Attempts:
         count = itertools.count()
 
         def emit(event: str, payload: Value) -> None:
+            payload = payload_with_secrets(payload, arguments, Scrubber(arguments))
             self._emit(staged, Event(event, payload), f"{staged.id} {dispatch.path} {next(count)}")
 
         context = Context(

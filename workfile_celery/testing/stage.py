@@ -131,7 +131,7 @@ class Stage:
                 self._attempts.take_up_waiting()
             while self._inbox:
                 name, entry = self._inbox.popleft()
-                if not self.runs[name].run.state.ended:
+                if name in self.runs and not self.runs[name].run.state.ended:
                     self._play(self.runs[name], entry, works)
         finally:
             self._is_deciding = False

@@ -13,6 +13,7 @@ from workfile_celery.plan.types import JSON
 from workfile_celery.plan.values import Fault, Value, check_size, reveal
 from workfile_celery.project.connections import OpenConnection
 from workfile_celery.runtime.claims import Claim, Work
+from workfile_celery.runtime.emitting import payload_with_secrets
 from workfile_celery.runtime.host import Host
 from workfile_celery.runtime.scrubbing import Scrubber
 from workfile_celery.sdk import Context
@@ -32,7 +33,7 @@ def emitted_event(name: str, payload: Value, work: Work, scrubber: Scrubber) -> 
         raise Unproven(fault.code, fault.message) from None
     except Mismatch as mismatch:
         raise Unproven("action.input", mismatch.describe("The event")) from None
-    return Event(name, scrubber.data(payload))
+    return Event(name, payload_with_secrets(payload, work.arguments, scrubber))
 
 
 def context_of(

@@ -146,9 +146,10 @@ class World(Stage):
         """Follow a link by its URL, or as `WAIT.NAME`. Returns whether it worked."""
         if link in self.links:
             run, path, name = self.links[link]
-            staged = self.runs[run]
-            step = staged.run.state.steps.get(path)
-            found = [(staged, step)] if step and self.is_open(staged, step, name) else []
+            # Its run may have been erased.
+            staged = self.runs.get(run)
+            step = staged.run.state.steps.get(path) if staged else None
+            found = [(staged, step)] if staged and step and self.is_open(staged, step, name) else []
         else:
             wait, _, name = link.rpartition(".")
             runs = [s for s in self.runs.values() if run is None or s.record is self.find(run).record]
