@@ -41,8 +41,7 @@ class Target:
     def from_cell(self, value: Any) -> Any:
         """Return what to insert for a cell that was read as its kind. Raises `ValueError`."""
         if type(value) is not str:
-            is_local = isinstance(value, datetime) and value.tzinfo is None
-            return value.isoformat(" ") if is_local else value
+            return self.from_json(value)
         if not value:
             return "" if self.holds == "text" and not self.is_nullable else None
         if self.holds == "json":
@@ -57,6 +56,8 @@ class Target:
         return value
 
     def from_json(self, value: Any) -> Any:
+        if isinstance(value, datetime) and value.tzinfo is None:
+            return value.isoformat(" ")
         return Decimal(value.digits) if self.kind == "decimal" and isinstance(value, Numeral) else value
 
 
@@ -71,7 +72,7 @@ def targets_of(database: sa.Connection, name: str) -> dict[str, Target]:
         raise ActionError("sql.statement", f"There is no table {name}.") from None
     if database.dialect.name == "sqlite":
         listing = "SELECT name, upper(type) FROM pragma_table_xinfo(?, ?)"
-        written = dict(database.exec_driver_sql(listing, (table, schema or None)).tuples().all())
+        written = {row[0]: row[1] for row in database.exec_driver_sql(listing, (table, schema or None))}
         for column in columns:
             # Any type that SQLite does not know is reflected as a number.
             if type(column["type"]) is sa.NUMERIC and not (kind := written[column["name"]]).startswith("NUM"):

@@ -72,12 +72,23 @@ def _check_names(name: str, line: int, given: Iterable[str], targets: Mapping[st
 
 
 def _json_rows(name: str, lines: Lines, targets: Mapping[str, Target], reading: Reading) -> _Rows:
-    for number, value in text.json_lines(name, lines):
-        if not isinstance(value, dict):
-            raise text.malformed(name, number, "It is not a map from column to value.")
-        row = {column: member for column, member in value.items() if column not in reading.ignore}
-        _check_names(name, number, row, targets)
-        yield number, {column: targets[column].from_json(member) for column, member in row.items()}
+    """A string in a column of numbers, dates and so on is read as a cell is, for a database would guess."""
+    kinds = {column: reading.types.get(column, target.kind) for column, target in targets.items()}
+    typed = [column for column, kind in kinds.items() if kind != "string"]
+
+    def rows() -> Iterator[tuple[tables.Record, dict[str, Any]]]:
+        for number, value in text.json_lines(name, lines):
+            if not isinstance(value, dict):
+                raise text.malformed(name, number, "It is not a map from column to value.")
+            row = {column: member for column, member in value.items() if column not in reading.ignore}
+            _check_names(name, number, row, targets)
+            yield tables.Record(number, [row[c] if type(row.get(c)) is str else "" for c in typed]), row
+
+    reader = cells.RowReader(name, tables.Table(",", typed, ()), kinds, reading.decimal, reading.date_format)
+    reader.survey(record for record, _ in rows())
+    for record, row in rows():
+        row |= {column: read for column, read in reader.read(record).items() if type(row.get(column)) is str}
+        yield record.line, {column: targets[column].from_json(member) for column, member in row.items()}
 
 
 def _csv_rows(name: str, lines: Lines, targets: Mapping[str, Target], reading: Reading) -> _Rows:

@@ -60,6 +60,7 @@ def test_a_table_gives_the_same_rows_however_it_was_saved(shop):
         (GERMAN.encode("cp1252"), "a.csv", {"encoding": "cp1252"}),
         (gzip.compress(CLEAN.replace("\n", "\r").encode() + b"\x1a"), "a.csv.gz", {}),
         (LINES, "a.jsonl", {}),
+        (LINES.replace("2026-02-01", "01/02/2026").replace("2026-01-31", "31/01/2026"), "a.ndjson", {}),
         (gzip.compress(LINES.encode()), "a", {"format": "jsonl"}),
     ]:
         shop.execute(sql="delete from sales")
@@ -134,6 +135,7 @@ def test_the_last_row_settles_how_the_first_is_read(small):
         (gzip.compress(CLEAN.encode())[:-5], "a.csv.gz", "damaged or cut short"),
         (b"PK\x03\x04", "a.xlsx", "a workbook or an archive"),
         ('{"id": 1, "buyer_name": "a"}\n[1]\n', "a.jsonl", "line 2: It is not a map"),
+        ('{"id": 1, "buyer_name": "a", "total": "n/a"}', "a.jsonl", "'n/a' in the column total is not a"),
         ('[\n{"id": 1}\n]', "a.json", "one whole value on each line"),
     ],
 )
