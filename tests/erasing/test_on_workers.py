@@ -167,15 +167,16 @@ def test_the_api_and_both_clients_erase(tmp_path, redis_server, monkeypatch):
 
 PAYS = """
 on: {desk.card: null, queue_by: "{{ card.number }}"}
-schemas: {Cleared: {properties: {number: {type: string, sensitive: true}, n: {type: int}}, required: [number, n]}}
+schemas:
+  Cleared: {properties: {number: {type: string, sensitive: true}, n: {type: int}}, required: [number, n]}
 steps:
   - large: {bank.echo: {value: "{{ card.number }}PADDING"}}
   - cleared:
       wf.wait_for: {event.received: {name: cleared, schema: Cleared}}
       match: {number: "{{ card.number }}", n: "{{ card.n }}"}
-  - pay: {bank.pay: {what: "{{ card.n }}"}}
+  - pay: {bank.pay: {what: "n {{ card.n }}"}}
   - check: {wf.fail: lost, when: "{{ large != card.number + 'PADDING' }}"}
-""".replace("PADDING", "x" * 3000).replace('what: "{{ card.n }}"', 'what: "n {{ card.n }}"')
+""".replace("PADDING", "x" * 3000)
 
 
 def test_the_key_is_replaced_one_process_at_a_time_under_load(tmp_path, redis_server):
@@ -194,7 +195,7 @@ def test_the_key_is_replaced_one_process_at_a_time_under_load(tmp_path, redis_se
 
         def send(n):
             body = {"payload": {"number": f"card-{n % 3}", "n": n}}
-            api.post("/workflows/flow/trigger", json=body).raise_for_status()
+            api.post("/workflows/flow/events", json=body).raise_for_status()
             sent.append(n)
 
         def load():
