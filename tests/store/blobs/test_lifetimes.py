@@ -7,6 +7,7 @@ from tests.triggers.support import HOLD
 from workfile_celery import WorkfileError
 from workfile_celery.client import dead_letters, retries
 from workfile_celery.plan.files import File
+from workfile_celery.plan.typed import FileText
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.store import archived
 from workfile_celery.store.blobs.ledger import Ledger
@@ -14,7 +15,7 @@ from workfile_celery.store.blobs.sweeping import Sweeper
 
 KEEP = f"inputs: {{text: string}}\n{HOLD}\noutputs: {{text: '{{{{ inputs.text }}}}'}}"
 ORDERS = """
-schemas: {Order: {n: %s, text: string}}
+schemas: {Order: {type: object, required: [n, text], properties: {n: {type: %s}, text: {type: string}}}}
 on: {event.received: {name: order, schema: Order}, as: order, %s}
 steps: [{got: "{{ order }}"}]
 outputs: {got: "{{ got }}"}
@@ -31,7 +32,7 @@ def start(clocked, flow=KEEP, **inputs):
 def upload(clocked, content=b"a,b\n", run=None):
     with clocked.store.blobs.writer(run) as writer:
         writer.write(content)
-    return File(_key=writer.key, name="a.csv", size=writer.size, type="text/csv")
+    return FileText.of(File(_key=writer.key, name="a.csv", size=writer.size, type="text/csv"))
 
 
 def assert_all_goes(clocked, after_ms=4 * HOUR):
@@ -66,7 +67,7 @@ def test_an_event_keeps_its_blob_and_then_the_run_that_took_it(clocked):
     clocked.sweep(2 * HOUR)
     flow = """
     steps:
-      - news: {wf.wait_for: {event.received: {name: news}, lookback: 3h}}
+      - news: {wf.wait_for: {event.received: {name: news}}, lookback: 3h}
       - done: {wf.wait_for: {event.received: {name: done}}}
     outputs: {news: "{{ news }}"}
     """
@@ -99,7 +100,7 @@ def test_an_event_in_the_inbox_of_a_run_keeps_its_blob(clocked):
 
 
 def test_the_events_of_a_paused_workflow_keep_their_blobs(clocked):
-    clocked.deploy(ORDERS % ("int", ""))
+    clocked.deploy(ORDERS % ("integer", ""))
     clocked.set_state("paused")
     for n, text in enumerate((A, B)):
         clocked.emit("order", {"n": n, "text": text})
@@ -111,7 +112,7 @@ def test_the_events_of_a_paused_workflow_keep_their_blobs(clocked):
 
 
 def test_a_batch_keeps_its_blobs(clocked):
-    clocked.deploy(ORDERS % ("int", "batch: {size: 2}"))
+    clocked.deploy(ORDERS % ("integer", "batch: {size: 2}"))
     clocked.emit("order", {"n": 1, "text": A})
     clocked.sweep(3 * DAY)
     assert A not in clocked.stored_bytes()
@@ -123,7 +124,7 @@ def test_a_batch_keeps_its_blobs(clocked):
 
 def test_a_batch_closes_before_its_blobs_make_it_too_large(tmp_path, redis_server):
     with Clocked(tmp_path, redis_server.url, "[limits]\nvalue_bytes = 12000\n") as clocked:
-        clocked.deploy(ORDERS % ("int", "batch: {size: 4}"))
+        clocked.deploy(ORDERS % ("integer", "batch: {size: 4}"))
         for n in range(5):
             clocked.send({"n": n, "text": large(n)})
         clocked.settle()
@@ -132,7 +133,7 @@ def test_a_batch_closes_before_its_blobs_make_it_too_large(tmp_path, redis_serve
 
 def test_a_dead_letter_keeps_its_blob(tmp_path, redis_server):
     with Clocked(tmp_path, redis_server.url, '[retention]\nevents = "1h"\n') as clocked:
-        clocked.deploy(ORDERS % ("int", ""))
+        clocked.deploy(ORDERS % ("integer", ""))
         clocked.emit("order", {"n": 0.5, "text": A})
         clocked.sweep(3 * DAY)
         [letter] = dead_letters.page(clocked.session, "flow", None, 10).items
@@ -143,7 +144,7 @@ def test_a_dead_letter_keeps_its_blob(tmp_path, redis_server):
 
 def test_a_detached_child_keeps_the_blob_of_its_parent(clocked):
     clocked.write(KEEP, "child")
-    flow = "inputs: {text: string}\nsteps: [{c: {wf.call: ./child.yaml, inputs: {text: '{{ inputs.text }}'}, detach: true}}]"
+    flow = "inputs: {text: string}\nsteps: [{c: {wf.call: ./child.yaml, with: {text: '{{ inputs.text }}'}, detach: true}}]"
     start(clocked, flow, text=A)
     clocked.sweep(3 * DAY)
     [child] = clocked.summaries("child")
@@ -297,7 +298,7 @@ def test_a_folder_that_is_not_the_fleets_is_neither_written_nor_believed(clocked
 
 
 def test_a_sender_who_cannot_read_the_events_in_line_is_not_turned_away(clocked):
-    clocked.deploy(ORDERS % ("int", ""))
+    clocked.deploy(ORDERS % ("integer", ""))
     clocked.emit("order", {"n": 1, "text": A})
     away = clocked.folder.rename(clocked.root / "unmounted")
     assert clocked.send({"n": 2, "text": "small"}).disposition == "queued"

@@ -93,7 +93,8 @@ class Folder:
                 system.rm_file(part)
             raise
         if self.is_local:
-            _sync(parent, root, f"{root}/..")
+            # Any of the folders above may be new too.
+            _sync(*Path(target).parents[: path.count("/") + 2])
 
     def _call(self, call: Callable[[Any, str], T], *, may_be_absent: bool = True) -> T:
         system, root = self._system()
@@ -148,7 +149,7 @@ def _without_login(url: str) -> str:
     return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
 
 
-def _sync(*paths: str) -> None:
+def _sync(*paths: str | Path) -> None:
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
