@@ -52,7 +52,7 @@ def test_a_blob_goes_with_the_last_run_that_refers_to_it(clocked):
 
 
 def test_the_blob_of_a_secret_goes_when_its_run_ends(clocked):
-    flow = f"inputs: {{text: {{type: string, sensitive: true}}}}\n{HOLD}\noutputs: {{n: '{{{{ len(inputs.text) }}}}'}}"
+    flow = f"inputs: {{text: {{type: string, sensitive: true, required: true}}}}\n{HOLD}\noutputs: {{n: '{{{{ len(inputs.text) }}}}'}}"
     run = start(clocked, flow, text=A)
     clocked.sweep(3 * DAY)
     assert [name[0] for name in clocked.blobs()] == ["e"] and not clocked.holds(A)
@@ -142,14 +142,19 @@ def test_a_dead_letter_keeps_its_blob(tmp_path, redis_server):
         assert_all_goes(clocked)
 
 
-def test_a_detached_child_keeps_the_blob_of_its_parent(clocked):
-    clocked.write(KEEP, "child")
-    flow = "inputs: {text: string}\nsteps: [{c: {wf.call: ./child.yaml, with: {text: '{{ inputs.text }}'}, detach: true}}]"
-    start(clocked, flow, text=A)
+def test_a_parent_keeps_the_blob_of_a_child_that_has_gone(clocked):
+    clocked.write(f"steps: []\noutputs: {{text: '{A}'}}", "child")
+    flow = """
+    steps:
+      - child: {wf.call: ./child.yaml}
+      - done: {wf.wait_for: {event.received: {name: done}}}
+    outputs: {text: "{{ child.text }}"}
+    """
+    parent = start(clocked, flow)
     clocked.sweep(3 * DAY)
-    [child] = clocked.summaries("child")
-    clocked.finish(child.id)
-    assert clocked.run(child.id).outputs() == {"text": A}
+    assert clocked.summaries("child") == [] and clocked.holds(A)
+    clocked.finish(parent.id)
+    assert parent.outputs() == {"text": A}
     assert_all_goes(clocked)
 
 
