@@ -8,6 +8,8 @@ import pytest
 from tests.formats.checks import REFERENCE, STRUCTURE, TYPE, refused, valid, warnings
 from workfile_celery.client import runs
 from workfile_celery.engine.labels import default_labels
+from workfile_celery.notifications.data import NotificationData
+from workfile_celery.notifications.model import Category
 from workfile_celery.plan.labels import MOST_VALUES, in_brief, pairs
 from workfile_celery.plan.values import Secret
 from workfile_celery.runtime.starting import Request
@@ -144,6 +146,7 @@ def test_a_serverless_workflow_declares_labels_in_jq(idle):
 
 
 def test_a_notification_workflow_declares_labels_over_its_trigger_data(idle):
+    NotificationData(idle.session.store).categories.create(Category("news", "News"))
     document = {
         "key": "welcome",
         "name": "Welcome",
