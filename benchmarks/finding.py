@@ -1,7 +1,9 @@
 """Looking runs up among a million, in Redis and in each kind of archive.
 
-One run is made by the product. The others are copies of its hash or its row, each with an id, a time and three
-labels of its own, and with no journal. Alone: `python -m benchmarks.finding --runs 50000 --stores sqlite`.
+One run is made by the product. The others are copies of its hash or its row, each with an id, a time and
+three labels of its own, and with no journal.
+
+Alone: `python -m benchmarks.finding --runs 50000 --stores sqlite`.
 """
 
 import argparse
@@ -92,6 +94,9 @@ def look_ups(box: Sandbox, quick: bool, store: str, count: int = 1_000_000) -> I
             took_ms.append((time.perf_counter() - began) * 1000)
             assert len(found) == expected, (name, len(found))
         yield Figure(f"{store}: {name}", statistics.median(took_ms), "ms", at_most=100)
+    began = time.perf_counter()
+    assert not runs_page(session, Selector(labels=("region=r0", "region=r1"))).items
+    yield Figure(f"{store}: two labels that half have, and none both", time.perf_counter() - began, "s")
     if store != "redis":
         began = time.perf_counter()
         assert sum(each.runs for each in stats(session, Selector())) == count + 1
