@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, exists, or_, select
 
 from workfile_celery.archive.reading import below, is_storable
 from workfile_celery.archive.tables import labels, runs
@@ -46,7 +46,7 @@ class Search:
     ) -> list[Place]:
         """Return up to `count` runs below `after`, newest first."""
 
-        def listed(term: _Term, where: ColumnElement[bool]) -> Select[Any]:
+        def listed(term: _Term, where: ColumnElement[bool]) -> Any:
             query = select(term.created_us, term.id).where(where, *below(after, term.created_us, term.id))
             query = query if oldest is None else query.where(term.created_us >= oldest)
             return query.order_by(term.created_us.desc())
