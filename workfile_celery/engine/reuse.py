@@ -20,6 +20,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import Scope, State, Step, join_path
 from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import Mismatch
+from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import (
     WITHHELD,
     Fault,
@@ -193,7 +194,7 @@ def _instead_of_work(run: Run, step: Step, earlier: Earlier, work: Decision) -> 
         if earlier.result == "failure":
             return Reused(step.path, earlier.slot, error=earlier.error, child=earlier.child)
         with suppress(Mismatch):
-            value = earlier.value
+            value = loaded(earlier.value)
             # An operator or a reconcile may have settled it without a value.
             if isinstance(node, nodes.Action) and value is not None:
                 value = run.program.conformer(run.program.output_type(node))(value)

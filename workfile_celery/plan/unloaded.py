@@ -18,6 +18,10 @@ class Unloaded:
         self.size = size
         self.held = held
 
+    @property
+    def may_hold_secrets(self) -> bool:
+        return True
+
     def fetch(self) -> _Value:
         """Return the value, with no part of it unloaded. Raises `WorkfileError` if it cannot be read now."""
         raise NotImplementedError
@@ -36,12 +40,16 @@ class Unloaded:
 
 
 class Assembled(Unloaded):
-    """A list or map with unloaded `parts`, of which an expression can read one and leave the rest."""
+    """A list or map with unloaded `parts`, of which an expression can read one and leave the rest.
+
+    Its `size` counts only those parts.
+    """
 
     __slots__ = ("parts",)
 
     def __init__(self, parts: dict[str, _Value] | list[_Value]) -> None:
-        super().__init__(0)
+        each = parts.values() if isinstance(parts, dict) else parts
+        super().__init__(sum(part.size for part in each if isinstance(part, Unloaded)))
         self.parts = parts
 
     def fetch(self) -> _Value:

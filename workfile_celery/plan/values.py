@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, Final, TypeAlias
 
 from workfile_celery.plan.typed import TYPED, DecimalText, Numeral, NumericText, UuidText, untyped
-from workfile_celery.plan.unloaded import Unloaded
+from workfile_celery.plan.unloaded import Unloaded, opened
 
 Value: TypeAlias = Any
 
@@ -99,8 +99,8 @@ def hidden_parts(value: Value) -> Iterator[Secret | Withheld]:
             yield from hidden_parts(part)
     elif kind is Secret or kind is Withheld:
         yield value
-    elif isinstance(value, Unloaded):
-        yield from hidden_parts(value.load())
+    elif isinstance(value, Unloaded) and value.may_hold_secrets:
+        yield from hidden_parts(opened(value))
 
 
 def is_sensitive(value: Value) -> bool:

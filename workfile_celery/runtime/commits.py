@@ -10,31 +10,31 @@ from workfile_celery.engine.inputs import RunCreated
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import begin_turn, play_turn
-from workfile_celery.plan.values import Fault, check_size, conceal
+from workfile_celery.plan.values import conceal
 from workfile_celery.runtime import links
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.store import records
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.commits import Commit
+from workfile_celery.store.edits import weigh
 from workfile_celery.store.operations import operation
 from workfile_celery.store.records import StoredCommit, StoredTurn
 
 # These keep a commit's script short, and its decider well within a lease.
 MOST_ENTRIES: Final = 400
 _LONGEST_S: Final = 0.05
+_MOST_BYTES: Final = 1024 * 1024
 _BULKY_BYTES: Final = 64 * 1024
 
 
 def make_commit(runtime: Runtime, loaded: LoadedRun, token: str, *, hand_over: bool = False) -> Commit:
     """Decide on the waiting inputs, and return the commit. `loaded` is then ahead of the journal."""
     effects: list[Effect] = []
-    turns = _play(runtime, loaded, effects)
+    turns, largest = _play(runtime, loaded, effects)
     state, codec, kept = loaded.state, runtime.store.codec, runtime.retention
     assert state.created is not None
     in_doubt = tuple(state.in_doubt.values()) if state.ended else ()
-    record = records.encode(StoredCommit(turns, loaded.more, in_doubt), codec)
-    loaded.note_decided(record)
+    record = loaded.encode_commit(StoredCommit(turns, loaded.more, in_doubt), largest, codec)
     status = state.status
     has_trouble = state.in_doubt or state.undo_errors or status in ("failed", "held")
     retention_ms = kept.succeeded_ms if status == "succeeded" else kept.ended_ms
@@ -49,7 +49,7 @@ def make_commit(runtime: Runtime, loaded: LoadedRun, token: str, *, hand_over: b
         hand_over=hand_over,
         trouble=_trouble(runtime, state, turns) if has_trouble else None,
         retention_ms=retention_ms if state.ended else None,
-        is_small=bool(state.ended) and not loaded.snapshot_bytes and loaded.tail_bytes < _BULKY_BYTES,
+        is_small=bool(state.ended) and not loaded.snapshot_bytes and loaded.weight < _BULKY_BYTES,
         snapshot=loaded.snapshot_if_due(runtime.store),
         suspended=state.suspended and not state.ended,
     )
@@ -76,11 +76,12 @@ def engine_run(runtime: Runtime, loaded: LoadedRun) -> Run:
     return loaded.run
 
 
-def _play(runtime: Runtime, loaded: LoadedRun, effects: list[Effect]) -> tuple[StoredTurn, ...]:
+def _play(runtime: Runtime, loaded: LoadedRun, effects: list[Effect]) -> tuple[tuple[StoredTurn, ...], int]:
+    """Return the turns, and the size of their largest decision."""
     state, clock = loaded.state, runtime.clock
     now_ms = max(clock.now_ms(), state.now_ms)
     stop_at = clock.monotonic() + _LONGEST_S
-    turns, room = [], MOST_ENTRIES
+    turns, room, room_bytes, largest = [], MOST_ENTRIES, _MOST_BYTES, 0
     if state.created is None:
         assert isinstance(loaded.waiting[0], RunCreated)
         begin_turn(state, now_ms, loaded.waiting.popleft())
@@ -96,23 +97,10 @@ def _play(runtime: Runtime, loaded: LoadedRun, effects: list[Effect]) -> tuple[S
         for decision in play_turn(run, now_ms, input, effects):
             made.append(decision)
             room -= 1
-            if room <= 0 or clock.monotonic() > stop_at or _is_bulky(decision):
+            size = weigh(decision)
+            room_bytes, largest = room_bytes - size, max(largest, size)
+            if room <= 0 or room_bytes <= 0 or clock.monotonic() > stop_at:
                 room, loaded.more = 0, not state.ended
                 break
         turns.append(StoredTurn(now_ms, input is not None, tuple(made)))
-    return tuple(turns)
-
-
-def _is_bulky(decision: decisions.Decision) -> bool:
-    if isinstance(decision, decisions.StepEnded):
-        carried = decision.value
-    elif isinstance(decision, decisions.StepStarted):
-        carried = decision.input
-    else:
-        carried = decision.bindings if isinstance(decision, decisions.ScopeOpened) else None
-    try:
-        if carried:
-            check_size(carried, _BULKY_BYTES)
-    except Fault:
-        return True
-    return False
+    return tuple(turns), largest

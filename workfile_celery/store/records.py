@@ -3,6 +3,9 @@
 A record is an input, stored by whoever brought it, or a commit, stored by the run's one decider. A commit's
 turns take the waiting inputs in order. Fields: `i` an input, `k` a claim (an input that needs no decision),
 or `c` a commit; then `t`, when it was stored; then `p`, the event of an `event_received`.
+
+A large value that an earlier record holds is left out, and its `Share` says how to make it. `History` and
+`LoadedRun` put such values back, through `carried`; `decode` alone does not.
 """
 
 from collections import deque
@@ -20,6 +23,7 @@ from workfile_celery.engine.inputs import (
     EventReceived,
     Failure,
     Input,
+    JournalEntry,
     RunCreated,
 )
 from workfile_celery.engine.state import Finished, Scope, State
@@ -27,6 +31,7 @@ from workfile_celery.engine.turns import Turn
 from workfile_celery.plan.record import Record
 from workfile_celery.store.abbreviations import abbreviate, expand
 from workfile_celery.store.codec import Codec, Packed, seal_of
+from workfile_celery.store.recipes import Share
 
 # The fields in which the engine takes an `Unloaded`. In a field that is a table, each member may be one.
 MAY_BE_UNLOADED: Final[Mapping[type, tuple[str, ...]]] = {
@@ -65,12 +70,22 @@ class StoredCommit(Record, frozen=True):
     turns: tuple[StoredTurn, ...]
     more: bool = False
     in_doubt: tuple[Failure, ...] = ()
+    shares: tuple[Share, ...] = ()
+
+
+class SharedInput(JournalEntry, frozen=True, tag="shared"):
+    result: AttemptSucceeded
+    share: Share
+
+
+_STORED_INPUT: Final = Input | SharedInput
 
 
 @dataclass(frozen=True, slots=True)
 class Accepted:
     at_ms: int
     input: Input
+    shares: tuple[Share, ...] = ()
 
 
 def as_record(id: bytes, fields: Sequence[bytes]) -> RawRecord:
@@ -82,19 +97,27 @@ def seals_in(records: Sequence[RawRecord]) -> list[str]:
     return [seal for raw in records for data in (raw.data, raw.event) if data and (seal := seal_of(data))]
 
 
-def encode(record: Input | StoredCommit, codec: Codec) -> Packed:
-    packed = codec.pack(record)
+def encode(record: Input | SharedInput | StoredCommit, codec: Codec) -> Packed:
+    packed = codec.pack(record, may_move=True)
     packed.data = abbreviate(packed.data)
     return packed
 
 
-def decode(record: RawRecord, codec: Codec, sealed: Mapping[str, bytes]) -> Accepted | StoredCommit:
-    """Return what the record holds. A secret whose seal is not in `sealed` is withheld."""
+def decode(
+    record: RawRecord, codec: Codec, sealed: Mapping[str, bytes], *, lazily: bool = False
+) -> Accepted | StoredCommit:
+    """Return what the record holds. A secret whose seal is not in `sealed` is withheld.
+
+    `lazily` leaves in the blob store what the engine can do without.
+    """
     own = sealed.get(seal_of(record.data) or "") if sealed else None
+    lazy = MAY_BE_UNLOADED if lazily else None
     if record.is_commit:
-        commit: StoredCommit = codec.unpack(expand(record.data), StoredCommit, own)
+        commit: StoredCommit = codec.unpack(expand(record.data), StoredCommit, own, lazy=lazy)
         return commit
-    input: Input = codec.unpack(expand(record.data), Input, own)
+    input: Input | SharedInput = codec.unpack(expand(record.data), _STORED_INPUT, own, lazy=lazy)
+    if isinstance(input, SharedInput):
+        return Accepted(record.at_ms, input.result, (input.share,))
     if isinstance(input, EventReceived) and record.event:
         event = codec.unpack(record.event, Event, sealed.get(seal_of(record.event) or ""))
         input = replace(input, event=event)

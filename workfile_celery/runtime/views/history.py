@@ -14,6 +14,8 @@ from workfile_celery.plan import times
 from workfile_celery.plan.type_notes import apply_type_notes, with_type_notes
 from workfile_celery.plan.values import WITHHELD, Value
 from workfile_celery.store import journal, records
+from workfile_celery.store.carried import Carried
+from workfile_celery.store.rereading import Rereader
 from workfile_celery.store.store import Store
 
 
@@ -24,6 +26,7 @@ class History:
         self._store = store
         self._run = run
         self._head = after
+        self._carried = Carried(Rereader(store, run, with_secrets=False).read)
         # An `after` from which another reader would come to the turn that was last given.
         self.resumable = after
         # Inputs that no commit has taken: new ones, or those that came after the run's end.
@@ -41,8 +44,9 @@ class History:
         for raw in journal.read_records(self._store, self._run, self._head):
             if not self.waiting:
                 self.resumable = self._head
+            # The position moves only after this, so that a reader can go on after an outage.
+            record = self._carried.restore(raw.number, records.decode(raw, self._store.codec, {}))
             self._head = raw.number
-            record = records.decode(raw, self._store.codec, {})
             if isinstance(record, records.Accepted):
                 self.waiting.append(record)
                 continue
