@@ -18,7 +18,7 @@ from workfile_celery.engine.inputs import (
 )
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State
-from workfile_celery.engine.turns import apply_turn
+from workfile_celery.engine.turns import Turn, apply_turn
 from workfile_celery.plan.record import Record
 from workfile_celery.runtime.shedding import Absent, Kept, Shedder, count_in_journal, left_out
 from workfile_celery.store import journal, records
@@ -64,6 +64,9 @@ class LoadedRun:
 
     With `with_secrets` false, as for showing a run, sensitive values are withheld.
     """
+
+    # False for a subclass that must be shown every turn.
+    uses_snapshots = True
 
     def __init__(self, id: str, *, with_secrets: bool = True) -> None:
         self.id = id
@@ -161,7 +164,7 @@ class LoadedRun:
                     raise secrets_gone(self.id) from None
             if self.head >= head:
                 return
-            tail = journal.read_tail(store, self.id, self.position, use_snapshot=True)
+            tail = journal.read_tail(store, self.id, self.position, use_snapshot=self.uses_snapshots)
             head = min(head, tail.head)
 
     def _apply(self, store: Store, tail: Tail) -> None:
@@ -220,7 +223,7 @@ class LoadedRun:
                 self._first_input = input
             return
         for turn in records.turns_of(record, self.waiting):
-            apply_turn(self.state, turn)
+            self.take_turn(turn)
         self.more = record.more
         if not record.more:
             self.state.clear_agenda()
@@ -229,6 +232,9 @@ class LoadedRun:
     def put_down(self) -> None:
         """Let go of the records that were read again."""
         self._rereader.release()
+
+    def take_turn(self, turn: Turn) -> None:
+        apply_turn(self.state, turn)
 
     def snapshot_if_due(self, store: Store) -> Packed | None:
         """Return a snapshot if the records since the last outweigh it, so each step bears an equal share."""
