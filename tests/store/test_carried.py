@@ -55,7 +55,7 @@ def some_value(rng, depth=0):
     if depth > 2 or roll < 0.3:
         return rng.choice(LOOK_ALIKES)
     if roll < 0.55:
-        return "".join(rng.choices("ab\"é😀", k=rng.choice([3, 200, 900])))
+        return "".join(rng.choices('ab"é😀', k=rng.choice([3, 200, 900])))
     items = [some_value(rng, depth + 1) for _ in range(rng.choice([1, 4, 40] if depth < 2 else [2]))]
     if roll < 0.62:
         return Secret(items)

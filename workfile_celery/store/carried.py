@@ -219,9 +219,10 @@ class Carried:
             if known.parts is None:
                 known.parts = list(_parts(known, known.value, (), True))
                 for part in known.parts:
-                    self._by_digest.setdefault(part.digest, part)
-        found = _Search(self._by_digest, near, max(size, _FREE_DEBT), before).recipe(recipes.value_of(entry))
-        if found is None:
+                    if self._by_digest.setdefault(part.digest, part).debt > part.debt:
+                        self._by_digest[part.digest] = part
+        found = _Search(self._by_digest, near, before).recipe(recipes.value_of(entry))
+        if found is None or found.debt > max(size, _FREE_DEBT):
             return None
         for key in recipes.sources(found.recipe, 0):
             if key in self._known:
@@ -232,11 +233,8 @@ class Carried:
 class _Search:
     """Looks for the shortest recipe of one value."""
 
-    def __init__(
-        self, by_digest: dict[int, _Part], near: Sequence[Known], most_debt: int, before: int | None
-    ) -> None:
+    def __init__(self, by_digest: dict[int, _Part], near: Sequence[Known], before: int | None) -> None:
         self._by_digest = by_digest
-        self._most_debt = most_debt
         self._before = before
         self._earlier = [
             part for known in near if self._may_use(known) for part in known.parts or () if part.may_grow
@@ -265,8 +263,7 @@ class _Search:
         return best
 
     def _may_use(self, known: Known | _Part) -> bool:
-        is_stored = self._before is None or 0 < known.place.record < self._before
-        return is_stored and known.debt <= self._most_debt
+        return self._before is None or 0 < known.place.record < self._before
 
     def _edits(self, value: Value) -> Iterator[_Found]:
         for part in self._earlier:
