@@ -56,6 +56,31 @@ class Sandbox:
         self.wait_until(lambda: is_listening(port))
         return f"redis://{HOST}:{port}/0"
 
+    def start_postgres(self, role: str = "store") -> str:
+        """With its default, durable settings. Returns its URL."""
+        initdb = find_initdb()
+        if initdb is None:
+            sys.exit("This needs PostgreSQL's server, and there is no initdb on PATH.")
+        programs, port = initdb.parent, free_port()
+        # PostgreSQL refuses to run as root.
+        user = "nobody" if os.geteuid() == 0 else None
+        if user:
+            shutil.chown(self.folder, user)
+        creating = [
+            initdb,
+            "--pgdata=data",
+            "--username=bench",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--no-sync",
+        ]
+        subprocess.run(creating, cwd=self.folder, user=user, check=True, stdout=subprocess.DEVNULL)
+        serving = (programs / "postgres", "-D", "data", "-h", HOST, "-p", port, "-k", "")
+        self.start(role, *serving, user=user, stop=signal.SIGQUIT)
+        asking = [programs / "pg_isready", "--quiet", f"--host={HOST}", f"--port={port}"]
+        self.wait_until(lambda: subprocess.run(asking, check=False).returncode == 0)
+        return f"postgresql://bench:bench@{HOST}:{port}/postgres"
+
     def wait_until(self, condition: Callable[[], object], pause_s: float = 0.05) -> None:
         while not condition():
             for role, process in self._processes:

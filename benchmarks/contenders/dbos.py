@@ -2,15 +2,13 @@
 
 import asyncio
 import os
-import shutil
 import signal
-import subprocess
 import sys
 from typing import Any, Final
 
 from dbos import DBOS, DBOSClient
 
-from benchmarks.sandbox import HOST, Sandbox, announce_ready, find_initdb, free_port
+from benchmarks.sandbox import Sandbox, announce_ready
 from benchmarks.workloads import Sizes, compete
 
 # A hundred times as often as its default. More often than this takes time from the steps.
@@ -56,27 +54,9 @@ def work(url: str) -> None:
     signal.pause()
 
 
-def _start_postgres(box: Sandbox) -> str:
-    initdb = find_initdb()
-    if initdb is None:
-        sys.exit("DBOS needs PostgreSQL's server, and there is no initdb on PATH.")
-    programs, port = initdb.parent, free_port()
-    # PostgreSQL refuses to run as root.
-    user = "nobody" if os.geteuid() == 0 else None
-    if user:
-        shutil.chown(box.folder, user)
-    creating = [initdb, "--pgdata=data", "--username=bench", "--auth=trust", "--encoding=UTF8", "--no-sync"]
-    subprocess.run(creating, cwd=box.folder, user=user, check=True, stdout=subprocess.DEVNULL)
-    serving = (programs / "postgres", "-D", "data", "-h", HOST, "-p", port, "-k", "")
-    box.start("store", *serving, user=user, stop=signal.SIGQUIT)
-    asking = [programs / "pg_isready", "--quiet", f"--host={HOST}", f"--port={port}"]
-    box.wait_until(lambda: subprocess.run(asking, check=False).returncode == 0)
-    return f"postgresql://bench:bench@{HOST}:{port}/postgres"
-
-
 class Dbos:
     def __init__(self, box: Sandbox, sizes: Sizes) -> None:
-        url = _start_postgres(box)
+        url = box.start_postgres()
         # One at a time, since the first creates the tables.
         for count in (1, 2):
             program = "import sys; from benchmarks.contenders.dbos import work; work(sys.argv[1])"

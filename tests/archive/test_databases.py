@@ -1,0 +1,102 @@
+"""The tables, their migration, and the URLs that name a database."""
+
+import sys
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import inspect
+
+from tests.archive.support import FAILS, listed, refused, rows
+from tests.support.archiving import Archiving
+from workfile_celery.archive import engines, migrations, tables
+from workfile_celery.archive.database import Database
+
+OPEN = """
+import sys
+from workfile_celery.archive.database import Database
+import alembic.command
+database = Database(sys.argv[1], "shop")
+print("ready", flush=True)
+while not __import__("os").path.exists("go"):
+    __import__("time").sleep(0.002)
+print(database.own_id())
+"""
+
+
+def test_the_revisions_make_just_the_tables_that_the_code_uses(anywhere):
+    def differences(connection):
+        options = {"version_table": migrations.VERSION_TABLE, "compare_type": False}
+        found = compare_metadata(MigrationContext.configure(connection, opts=options), tables.METADATA)
+        keys = inspect(connection).get_pk_constraint
+        return found + [
+            name
+            for name, table in tables.METADATA.tables.items()
+            if keys(name)["constrained_columns"] != table.primary_key.columns.keys()
+        ]
+
+    assert anywhere.session.store.archive.read(differences) == []
+    scripts = ScriptDirectory(str(Path(migrations.__file__).parent))
+    assert tuple(script.revision for script in scripts.walk_revisions())[::-1] == migrations.REVISIONS
+
+
+def test_a_teams_own_tables_and_another_namespace_are_left_alone(anywhere, tmp_path_factory, redis_server):
+    engine = engines.engine_for(anywhere.archive_url)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE alembic_version (version_num VARCHAR(32))")
+        connection.exec_driver_sql("INSERT INTO alembic_version VALUES ('theirs')")
+    with Archiving(tmp_path_factory.mktemp("other"), redis_server.url, anywhere.archive_url) as other:
+        ours, theirs = anywhere.launch(FAILS, "same"), other.launch(FAILS, "same")
+        assert anywhere.move() == other.move() == 1
+        assert (listed(anywhere), listed(other)) == ([ours.id], [theirs.id])
+        assert rows(anywhere) == rows(other) == {"runs": 1, "journals": 1, "plans": 1}
+    with engine.connect() as connection:
+        assert connection.exec_driver_sql("SELECT * FROM alembic_version").all() == [("theirs",)]
+    engine.dispose()
+
+
+@pytest.mark.slow
+def test_processes_that_start_at_once_agree_on_one_archive(anywhere):
+    from tests.support.waiting import wait_until
+
+    started = [anywhere.start_program(sys.executable, "-c", OPEN, anywhere.archive_url) for _ in range(3)]
+    wait_until(lambda: all("ready" in process.log() for process in started), 120)
+    (anywhere.root / "go").touch()
+    assert [process.wait(120) for process in started] == [0] * 3
+    assert len({process.log() for process in started}) == 1
+
+
+def test_tables_of_a_later_release_are_not_touched(archiving):
+    run, later = archiving.launch(FAILS), f"UPDATE {migrations.VERSION_TABLE} SET version_num = '9999'"
+    archiving.session.store.archive.write(lambda connection: connection.exec_driver_sql(later))
+    with refused("unsupported.format"):
+        archiving.move()
+    assert archiving.in_redis(run.id)
+
+
+def test_a_files_path_can_have_any_character(tmp_path):
+    path = tmp_path / "a b?c%20é#@.sqlite"
+    database = Database(f"sqlite:///{quote(str(path))}", "shop")
+    assert database.own_id() and path.exists()
+    database.close()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "hunter2",
+        "redis://:hunter2@127.0.0.1",
+        "postgresql://me:hunter2@127.0.0.1:port/runs",
+        "postgresql://me:x@hunter2@127.0.0.1/runs",
+        "postgresql+nothing://me:hunter2@127.0.0.1/runs",
+        "sqlite://",
+        "sqlite:///:memory:",
+    ],
+)
+def test_an_unusable_url_is_refused_without_its_password(url):
+    with refused("project.settings") as raised:
+        engines.engine_for(url)
+    assert "hunter2" not in raised.value.message
