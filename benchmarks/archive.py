@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 
 
 class Load(NamedTuple):
-    """The samples after the warm-up, and the processor time that each role used between the first and last."""
+    """The samples after the warm-up, and the processor time that each role used meanwhile."""
 
     samples: list[Sample]
     cpu_s: dict[str, float]

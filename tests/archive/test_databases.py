@@ -12,17 +12,18 @@ from sqlalchemy import inspect
 
 from tests.archive.support import FAILS, listed, refused, rows
 from tests.support.archiving import Archiving
+from tests.support.waiting import wait_until
 from workfile_celery.archive import engines, migrations, tables
 from workfile_celery.archive.database import Database
 
 OPEN = """
-import sys
+import os, sys, time
 from workfile_celery.archive.database import Database
 import alembic.command
 database = Database(sys.argv[1], "shop")
 print("ready", flush=True)
-while not __import__("os").path.exists("go"):
-    __import__("time").sleep(0.002)
+while not os.path.exists("go"):
+    time.sleep(0.002)
 print(database.own_id())
 """
 
@@ -60,8 +61,6 @@ def test_a_teams_own_tables_and_another_namespace_are_left_alone(anywhere, tmp_p
 
 @pytest.mark.slow
 def test_processes_that_start_at_once_agree_on_one_archive(anywhere):
-    from tests.support.waiting import wait_until
-
     started = [anywhere.start_program(sys.executable, "-c", OPEN, anywhere.archive_url) for _ in range(3)]
     wait_until(lambda: all("ready" in process.log() for process in started), 120)
     (anywhere.root / "go").touch()

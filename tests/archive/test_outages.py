@@ -13,7 +13,7 @@ from workfile_celery.client.selection import Selector
 from workfile_celery.doctor.archive_checks import check_archive
 from workfile_celery.project.config import Retention
 from workfile_celery.runtime import views
-from workfile_celery.store import beats, moving
+from workfile_celery.store import moving
 from workfile_celery.telemetry import metrics
 from workfile_triggers.beat import Beat
 
@@ -107,6 +107,6 @@ def test_another_database_is_not_taken_for_the_archive(archiving, tmp_path_facto
 def test_the_command_moves_what_has_ended(archiving):
     run = archiving.launch(FAILS)
     store = archiving.session.store
-    beats.set_retention(store, Retention(events_ms=1))
+    store.redis.zincrby(store.keys("runs_with_status", "failed"), -21e6, run.id)
     store.redis.hincrby(store.keys("run", run.id), "ended_ms", -21_000)
     assert archiving.json("mover", "--once") == {"moved": 1, "waiting": 0, "problem": None}

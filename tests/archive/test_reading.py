@@ -73,7 +73,7 @@ def test_the_clients_get_its_result(archiving, monkeypatch):
 
     async def result():
         async with AsyncClient() as client:
-            return await client.run(run.id).result(timeout=20)
+            return await (await client.run(run.id)).result(timeout=20)
 
     with Client() as client:
         assert client.run(run.id).result(timeout=20) == asyncio.run(result()) == {"twice": "o-1o-1"}

@@ -50,6 +50,8 @@ class Database:
             # An update locks the row in every database, which SELECT FOR UPDATE does not in SQLite.
             connection.execute(update(archives).where(self._own_row).values(id=archives.c.id))
             self._check(self._stored_id(connection), fleets_id)
+            # A later release may have upgraded the tables since this process began.
+            migrations.revision_of(connection)
             result = change(connection)
             connection.commit()
             return result
