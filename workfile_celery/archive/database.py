@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 
 from sqlalchemy import Connection, exc, insert, select, update
 
@@ -31,6 +31,7 @@ class Database:
     def __init__(self, url: str, namespace: str) -> None:
         self._engine = engines.engine_for(url)
         self.address = engines.address_of(self._engine.url)
+        self._driver: Any = self._engine.dialect.loaded_dbapi
         self._namespace = namespace
         self._own_row = archives.c.namespace == namespace
         self._pid = os.getpid()
@@ -84,12 +85,13 @@ class Database:
                 if not self._is_upgraded:
                     self._upgrade(connection, fleets_id)
                 yield connection
-        except exc.SQLAlchemyError as error:
+        except (exc.SQLAlchemyError, self._driver.Error) as raised:
             self._is_upgraded = False
+            error = getattr(raised, "orig", None) or raised
             # Later lines can quote the values of a row.
-            cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+            cause = str(error).strip().partition("\n")[0]
             message = f"The archive at {self.address} cannot be used: {cause}"
-            if isinstance(error, exc.DataError | exc.IntegrityError):
+            if isinstance(error, self._driver.DataError | self._driver.IntegrityError):
                 raise Refused(UNREACHABLE, message) from None
             # A page that asks fifty questions must not wait out fifty timeouts.
             if (took_s := time.monotonic() - began) >= _SLOW_FAILURE_S:

@@ -2,10 +2,11 @@
 
 import sqlite3
 import time
+from collections.abc import Sequence
 from typing import Any, Final
 from urllib.parse import unquote
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, insert, make_url
 
 from workfile_celery.errors import WorkfileError
 
@@ -83,6 +84,18 @@ def prepare_to_write(connection: Connection) -> None:
             "set_config('synchronous_commit', "
             "replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
         )
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Insert rows that have the same columns in the same order. COPY takes half the work of INSERT."""
+    if connection.dialect.driver != "psycopg":
+        connection.execute(insert(table), rows)
+        return
+    driver: Any = connection.connection.driver_connection
+    columns = ", ".join(f'"{name}"' for name in rows[0])
+    with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(tuple(row.values()))
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:

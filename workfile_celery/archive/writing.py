@@ -5,9 +5,9 @@ from collections import defaultdict, deque
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, Final
 
-from sqlalchemy import Connection, Table, insert, select, update
+from sqlalchemy import Connection, Table, select, update
 
-from workfile_celery.archive import packing, removal, tables
+from workfile_celery.archive import engines, packing, removal, tables
 from workfile_celery.errors import WorkfileError
 from workfile_celery.store import labels, moving, step_times
 from workfile_celery.store.blobs.notes import blobs_in
@@ -38,7 +38,7 @@ class _Rows:
 
     def flush(self) -> None:
         for table, rows in self._rows.items():
-            self._connection.execute(insert(table), rows)
+            engines.insert_rows(self._connection, table, rows)
         self._rows.clear()
         self._bytes = 0
 

@@ -12,6 +12,7 @@ from workfile_celery.store.records import RawRecord, as_record
 from workfile_celery.store.store import Store, as_fields
 
 _EXAMINED_AT_ONCE: Final = 500
+_SENT_AT_ONCE: Final = 125
 _READ_AT_ONCE_BYTES: Final = 4 * 1024 * 1024
 
 
@@ -59,7 +60,7 @@ def read(store: Store, runs: Sequence[str]) -> tuple[int, list[EndedRun]]:
     """Return how many it has looked at, and those that have ended. It stops early at large runs."""
     done, size, ended = 0, 0, list[EndedRun]()
     while done < len(runs) and size < _READ_AT_ONCE_BYTES:
-        count, read_bytes, rows = store.script("read_ended", runs=runs[done:])
+        count, read_bytes, rows = store.script("read_ended", runs=runs[done : done + _SENT_AT_ONCE])
         done, size = done + count, size + read_bytes
         ended += [
             EndedRun(id.decode(), stamp.decode(), as_fields(flat), head, [as_record(*row) for row in records])
@@ -89,7 +90,7 @@ def drop(store: Store, runs: Sequence[EndedRun]) -> int:
     """Remove the runs that are still as they were read, and return how many went."""
     left, dropped = [(run.id, run.stamp) for run in runs], 0
     while left:
-        done, count = store.script("drop_archived", runs=left)
+        done, count = store.script("drop_archived", runs=left[:_SENT_AT_ONCE])
         left, dropped = left[done:], dropped + count
     return dropped
 

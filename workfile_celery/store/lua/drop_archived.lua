@@ -8,10 +8,10 @@
 
 local MOST_WORK, LARGEST_TO_READ = 200, 1000
 
-local function may_get_result(run)
-  local fields = redis.call('HMGET', keys.run(run), 'ended_ms', 'status', 'workflow')
+local function may_get_result(run, named)
   local size = redis.call('HLEN', keys.work(run))
-  if size == 0 or now - fields[1] >= math.min(LINGER_MS, run_retention_ms(fields[2], fields[3], LINGER_MS)) then
+  if size == 0 then return false end
+  if now - named.ended_ms >= math.min(LINGER_MS, run_retention_ms(named.status, named.workflow, LINGER_MS)) then
     return false
   end
   if size > LARGEST_TO_READ then return true end
@@ -21,31 +21,31 @@ local function may_get_result(run)
   return false
 end
 
--- For a schedule that counts from the end of its workflow's last run.
-local function note_end(run)
-  local fields = redis.call('HMGET', keys.run(run), 'workflow', 'ended_ms')
-  if tonumber(fields[2]) > (tonumber(redis.call('HGET', keys.archive, 'ended|' .. fields[1])) or 0) then
-    redis.call('HSET', keys.archive, 'ended|' .. fields[1], fields[2])
-  end
-end
-
 -- Whoever detached the archive means the runs to stay.
 if redis.call('HEXISTS', keys.archive, 'id') == 0 then return { #p.runs, 0 } end
 
-local done, dropped, work = 0, 0, 0
+local done, dropped, work, last_ends = 0, 0, 0, {}
 while done < #p.runs and work < MOST_WORK do
   done = done + 1
   local run, stamp = unpack(p.runs[done])
-  if stamp_of(run) == stamp then
-    if may_get_result(run) then
+  local fields = redis.call('HGETALL', keys.run(run))
+  if stamp_of(run, fields) == stamp then
+    local named = by_name(fields)
+    if may_get_result(run, named) then
       redis.call('HSET', keys.archive_lingering, run, stamp)
+      work = work + 2
     else
-      note_end(run)
+      last_ends[named.workflow] = math.max(last_ends[named.workflow] or 0, named.ended_ms)
       clear_due('remove_run', run)
       work, dropped = work + remove_run(run), dropped + 1
     end
   end
   work = work + 1
+end
+-- For a schedule that counts from the end of its workflow's last run.
+for workflow, ended_ms in pairs(last_ends) do
+  local field = 'ended|' .. workflow
+  redis.call('HSET', keys.archive, field, int(math.max(ended_ms, redis.call('HGET', keys.archive, field) or 0)))
 end
 redis.call('HINCRBY', keys.archive, 'moved', dropped)
 return { done, dropped }

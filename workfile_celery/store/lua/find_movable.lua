@@ -10,13 +10,15 @@
 local shortest_ms = p.settle_ms
 for _, kept_ms in ipairs(redis.call('HVALS', keys.retention)) do shortest_ms = math.min(shortest_ms, kept_ms) end
 
+local do_any_linger = redis.call('EXISTS', keys.archive_lingering) == 1
+
 local function is_movable(run)
   local fields = redis.call('HMGET', keys.run(run), 'format', 'ended_ms', 'workflow')
   if not fields[2] or is_newer(fields[1]) then return false end
   local age_ms = now - fields[2]
   if age_ms < shortest_ms then return false end
-  local copied = redis.call('HGET', keys.archive_lingering, run)
-  local stays_ms = copied and copied == stamp_of(run) and LINGER_MS or p.settle_ms
+  local copied = do_any_linger and redis.call('HGET', keys.archive_lingering, run)
+  local stays_ms = copied and copied == stamp_of(run, redis.call('HGETALL', keys.run(run))) and LINGER_MS or p.settle_ms
   return age_ms >= stays_ms or age_ms >= run_retention_ms(p.status, fields[3], stays_ms)
 end
 

@@ -6,7 +6,7 @@
 --#include stamps
 --#include versioning
 
-local MOST_RECORDS = 1500
+local MOST_RECORDS = 800
 
 -- Which links were followed goes with the run's own fields, so that their pages still tell the answer.
 local function add_links(run, fields)
@@ -19,12 +19,13 @@ end
 
 local rows, bytes, count = {}, 0, 0
 for position, run in ipairs(p.runs) do
-  local state = redis.call('HMGET', keys.run(run), 'format', 'ended_ms')
-  if state[2] and not is_newer(state[1]) then
-    local fields, records = redis.call('HGETALL', keys.run(run)), records_after(run, 0)
-    local stamp = stamp_of(run, fields)
+  local fields = redis.call('HGETALL', keys.run(run))
+  local named = by_name(fields)
+  if named.ended_ms and not is_newer(named.format) then
+    local records = records_after(run, 0)
+    local stamp, head = stamp_of(run, fields)
     count = count + add_links(run, fields)
-    rows[#rows + 1] = { run, stamp, fields, redis.call('XLEN', keys.journal(run)), records }
+    rows[#rows + 1] = { run, stamp, fields, head, records }
     for _, record in ipairs(records) do bytes = bytes + #record[2][2] + #(record[2][6] or '') end
     count = count + #records + 2
     if bytes >= TAIL_BYTES or count >= MOST_RECORDS then return { position, bytes, rows } end
