@@ -222,7 +222,8 @@ def table_lines(
     writer = csv.writer(output, delimiter=delimiter)
     # Readers, this one too, may drop the spaces that start a cell without quotes.
     quoting_writer = csv.writer(output, delimiter=delimiter, quoting=csv.QUOTE_ALL)
-    for values in itertools.chain([names], ([row.get(name) for name in names] for row in rows)):
+    below: Iterator[list[Any]] = ([row.get(name) for name in names] for row in rows)
+    for values in itertools.chain([names], below):
         cells = [_cell(value, escape_formulas) for value in values]
         is_unclear = any(
             cell.startswith(" ") or any(d in cell for d in ";\t|" if d != delimiter) for cell in cells

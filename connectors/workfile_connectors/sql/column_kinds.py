@@ -84,7 +84,7 @@ def _target(dialect: str, column: Any) -> Target:
     declared = column["type"]
     while hasattr(declared, "data_type"):  # A domain of PostgreSQL's.
         declared = declared.data_type
-    kind = next((kind for base, kind in _KINDS.items() if isinstance(declared, base)), "string")
+    kind: AnyKind = next((kind for base, kind in _KINDS.items() if isinstance(declared, base)), "string")
     if kind == "moment" and declared.timezone:
         kind = "timestamp"
     elif type(declared).__name__ == "TINYINT" and declared.display_width == 1:

@@ -129,7 +129,7 @@ class Postgres(Dialect):
             yield cells
 
     def json_columns(self, result: sa.CursorResult[Any]) -> set[int]:
-        oids = [column.type_code for column in result.cursor.description or ()]
+        oids: list[Any] = [column[1] for column in result.cursor.description or ()]
         kinds = _types(result.connection, oids)
         return {position for position, oid in enumerate(oids) if kinds[oid].is_json}
 
