@@ -195,6 +195,12 @@ class _Doctor:
                 message = "No key is set, so a workflow with sensitive values would be refused."
                 yield Finding("secret_key", "warning", message, fix)
             return
+        keys = self.store.codec.keyring
+        if keys.writer is not keys.newest:
+            message = (
+                "The fleet still encrypts with the earlier key. Switch once every process has the new one."
+            )
+            yield Finding("secret_key", "warning", message, "workfile rekey")
         for name in self.readable_deployments:
             deployments.load(self.store, name)
         for run in [self.plans[digest][0] for digest in sensitive if self.plans[digest]][:_SECRETS_TRIED]:
