@@ -63,7 +63,9 @@ def test_a_block_that_raises_stores_nothing(tmp_path):
 
 def test_content_is_on_disk_before_it_has_its_name_and_the_name_before_it_is_returned(tmp_path, monkeypatch):
     synced = []
-    monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file).st_ino, blobs_under(tmp_path))))
+    monkeypatch.setattr(
+        os, "fsync", lambda file: synced.append((os.fstat(file).st_ino, blobs_under(tmp_path)))
+    )
     write(Blobs.in_folder(tmp_path), b"a payment")
     [path] = blobs_under(tmp_path)
     assert (path.stat().st_ino, []) in synced
@@ -86,7 +88,12 @@ def test_sensitive_content_and_its_name_tell_nothing_without_the_key(tmp_path):
 
 def swapped(stored):
     first, second = cipher.HEADER_BYTES, cipher.HEADER_BYTES + STORED_CHUNK
-    return stored[:first] + stored[second:][:STORED_CHUNK] + stored[first:second] + stored[second + STORED_CHUNK :]
+    return (
+        stored[:first]
+        + stored[second:][:STORED_CHUNK]
+        + stored[first:second]
+        + stored[second + STORED_CHUNK :]
+    )
 
 
 @pytest.mark.parametrize("sensitive", [False, True])

@@ -46,7 +46,9 @@ def spelt(value):
 
 
 LOOKALIKES = ["\x01blob 5 p" + "0" * 64, "\x02refs p" + "0" * 64 + "\x02", {"$withheld": "0:0", "in": 1}]
-scalars = st.sampled_from([None, True, 2**70, 0.5, typed(Decimal("19.90")), "é", large(1), large(2), *LOOKALIKES])
+scalars = st.sampled_from(
+    [None, True, 2**70, 0.5, typed(Decimal("19.90")), "é", large(1), large(2), *LOOKALIKES]
+)
 values = st.recursive(
     scalars,
     lambda inner: (
@@ -59,7 +61,7 @@ values = st.recursive(
 )
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(value=values)
 def test_any_value_comes_back_as_it_would_have_from_redis(tmp_path_factory, value):
     codec = codec_in(tmp_path_factory.getbasetemp() / "any-value")

@@ -42,7 +42,7 @@ class Folder:
         return int(self._call(lambda system, root: system.info(f"{root}/{path}")["size"]))
 
     def read(self, path: str, start: int, end: int) -> bytes:
-        return bytes(self._call(lambda system, root: system.cat_file(f"{root}/{path}", start, end)))
+        return bytes(self._call(lambda system, root: system.cat_file(f"{root}/{path}", start=start, end=end)))
 
     def write(self, path: str, content: IO[bytes]) -> None:
         self._call(functools.partial(self._write, path, content), may_be_absent=False)
