@@ -42,12 +42,12 @@ def folded(turns):
     return state
 
 
-def check_journal(program, turns, live, undecided=False):
+def check_journal(program, turns, live, undecided=False, program_of=None):
     stored, withheld = (through_json(turns, list[Turn], withhold=withhold) for withhold in (False, True))
     assert stored == turns
-    assert replay(program, stored, complete=not undecided) is None
+    assert replay(program, stored, complete=not undecided, program_of=program_of) is None
     if withheld != stored:
-        assert replay(program, withheld, complete=not undecided) is None
+        assert replay(program, withheld, complete=not undecided, program_of=program_of) is None
     if turns and not undecided:
         state = folded(stored)
         state.clear_agenda()

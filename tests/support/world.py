@@ -19,16 +19,18 @@ from textwrap import dedent
 from tests.support import journals
 from tests.support.catalog import STANDARD, MemoryCatalog, action, compile_text, connectors
 from workfile_celery.engine import decisions, effects, inputs
+from workfile_celery.engine.moving.trail import Trail
 from workfile_celery.engine.program import Program
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State
-from workfile_celery.engine.turns import Turn, begin_turn, play_turn
+from workfile_celery.engine.turns import Turn, begin_turn, play_turn, take_input, take_move
 from workfile_celery.expressions.evaluator import compile_expression
 from workfile_celery.formats.rendering import render_text
 from workfile_celery.plan import canonical, times, types
 from workfile_celery.plan.conform import conformer, with_absent_as_null
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.values import equal, member_at, reveal
+from workfile_celery.runtime.moving import Destination, MoveRequest, Verdict
 
 START = "2026-01-01T00:00:00Z"
 START_MS = times.epoch_ms(times.parse_timestamp(START))
@@ -111,7 +113,8 @@ class World:
         self.automatic = True
         # Each turn is followed by a check whose cost grows with the run.
         self.is_suspicious = True
-        self._programs = functools.cache(functools.partial(program_of, plan))
+        self._plans = {canonical.digest(plan): plan}
+        self._programs = functools.cache(lambda digest, callee: program_of(self._plans[digest], callee))
 
     # What a test does.
 
@@ -128,6 +131,31 @@ class World:
 
     def cancel(self, run=MAIN):
         return self.post(inputs.CancelRequested("operator"), run)
+
+    def move(self, plan, run=MAIN, **request):
+        """Move the run as a mover does, and return the verdict. Its waiting inputs are taken first."""
+        driven, asked = self.runs[run], []
+        while driven.inbox:
+            entry = driven.inbox.popleft()
+            take_input(driven.run, self.now_ms, entry, asked)
+            driven.turns.append(Turn(self.now_ms, entry, ()))
+            driven.undecided = True
+            self._carry_out(driven, asked)
+        self._plans.setdefault(canonical.digest(plan), plan)
+        trail = Trail([*driven.turns, Turn(self.now_ms, None, ())])
+        verdict = judged = Destination(plan, MoveRequest(**request), self.program_of).judge(run, trail)
+        if not isinstance(judged, Verdict):
+            move, program = judged
+            driven.run = take_move(driven.run, self.now_ms, move.moved, program, asked)
+            driven.turns.append(Turn(self.now_ms, move.moved, ()))
+            driven.undecided = True
+            self._carry_out(driven, asked)
+            verdict = Verdict(run, "moved", notes=move.notes)
+        self.settle()
+        return verdict
+
+    def program_of(self, created):
+        return self._programs(created.digest, created.callee)
 
     def resolve(self, path, how, value=None, run=MAIN):
         return self.post(inputs.Resolved(path, self.runs[run].state.steps[path].hold, how, value), run)
@@ -201,7 +229,8 @@ class World:
     def audit(self):
         """What must hold of every run, whatever has happened to it."""
         for name, driven in self.runs.items():
-            journals.check_journal(driven.run.program, driven.turns, driven.state, driven.undecided)
+            first = self.program_of(driven.turns[0].input) if driven.turns else driven.run.program
+            journals.check_journal(first, driven.turns, driven.state, driven.undecided, self.program_of)
             if driven.state.ended:
                 left = [key for key in (*self.timers, *self.waits) if key[0] == name]
                 left += [k for k, a in self.attempts.items() if k[0] == name and not (a.answered or a.closed)]
@@ -273,7 +302,7 @@ class World:
 
     def _create(self, created):
         assert created.run not in self.runs
-        run = Run(self._programs(created.callee), State(created=created))
+        run = Run(self.program_of(created), State(created=created))
         self.runs[created.run] = Driven(run, inbox=deque([created, inputs.RunStarted()]))
 
     def _take_effect(self, name, arguments):

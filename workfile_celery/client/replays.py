@@ -1,17 +1,19 @@
 """Replaying a stored run, or an exported history."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
 from workfile_celery.client.session import Session
 from workfile_celery.engine.decisions import RunEnded
-from workfile_celery.engine.inputs import RunCreated
+from workfile_celery.engine.inputs import Moved, RunCreated
+from workfile_celery.engine.program import Program
 from workfile_celery.engine.replay import Divergence, replay
 from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import Turn, apply_turn
 from workfile_celery.errors import WorkfileError
-from workfile_celery.plan import times
+from workfile_celery.plan import canonical, times
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.project.workflow_files import plan_of
 from workfile_celery.runtime.programs import prepare
@@ -73,15 +75,27 @@ def _replay(session: Session, turns: list[Turn], against: Path | Plan | None, *,
     created = turns[0].input if turns else None
     if not isinstance(created, RunCreated):
         raise WorkfileError("history.invalid", "A history must begin with its run_created entry.")
+    digests = [created.digest, *(turn.input.digest for turn in turns if isinstance(turn.input, Moved))]
+    compared = set(digests)
+    program_of: Callable[[RunCreated], Program | None]
     if against is None:
-        program = session.runtime.programs.of(created)
+        program_of = session.runtime.programs.of
     else:
         plan = plan_of(session.project, against) if isinstance(against, Path) else against
         label = against if isinstance(against, Path) else plan.workflow.name
-        program = prepare(plan, created.limits, _callee(plan, created, label))
-    decisions = sum(len(turn.decisions) for turn in turns)
+        # Of a run that was moved, it stands for its own part, or else for the last.
+        compared = {canonical.digest(plan)} & compared or {digests[-1]}
+
+        def program_of(run: RunCreated) -> Program | None:
+            return prepare(plan, run.limits, _callee(plan, run, label)) if run.digest in compared else None
+
+    decisions, digest = 0, created.digest
+    for turn in turns:
+        digest = turn.input.digest if isinstance(turn.input, Moved) else digest
+        decisions += len(turn.decisions) if digest in compared else 0
     ended = any(isinstance(decision, RunEnded) for turn in turns for decision in turn.decisions)
-    return Replayed(created.run, decisions, replay(program, turns, complete=complete), ended)
+    divergence = replay(program_of(created), turns, complete=complete, program_of=program_of)
+    return Replayed(created.run, decisions, divergence, ended)
 
 
 def _callee(plan: Plan, created: RunCreated, against: Path | str) -> str | None:

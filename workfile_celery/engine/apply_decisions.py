@@ -22,7 +22,6 @@ from workfile_celery.engine.state import (
     Step,
     Undo,
     address_of,
-    step_id,
 )
 from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import Value
@@ -133,7 +132,7 @@ def _step_ended(state: State, decision: decisions.StepEnded) -> None:
     step = state.steps.pop(decision.path, None)
     scope = _holder(state, decision.path)
     if decision.binds != "nothing":
-        scope.bindings[step_id(decision.path)] = binding_of(step, decision)
+        scope.bindings[scope.id_of(decision.path)] = binding_of(step, decision)
     elif (name := decision.assigns) is not None:
         state.variables[name] = (
             [*loaded(state.variables[name]), loaded(decision.value)] if decision.appends else decision.value
@@ -192,7 +191,9 @@ def _scope_opened(state: State, decision: decisions.ScopeOpened) -> None:
         state.next_serial(),
         owner.path,
         parent,
-        address_of(outer.address if outer else "", step_id(written_in), decision.label),
+        address_of(outer.address, outer.id_of(written_in), decision.label)
+        if outer
+        else address_of("", "", decision.label),
         decision.label,
         decision.role,
         dict(decision.bindings),
@@ -217,7 +218,7 @@ def _scope_ended(state: State, decision: decisions.ScopeEnded) -> None:
         if decision.error:
             state.undo_errors.append(decision.error)
     else:
-        _remember(owner, scope, decision)
+        _remember(state, owner, scope, decision)
     if scope.role in ("undo", "reconcile"):
         _forget_scopes(state, scope.undos)
         scope.undos = []
@@ -231,11 +232,11 @@ def _scope_ended(state: State, decision: decisions.ScopeEnded) -> None:
     scope.undos, scope.ended = [], True
 
 
-def _remember(owner: Step, scope: Scope, decision: decisions.ScopeEnded) -> None:
+def _remember(state: State, owner: Step, scope: Scope, decision: decisions.ScopeEnded) -> None:
     members = {name: value for name, value in scope.bindings.items() if name not in _CONTEXTUAL}
     if owner.links:
         # The URLs are for the wait's own steps.
-        members.pop(step_id(owner.path), None)
+        members.pop(_holder(state, owner.path).id_of(owner.path), None)
     members |= dict.fromkeys(decision.unreached)
     finished = owner.finished[scope.role] = Finished(
         scope.serial,
@@ -283,6 +284,8 @@ def _attempt_scheduled(state: State, decision: decisions.AttemptScheduled) -> No
     if doubt and decision.reason not in ("reconciled", "operator"):
         step.attempts.doubt = True
         step.attempts.earlier_quiet_ms = max(before.earlier_quiet_ms, before.quiet_ms or 0)
+    if step.next_input and not (step.next_input.writes and step.attempts.doubt):
+        step.input, step.next_input = step.next_input.input, None
     step.overdue = False
     _start_afresh(step)
     state.working.add(step.path)

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from workfile_celery.engine import inputs
+from workfile_celery.engine.apply_move import apply_move
 from workfile_celery.engine.doubt import CHILD_SEPARATOR
 from workfile_celery.engine.interruption import interrupt_scope, interrupt_step, pass_deadline
 from workfile_celery.engine.state import ROOT, Attempts, Child, State, Step
@@ -31,6 +32,8 @@ def apply_input(state: State, input: inputs.Input) -> None:
                 state.since = state.since if state.looks_back_to_ms else input.since
                 state.steps[ROOT] = Step(ROOT, state.next_serial())
                 state.touch(state.steps[ROOT])
+        case inputs.Moved():
+            apply_move(state, input)
         case inputs.CancelRequested():
             _cancel(state, input)
         case inputs.Suspended() | inputs.Resumed():

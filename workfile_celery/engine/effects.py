@@ -142,6 +142,34 @@ def effects_of_input(run: Run, input: Input) -> Iterator[Effect]:
         yield Release(input.number, input.path)
 
 
+def effects_before_move(run: Run, moved: inputs.Moved) -> Iterator[Effect]:
+    """Withdraw what the old plan asked for."""
+    steps = run.state.steps
+    for timer in moved.timers:
+        yield from (_clear_pause if timer.timer == "pause" else _clear_deadline)(steps[timer.path])
+    for wait in moved.waits:
+        yield Unlisten(wait.path)
+    for wait in moved.waits:
+        yield from _release_event(steps[wait.path])
+    # A message names its plan. An attempt that is withdrawn is made again, with a new message.
+    for path in sorted(run.state.working):
+        attempts = steps[path].attempts
+        if attempts and not attempts.revoked:
+            yield Revoke(path, attempts.number)
+
+
+def effects_after_move(run: Run, moved: inputs.Moved) -> Iterator[Effect]:
+    for timer in moved.timers:
+        if timer.due_ms is not None:
+            yield SetTimer(TimerFired(timer.path, timer.timer, timer.due_ms))
+    for wait in moved.waits:
+        step = run.state.steps[wait.path]
+        if step.wait and step.wait.open is not None:
+            filters, branches = tuple(step.wait.filters.values()), tuple(_sharing_branches(run, step))
+            after = min(wanted.after for wanted in filters) or None
+            yield Listen(step.path, step.wait.open, filters, wait.until_ms, after, branches)
+
+
 def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
     """Call it before the decision is applied."""
     now_ms, steps = run.state.now_ms, run.state.steps
@@ -162,6 +190,9 @@ def effects_of(run: Run, decision: Decision) -> Iterator[Effect]:
             node = run.node(step)
             assert isinstance(node, nodes.Action)
             yield from _stop_work(run, step)
+            if step.next_input and not step.next_input.writes and step.next_input.input != step.input:
+                # A read's checkpoint says how far it got with its old arguments.
+                yield Close(path, decision.attempt - 1, last=True)
             yield Dispatch(
                 path, decision.attempt, run.program.manifest(node), node.connection, step.timeout_ms
             )

@@ -2,6 +2,7 @@
 
 from typing import Literal, TypeAlias
 
+from workfile_celery.engine.changes import MovedScope, MovedStep, MovedTimer, MovedWait, NewUndo, NextInput
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.record import Record
 from workfile_celery.plan.values import Value
@@ -230,6 +231,31 @@ class Recalled(JournalEntry, frozen=True, tag="recalled"):
     since: int | None = None
 
 
+class Moved(JournalEntry, frozen=True, tag="moved"):
+    """The run follows the plan `digest` from here on; see `moving`.
+
+    Unlike other inputs, it is true of one state only, and is stored together with the commit that takes it.
+    """
+
+    digest: str
+    callee: str | None = None
+    version: int | None = None
+    by: str | None = None
+    # The run's `inputs` and `payload`, and the bindings of its trigger's `into`, if they change.
+    given: dict[Literal["inputs", "payload"], Value] = {}
+    projected: dict[str, Value] | None = None
+    # The new names of steps, branches and states, by where each was written when it began; and of variables.
+    renamed: dict[str, str] = {}
+    variables: dict[str, str] = {}
+    scopes: tuple[MovedScope, ...] = ()
+    steps: tuple[MovedStep, ...] = ()
+    timers: tuple[MovedTimer, ...] = ()
+    waits: tuple[MovedWait, ...] = ()
+    next_inputs: tuple[NextInput, ...] = ()
+    undos_added: tuple[NewUndo, ...] = ()
+    undos_dropped: tuple[str, ...] = ()
+
+
 AttemptOutcome: TypeAlias = AttemptSucceeded | AttemptFailed | AttemptUnknown | AttemptWithdrawn
 Input: TypeAlias = (
     RunCreated
@@ -238,6 +264,7 @@ Input: TypeAlias = (
     | CancelRequested
     | Suspended
     | Resumed
+    | Moved
     | Resolved
     | AttemptClaimed
     | AttemptOutcome

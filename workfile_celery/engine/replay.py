@@ -1,6 +1,6 @@
 """Deriving a run's decisions again from its recorded inputs, and comparing."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import msgspec
@@ -9,7 +9,7 @@ from workfile_celery.engine.apply_decisions import apply_decision
 from workfile_celery.engine.decide import decide
 from workfile_celery.engine.decisions import Decision, Listening, RunEnded, ScopeEnded, StepFailing
 from workfile_celery.engine.doubt import UNKNOWN
-from workfile_celery.engine.inputs import JournalEntry
+from workfile_celery.engine.inputs import JournalEntry, Moved, RunCreated
 from workfile_celery.engine.program import Program
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State
@@ -26,22 +26,40 @@ class Divergence:
     derived: Decision | None
 
 
-def replay(program: Program, turns: Iterable[Turn], *, complete: bool = True) -> Divergence | None:
+def replay(
+    program: Program | None,
+    turns: Iterable[Turn],
+    *,
+    complete: bool = True,
+    program_of: Callable[[RunCreated], Program | None] | None = None,
+) -> Divergence | None:
     """The first difference. `complete` says that the last turn left nothing undecided.
 
     The recorded decision is always the one applied, so one that depended on a withheld value is adopted.
+    The run begins under `program`, and `program_of` gives the one that it follows after each move.
+    Where there is none, the decisions are adopted unchecked.
     """
     state = State()
-    run = None
+    run = first = None
     for turn in turns:
         begin_turn(state, turn.at_ms, turn.input)
-        run = run or Run(program, state)
+        first = first or state.created
+        if isinstance(turn.input, Moved):
+            assert program_of is not None
+            assert state.created is not None
+            program, run = program_of(state.created), None
+        run = run or (program and Run(program, state))
         for recorded in turn.decisions:
             try:
-                derived = decide(run)
+                derived = decide(run) if run else recorded
             except ValueWithheld:
                 derived = recorded
-            if not (_agree(recorded, derived) or _declined_for_a_secret(state, recorded)):
+            except LookupError:
+                # A move has put the run in a place that another plan than its own need not have.
+                if state.created is first:
+                    raise
+                derived = None
+            if run and not (_agree(recorded, derived) or _declined_for_a_secret(state, recorded)):
                 return Divergence(_path(recorded), recorded, derived)
             apply_decision(state, recorded)
     try:

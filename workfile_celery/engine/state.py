@@ -6,6 +6,7 @@ from typing import Final, Literal, TypeAlias
 
 import msgspec
 
+from workfile_celery.engine.changes import NextInput
 from workfile_celery.engine.decisions import Filter, HoldReason, Link, Role, RunEnded, Stopped
 from workfile_celery.engine.inputs import (
     AttemptOutcome,
@@ -113,6 +114,8 @@ class Step(Mutable):
     index: int = 0
     due: bool = False
     input: Value = None
+    # What a move has given to an action that had already been attempted.
+    next_input: NextInput | None = None
 
     timeout_ms: int | None = None
     deadline_ms: int | None = None
@@ -169,6 +172,8 @@ class Scope(Mutable):
     label: str = ""
     role: Role = "body"
     bindings: dict[str, Value] = {}
+    # The ids of the steps that a move has renamed, by the last segment of their paths.
+    names: dict[str, str] = {}
     due: bool = False
     cursor: int = 0
     active: str | None = None
@@ -179,6 +184,11 @@ class Scope(Mutable):
     undos: list[Undo] = []
     # An ended scope is kept for as long as an undo can read its bindings.
     ended: bool = False
+
+    def id_of(self, path: str) -> str:
+        """Return the id that the plan has for one of the scope's steps."""
+        segment = step_id(path)
+        return self.names.get(segment, segment)
 
 
 class State(Mutable):
@@ -230,6 +240,9 @@ class State(Mutable):
         if not frame.due:
             frame.due = True
             heapq.heappush(self.agenda, (frame.serial, frame.path, type(frame) is Scope))
+
+    def frames(self) -> list[Step | Scope]:
+        return [*self.steps.values(), *self.scopes.values()]
 
     def first_due(self) -> Step | Scope | None:
         while self.agenda:

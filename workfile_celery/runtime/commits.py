@@ -27,10 +27,22 @@ _MOST_BYTES: Final = 1024 * 1024
 _BULKY_BYTES: Final = 64 * 1024
 
 
-def make_commit(runtime: Runtime, loaded: LoadedRun, token: str, *, hand_over: bool = False) -> Commit:
-    """Decide on the waiting inputs, and return the commit. `loaded` is then ahead of the journal."""
-    effects: list[Effect] = []
-    turns, largest = _play(runtime, loaded, effects)
+def make_commit(
+    runtime: Runtime,
+    loaded: LoadedRun,
+    token: str,
+    *,
+    hand_over: bool = False,
+    taken: tuple[StoredTurn, ...] = (),
+    asked: Sequence[Effect] = (),
+) -> Commit:
+    """Decide on the waiting inputs, and return the commit. `loaded` is then ahead of the journal.
+
+    The commit begins with the turns that the caller has `taken`, and the effects that those have `asked` for.
+    """
+    effects = list(asked)
+    played, largest = _play(runtime, loaded, effects)
+    turns = taken + played
     state, codec, kept = loaded.state, runtime.store.codec, runtime.retention
     assert state.created is not None
     in_doubt = tuple(state.in_doubt.values()) if state.ended else ()
@@ -70,7 +82,8 @@ def _trouble(runtime: Runtime, state: State, turns: Sequence[StoredTurn]) -> Pac
 
 
 def engine_run(runtime: Runtime, loaded: LoadedRun) -> Run:
-    if loaded.run is None:
+    # A move gives the state another `created`.
+    if loaded.run is None or loaded.run.created is not loaded.state.created:
         assert loaded.state.created is not None
         loaded.run = Run(runtime.programs.of(loaded.state.created), loaded.state)
     return loaded.run

@@ -40,7 +40,7 @@ class Machine(Behaviour[nodes.Machine]):
         if wait and not wait.expired and not run.created.dry_run:
             if wait.received:
                 return _on_event(run, step, node, scope, wait, wait.received)
-            return None if wait.open is not None else Listening(step.path, _listen_until(run, scope, state))
+            return None if wait.open is not None else Listening(step.path, listen_until(run, scope, state))
         if rule := _first_true_rule(run, scope, state):
             return _leave(run, node, scope, rule)
         if run.created.dry_run:
@@ -82,7 +82,7 @@ def _after_ms(run: Run, scope: Scope, after: nodes.After) -> int:
     return run.after(run.duration_ms(after.duration, scope.path, "time to wait"))
 
 
-def _listen_until(run: Run, scope: Scope, state: nodes.State) -> int | None:
+def listen_until(run: Run, scope: Scope, state: nodes.State) -> int | None:
     """An event that is already there beats `next`, so a true rule still asks the store once."""
     try:
         if _first_true_rule(run, scope, state):

@@ -17,7 +17,11 @@ from workfile_celery.plan import nodes
 class Parallel(Behaviour[nodes.Parallel]):
     def advance(self, run: Run, step: Step, node: nodes.Parallel) -> Decision | None:
         if len(step.entered) < len(node.branches):
-            name = run.program.branch_names(node)[len(step.entered)]
+            names = run.program.branch_names(node)
+            name = names[len(step.entered)]
+            if name in step.entered:
+                # A move has added a branch, or renamed one.
+                name = next(each for each in names if each not in step.entered)
             return ScopeOpened(join_path(step.path, name), step.path, name)
         if node.mode == "race" and step.succeeded and not step.won:
             return RaceWon(step.path)

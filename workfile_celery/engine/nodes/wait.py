@@ -11,12 +11,12 @@ from workfile_celery.plan.values import Fault, reveal
 class Wait(Behaviour[nodes.Wait]):
     def advance(self, run: Run, step: Step, node: nodes.Wait) -> Decision | None:
         if step.pause_ms is None:
-            until_ms = _until_ms(run, step, node)
-            return Paused(step.path, run.state.now_ms if run.created.dry_run else until_ms)
+            due_ms = until_ms(run, step, node)
+            return Paused(step.path, run.state.now_ms if run.created.dry_run else due_ms)
         return StepEnded(step.path, binds="nothing") if step.rested else None
 
 
-def _until_ms(run: Run, step: Step, node: nodes.Wait) -> int:
+def until_ms(run: Run, step: Step, node: nodes.Wait) -> int:
     if node.mode == "for":
         return run.after(run.duration_ms(node.time, step.scope, "time to wait"))
     try:

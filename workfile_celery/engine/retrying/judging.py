@@ -19,6 +19,7 @@ from workfile_celery.engine.state import ROOT
 from workfile_celery.plan import nodes
 from workfile_celery.plan.record import Record
 from workfile_celery.plan.values import is_sensitive
+from workfile_celery.plan.workflow import Plan
 
 # With these the action may have been carried out, although its step failed.
 # A program may stop half way, and format 1 holds a gateway's errors as definite failures.
@@ -70,6 +71,12 @@ class _Place(Record, frozen=True):
 
 def judge(past: Past, starts: Collection[str], child_past: Callable[[str], Past | None]) -> Judgement:
     return _Judge(past, starts, child_past).judge(_Place())
+
+
+def _writes(node: nodes.Node, plan: Plan) -> bool:
+    if isinstance(node, nodes.Call):
+        return any(_writes(inner, plan) for inner in nodes.walk(plan.callees[node.callee].body))
+    return isinstance(node, nodes.Action) and plan.actions[node.action].effect == "write"
 
 
 class _Judge:
@@ -127,7 +134,7 @@ class _Judge:
         place, tainted = replace(place, cut=place.cut or scope.path in self.starts), False
         for step in scope.steps:
             after, taints = self._step(step, place)
-            names = place.tainted | {step.node.id} if taints else place.tainted
+            names = place.tainted | {step.node.id, *step.names} if taints else place.tainted
             place, tainted = (
                 replace(place, cut=after.cut, stale=after.stale, tainted=names),
                 tainted or taints,
@@ -170,16 +177,15 @@ class _Judge:
 
     def _has_standing_write(self, scope: PastScope) -> bool:
         return any(
-            (step.worked and step.failure is None and step.undo is None and self._writes(step.node))
+            (
+                step.worked
+                and step.failure is None
+                and step.undo is None
+                and _writes(step.node, step.program.plan)
+            )
             or any(map(self._has_standing_write, step.scopes))
             for step in scope.steps
         )
-
-    def _writes(self, node: nodes.Node) -> bool:
-        plan = self.past.program.plan
-        if isinstance(node, nodes.Call):
-            return any(map(self._writes, nodes.walk(plan.callees[node.callee].body)))
-        return isinstance(node, nodes.Action) and plan.actions[node.action].effect == "write"
 
     def _construct(self, step: PastStep, place: _Place, depends: bool) -> tuple[_Place, bool]:
         node, after, taints = step.node, place, depends
@@ -244,7 +250,7 @@ class _Judge:
         if not step.worked:
             return place, depends
         succeeded = step.ended is not None and step.ended.outcome == "succeeded"
-        failure, writes = None if succeeded else step.failure, self._writes(node)
+        failure, writes = None if succeeded else step.failure, _writes(node, step.program.plan)
         asked = reuse.fingerprint(reuse.work_asked(node, step.input), self.run_ids)
         earlier = recorded = Earlier(step.path, asked, child=step.child)
         if succeeded:
@@ -276,7 +282,7 @@ class _Judge:
         self, step: PastStep, node: nodes.Action, earlier: Earlier, place: _Place, depends: bool
     ) -> Earlier:
         outcome = step.ended.outcome if step.ended else "unknown"
-        manifest = self.past.program.manifest(node)
+        manifest = step.program.manifest(node)
         keyed, unsafe = manifest.idempotency == "keyed", not manifest.safe_to_repeat
         key = step.input.get(manifest.idempotency_input) if keyed else None
         earlier = replace(earlier, key=key if isinstance(key, str) else None)

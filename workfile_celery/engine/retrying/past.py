@@ -1,17 +1,20 @@
 """What an ended run did, as a tree of its steps."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from workfile_celery.engine import decisions
 from workfile_celery.engine.apply_decisions import apply_decision, whole_input
 from workfile_celery.engine.bindings import binding_of
 from workfile_celery.engine.decisions import Decision, Role, StepEnded
-from workfile_celery.engine.inputs import Event, Failure
+from workfile_celery.engine.inputs import Event, Failure, Moved, RunCreated
+from workfile_celery.engine.moving.trail import Trail
 from workfile_celery.engine.program import Program
 from workfile_celery.engine.reuse import events_asked, slot_of
 from workfile_celery.engine.run import Run
-from workfile_celery.engine.state import ROOT, State, Step
+from workfile_celery.engine.state import ROOT, State, Step, step_id
 from workfile_celery.engine.turns import Turn, begin_turn
 from workfile_celery.plan import nodes
 from workfile_celery.plan.values import Value
@@ -24,6 +27,7 @@ class PastWait:
     slot: str
     asked: Value
     event: Event | None = None
+    since_ms: int = 0
 
 
 @dataclass(slots=True)
@@ -39,7 +43,9 @@ class PastScope:
 @dataclass(slots=True)
 class PastStep:
     path: str
+    # As it was when the step last worked. After a move, that need not be in the run's last plan.
     node: nodes.Node
+    program: Program
     input: Value = None
     # Its action was attempted or its child started, by this run or by one that it reuses.
     worked: bool = False
@@ -51,28 +57,98 @@ class PastStep:
     scopes: list[PastScope] = field(default_factory=list)
     undo: PastScope | None = None
     waits: dict[str, PastWait] = field(default_factory=dict)
+    # The names that moves have given it.
+    names: set[str] = field(default_factory=set)
 
 
 class Past:
-    def __init__(self, program: Program, turns: Iterable[Turn]) -> None:
+    """The run begins under `program`, and `program_of` gives the one that it follows after each move.
+
+    The paths are those that a new run of its last plan would have.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        turns: Iterable[Turn],
+        program_of: Callable[[RunCreated], Program] | None = None,
+    ) -> None:
+        turns = list(turns)
+        self.was_moved = any(isinstance(turn.input, Moved) for turn in turns)
         self.program = program
         self.state = State()
-        self.steps = {ROOT: PastStep(ROOT, program.workflow.body)}
+        self.steps = {ROOT: PastStep(ROOT, program.workflow.body, program)}
         self.scopes: dict[str, PastScope] = {}
         self.taken: set[int] = set()
         self._pauses: dict[str, PastWait] = {}
         for turn in turns:
             begin_turn(self.state, turn.at_ms, turn.input)
+            if isinstance(turn.input, Moved):
+                assert program_of is not None
+                assert self.state.created is not None
+                self.program = program_of(self.state.created)
+                self._follow(turn.input)
             for decision in turn.decisions:
                 self._note(decision)
                 apply_decision(self.state, decision)
-        self.run = Run(program, self.state)
+                if self.was_moved and isinstance(decision, decisions.AttemptScheduled):
+                    self.steps[decision.path].input = self.state.steps[decision.path].input
+        self.run = Run(self.program, self.state)
+        if self.was_moved:
+            self._rename(Trail(turns))
+
+    def _follow(self, moved: Moved) -> None:
+        """Give the steps that are under way their new nodes. A child run goes on with its old plan."""
+        run = Run(self.program, self.state)
+        for path, live in self.state.steps.items():
+            if path in self.steps and not (live.attempts and live.attempts.number) and not live.child:
+                self.steps[path].node, self.steps[path].program = run.node(live), self.program
+        for given in moved.next_inputs:
+            self.steps[given.path].input = self.state.steps[given.path].input
+        for timer in moved.timers:
+            if (
+                timer.timer == "pause"
+                and (pause := self._pauses.get(timer.path))
+                and timer.due_ms is not None
+            ):
+                pause.asked = timer.due_ms - pause.since_ms
+
+    def _rename(self, trail: Trail) -> None:
+        present = trail.present_paths()
+
+        def moved(path: str) -> str:
+            # Or else it is a slot or an error's place, just below something that has a path.
+            outer = next(
+                (
+                    path[:at]
+                    for at in range(len(path), 0, -1)
+                    if path[at : at + 1] in ("", ".", "[") and path[:at] in present
+                ),
+                "",
+            )
+            return present[outer] + path[len(outer) :] if outer else path
+
+        for step in self.steps.values():
+            step.names = {step.node.id, step_id(step.path), step_id(moved(step.path))}
+            step.path = moved(step.path)
+            step.failure = step.failure and replace(step.failure, step=moved(step.failure.step))
+            step.waits = {moved(slot): wait for slot, wait in step.waits.items()}
+            won = (trail.visits[scope.path].name for scope in step.scopes if scope.label == step.winner)
+            step.winner = next(won, None)
+        for scope in self.scopes.values():
+            scope.path, scope.label = moved(scope.path), trail.visits[scope.path].name
+        self.steps = {step.path: step for step in self.steps.values()}
+        self.scopes = {scope.path: scope for scope in self.scopes.values()}
+        state = self.state
+        state.earlier = {moved(slot): replace(each, slot=moved(slot)) for slot, each in state.earlier.items()}
+        if state.ended and (error := state.ended.error):
+            state.ended = replace(state.ended, error=replace(error, step=moved(error.step)))
 
     def _step(self, path: str, index: int | None = None) -> PastStep:
         if path not in self.steps:
             scope = self.state.scopes[path.rpartition(".")[0]]
             index = scope.cursor if index is None else index
-            self.steps[path] = PastStep(path, self.program.blocks[scope.address][index])
+            self.steps[path] = PastStep(path, self.program.blocks[scope.address][index], self.program)
             self.scopes[scope.path].steps.append(self.steps[path])
         return self.steps[path]
 
@@ -83,7 +159,10 @@ class Past:
                 step = self._step(path, decision.index)
                 step.input, step.failure = whole_input(self.state, decision), None
             case decisions.AttemptScheduled(path=path):
-                self.steps[path].worked, self.steps[path].failure = True, None
+                step = self.steps[path]
+                step.worked, step.failure = True, None
+                if step.program is not self.program:
+                    step.node, step.program = Run(self.program, self.state).node(live[path]), self.program
             case decisions.ChildStarted(path=path):
                 self.steps[path].worked, self.steps[path].child = True, decision.run
             case decisions.Reused(path=path):
@@ -95,7 +174,9 @@ class Past:
                 self._step(path).failure = decision.error
             case decisions.Paused(path=path) if not live[path].attempts:
                 slot = slot_of(live[path], self.steps[path].node)
-                self._pauses[path] = PastWait(slot, decision.until_ms - self.state.now_ms)
+                self._pauses[path] = PastWait(
+                    slot, decision.until_ms - self.state.now_ms, since_ms=self.state.now_ms
+                )
             case decisions.RaceWon(path=path):
                 ended = (s for s in self.steps[path].scopes if s.ended and s.ended.status == "succeeded")
                 self.steps[path].winner = next(ended).label
