@@ -9,6 +9,7 @@ from tests.support.world import MAIN, World, compile_plan, program_of
 from workfile_celery.engine.retrying.judging import judge
 from workfile_celery.engine.retrying.past import Past
 from workfile_celery.engine.retrying.rehearsal import rehearse
+from workfile_celery.plan import canonical
 
 _UNDOABLE = r"\1: {shop.write: {what: \1}, undo: [back: {shop.write: {what: undo \1}}]}"
 _numbers = itertools.count(2)
@@ -35,9 +36,12 @@ class Retry(World):
         self.id = f"retry-number-{next(_numbers)}"
         self.now_ms, self.events, self.automatic = before.now_ms + 1000, list(before.events), automatic
         self.known = getattr(before, "known", {}) | before.runs
+        self.plans |= before.plans
         was = before.main.state.created
         given = was.inputs | (inputs or {})
-        created = replace(was, run=self.id, retry_of=was.run, inputs=given)
+        created = replace(
+            was, run=self.id, retry_of=was.run, inputs=given, digest=canonical.digest(self.plan)
+        )
         self.judgement = judge(self._past(getattr(before, "id", MAIN)), starts, self._past)
         self.rehearsal = rehearse(
             created, self.judgement, lambda run: program_of(self.plan, run.callee), self.now_ms
@@ -49,7 +53,8 @@ class Retry(World):
         self.settle()
 
     def _past(self, run):
-        return Past(self.known[run].run.program, self.known[run].turns)
+        turns = self.known[run].turns
+        return Past(self.program_of(turns[0].input), turns, self.program_of)
 
     @property
     def main(self):

@@ -113,8 +113,8 @@ class World:
         self.automatic = True
         # Each turn is followed by a check whose cost grows with the run.
         self.is_suspicious = True
-        self._plans = {canonical.digest(plan): plan}
-        self._programs = functools.cache(lambda digest, callee: program_of(self._plans[digest], callee))
+        self.plans = {canonical.digest(plan): plan}
+        self._programs = functools.cache(lambda digest, callee: program_of(self.plans[digest], callee))
 
     # What a test does.
 
@@ -141,7 +141,7 @@ class World:
             driven.turns.append(Turn(self.now_ms, entry, ()))
             driven.undecided = True
             self._carry_out(driven, asked)
-        self._plans.setdefault(canonical.digest(plan), plan)
+        self.plans.setdefault(canonical.digest(plan), plan)
         trail = Trail([*driven.turns, Turn(self.now_ms, None, ())])
         verdict = judged = Destination(plan, MoveRequest(**request), self.program_of).judge(run, trail)
         if not isinstance(judged, Verdict):

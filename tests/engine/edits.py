@@ -1,0 +1,245 @@
+"""Random edits of a random workflow, each of which leaves it valid."""
+
+import json
+import random
+import re
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.engine.workflows import Writer, optional
+from tests.support.catalog import compile_text
+from tests.support.world import CATALOG
+
+_SPANS = ["0s", "2s", "30s", "1h"]
+
+
+class _Reviser(Writer):
+    """Writes each step from a seed of its own, so that one can change while the others stay.
+
+    `changes` says, by a step's name, that it is `removed` or `rewritten`, or that a new one is `inserted` before
+    it. Later expressions are written for the bindings that they then have.
+    """
+
+    def __init__(self, seed, changes):
+        super().__init__(random.Random(seed))
+        self.seed, self.changes, self.prefix, self.names = seed, changes, "s", []
+
+    def name(self):
+        self.count += 1
+        return f"{self.prefix}{chr(96 + self.count % 26 + 1)}"
+
+    def steps(self, place, most=3):
+        names = []
+        for _ in range(self.rng.randint(1, most)):
+            name = self.name()
+            change = self.changes.get(name)
+            names += [f"{name}0"] * (change == "inserted") + [name] * (change != "removed")
+        written, bound = [], {}
+        for name in names:
+            outer = self.rng, self.prefix, self.count
+            self.rng = random.Random(f"{self.seed} {name} {self.changes.get(name) == 'rewritten'}")
+            self.prefix, self.count = name, 0
+            body, kind = self.step(place, name)
+            if self.chance(0.95 if "wf.stop" in body or "wf.fail" in body else 0.12):
+                body["when"], kind = self.expr(place, "bool"), kind and optional(kind)
+            self.rng, self.prefix, self.count = outer
+            self.names.append(name)
+            written.append({name: body})
+            if kind:
+                bound[name], place = kind, place.bind(**{name: kind})
+        return written, bound, place
+
+    def read(self, place, wanted):
+        # What is there to read must not shift the choices that follow.
+        outer, self.rng = self.rng, random.Random(self.rng.random())
+        count = self.count
+        try:
+            return super().read(place, wanted)
+        finally:
+            self.rng, self.count = outer, count
+
+    def write(self, place, name):
+        body, kind = super().write(place, name)
+        # In capitals, so that a rename leaves the write as it is.
+        if "shop.write" in body:
+            return body | {"shop.write": {"what": name.upper()}}, kind
+        return body | {"idempotency_key": f"'{name.upper()}'"}, kind
+
+
+@dataclass
+class Version:
+    plan: object
+    renames: dict = field(default_factory=dict)
+    edits: list = field(default_factory=list)
+
+
+def versions(seed, rng, count):
+    """Return a workflow's first version, and `count` edits of it."""
+    original = _Reviser(seed, {})
+    text = original.workflow()
+    found = [Version(_compiled(text, original.files))]
+    while len(found) <= count:
+        changes = {}
+        if rng.random() < 0.5:
+            changes[rng.choice(original.names)] = rng.choice(["inserted", "inserted", "removed", "rewritten"])
+        writer = _Reviser(seed, changes)
+        editor = _Editor(json.loads(writer.workflow()), rng)
+        made = [editor.edit() for _ in range(rng.randint(0 if changes else 1, 3))]
+        if plan := _compiled(json.dumps(editor.document), writer.files):
+            found.append(Version(plan, editor.renames, [*changes.items(), *made]))
+    return found
+
+
+def _compiled(text, files):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, source in files.items():
+            Path(folder, name).write_text(source)
+        return compile_text(text, CATALOG, Path(folder, "flow.yaml")).plan
+
+
+def _lists(part):
+    """Every step list in a part of a document."""
+    if isinstance(part, list) and part and all(isinstance(s, dict) and len(s) == 1 for s in part):
+        if all(re.fullmatch(r"s[a-z0-9]+", name) for step in part for name in step):
+            yield part
+    for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
+        yield from _lists(inner)
+
+
+class _Editor:
+    """The edits that people make by hand. Not all leave the workflow valid."""
+
+    def __init__(self, document, rng):
+        self.document, self.rng, self.renames = document, rng, {}
+
+    def edit(self):
+        edits = [self.rename, self.rename, self.reorder, self.new_input, self.policy, self.states]
+        edits += [self.every_step] * 6
+        edit = self.rng.choice(edits)
+        if any(_lists(self.document)):
+            return edit.__name__, edit()
+        return None
+
+    def _steps(self):
+        return [
+            (name, body) for steps in _lists(self.document) for step in steps for name, body in step.items()
+        ]
+
+    def _replace(self, old, new):
+        self.document = json.loads(re.sub(rf"\b{old}\b", new, json.dumps(self.document)))
+
+    def rename(self):
+        names = [name for name, _ in self._steps() if name not in self.renames.values()]
+        chosen = self.rng.sample(names, min(len(names), self.rng.choice([1, 3, 100])))
+        chosen += [name for name in ("left", "one", "two") if self.rng.random() < 0.3 and self._has(name)]
+        for name in chosen:
+            new = f"s{name}9"
+            self._replace(name, new)
+            if self.rng.random() < 0.97:
+                self.renames[name] = new
+        return chosen
+
+    def _has(self, name):
+        return f'"{name}"' in json.dumps(self.document)
+
+    def reorder(self):
+        lists = list(_lists(self.document))
+        source, target = self.rng.choice(lists), self.rng.choice(lists)
+        step = source.pop(self.rng.randrange(len(source)))
+        (target if self.rng.random() < 0.3 else source).insert(self.rng.randint(0, 3), step)
+        return list(step)
+
+    def new_input(self):
+        self.document["inputs"] = self.document["inputs"] | {"more": {"type": "int", "default": 4}}
+        self.document["outputs"]["more"] = "{{ inputs.more + 1 }}"
+
+    def policy(self):
+        self.document["recovery"] = self.rng.choice(["compensate", "hold", "none"])
+
+    def states(self):
+        for state in self.document.get("states", {}).values():
+            if "after" in state:
+                state["after"]["for"] = self.rng.choice(_SPANS)
+                if self.rng.random() < 0.5 and not state.pop("on", None):
+                    trigger = {"event.received": {"name": "ping", "schema": "Ping"}}
+                    state["on"] = {"got": trigger | {key: state["after"][key] for key in ("goto", "into")}}
+
+    def every_step(self):
+        """Change one thing in most of the steps that have it, so that the run's position is among them."""
+        changes = [_times, _match, _arguments, _undo, _guard, _policies, _more_parts, _value]
+        change = self.rng.choice(changes)
+        for name, body in self._steps():
+            if self.rng.random() < 0.7:
+                change(name, body, self.rng)
+        return change.__name__
+
+
+def _times(name, body, rng):
+    if "wf.wait" in body:
+        body["wf.wait"] = {"for": rng.choice(_SPANS)}
+    elif body.keys() & {"wf.wait_for", "wf.for_each", "wf.parallel", "wf.repeat", "wf.call"}:
+        body["timeout"] = rng.choice(_SPANS)
+        body |= {"every": rng.choice(_SPANS)} if "wf.repeat" in body else {}
+    elif "retry" in body:
+        body["retry"] = {"attempts": rng.randint(1, 4), "backoff": "fixed", "initial": "9s", "max": "9s"}
+
+
+def _match(name, body, rng):
+    if "wf.wait_for" in body and not body.pop("match", None):
+        body["match"] = {"n": rng.randrange(3)}
+
+
+def _arguments(name, body, rng):
+    if "shop.charge" in body:
+        body |= {"shop.charge": {"amount": 77}, "idempotency_key": f"'{name.upper()}+'"}
+    elif "shop.write" in body:
+        body["shop.write"] = {"what": body["shop.write"]["what"] + "+"}
+    elif "shop.add" in body:
+        body["shop.add"]["by"] = 2
+
+
+def _undo(name, body, rng):
+    if body.keys() & {"shop.write", "shop.charge"} and not body.pop("undo", None):
+        body["undo"] = [{f"{name}8": {"shop.greet": {"name": f"{{{{ lower({name}.id ?? '') }}}}"}}}]
+
+
+def _guard(name, body, rng):
+    """Tighten a step's type, and count on that. Or add a guard that rules out a null, and count on that."""
+    if "shop.add" in body and rng.random() < 0.5:
+        body |= {"when": "inputs.maybe != null", "shop.add": {"n": "{{ inputs.maybe + 1 }}"}}
+    elif not body.keys() & {"wf.stop", "wf.fail"}:
+        body.pop("when", None)
+
+
+def _policies(name, body, rng):
+    options = {
+        "wf.for_each": [
+            ("retain", "all"),
+            ("retain", "none"),
+            ("concurrency", 2),
+            ("on_iteration_fail", "fail"),
+        ],
+        "wf.parallel": [("mode", "all"), ("on_branch_fail", "fail"), ("recovery", "none")],
+        "wf.repeat": [("max", 1), ("max", 4), ("retain", "all")],
+        "shop.write": [("on_unknown", "hold"), ("on_unknown", "fail"), ("catch", None), ("on_fail", None)],
+    }
+    for kind in options.keys() & body.keys():
+        key, value = rng.choice(options[kind])
+        body.pop(key, None)
+        body |= {} if value is None else {key: value}
+
+
+def _more_parts(name, body, rng):
+    steps = [{f"{name}7": {"shop.add": {"n": 1}}}]
+    if "wf.parallel" in body:
+        body["wf.parallel"][rng.choice(["aaa", "zzz"])] = steps
+    elif "wf.choose" in body:
+        body["wf.choose"].insert(0, {"when": "inputs.flag", "steps": steps})
+    elif "catch" in body:
+        body["catch"].insert(0, {"code": "shop.refused", "steps": steps})
+
+
+def _value(name, body, rng):
+    if "wf.value" in body:
+        body["wf.value"] |= {"a_int": 3, "more": "new"}
