@@ -17,8 +17,8 @@ _SPANS = ["0s", "2s", "30s", "1h"]
 class _Reviser(Writer):
     """Writes each step from a seed of its own, so that one can change while the others stay.
 
-    `changes` says, by a step's name, that it is `removed` or `rewritten`, or that a new one is `inserted` before
-    it. Later expressions are written for the bindings that they then have.
+    `changes` says, by a step's name, that it is `removed` or `rewritten`, or that a new one is `inserted`
+    before it. Later expressions are written for the bindings that they then have.
     """
 
     def __init__(self, seed, changes):
@@ -100,9 +100,9 @@ def _compiled(text, files):
 
 def _lists(part):
     """Every step list in a part of a document."""
-    if isinstance(part, list) and part and all(isinstance(s, dict) and len(s) == 1 for s in part):
-        if all(re.fullmatch(r"s[a-z0-9]+", name) for step in part for name in step):
-            yield part
+    is_list = isinstance(part, list) and part and all(isinstance(s, dict) and len(s) == 1 for s in part)
+    if is_list and all(re.fullmatch(r"s[a-z0-9]+", name) for step in part for name in step):
+        yield part
     for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
         yield from _lists(inner)
 
