@@ -11,12 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from benchmarks import blocking, comparison, costs, fairness, growth
+from benchmarks import blocking, comparison, costs, fairness, finding, growth
 from benchmarks.report import Figure
 from benchmarks.sandbox import Sandbox, sandbox
 
 _ALONE: Final[dict[str, list[Callable[[Sandbox, bool], Iterator[Figure]]]]] = {
     "growth": [growth.loops, growth.long_run],
+    "finding": [partial(finding.look_ups, store=store) for store in finding.STORES],
     "waits": [growth.waits],
     "blocking": blocking.MEASURES,
     "fairness": [fairness.behind_a_flood],

@@ -6,7 +6,22 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from workfile_celery.cli import abandoning, author, deploy, fleet, importing, inspect, repair, run
+from workfile_celery.cli import (
+    abandoning,
+    author,
+    deploy,
+    erasing,
+    files,
+    fleet,
+    importing,
+    inspect,
+    moving,
+    rekeying,
+    repair,
+    reporting,
+    run,
+    suspending,
+)
 from workfile_celery.cli.exits import run_and_exit
 from workfile_celery.cli.output import INTERRUPTED, REFUSED
 from workfile_celery.errors import WorkfileError
@@ -26,18 +41,47 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
         author.schema,
         author.explain,
     ],
-    "Run": [run.run, run.emit, run.trigger, run.backfill],
-    "Deploy": [deploy.deploy, deploy.workflows, deploy.pause, deploy.resume, deploy.rollback, deploy.archive],
-    "Inspect": [inspect.runs, inspect.show, inspect.history, inspect.replay, inspect.events, inspect.queues],
+    "Deploy": [
+        deploy.deploy,
+        deploy.workflows,
+        deploy.pause,
+        deploy.resume,
+        deploy.rollback,
+        deploy.complete,
+        deploy.archive,
+    ],
+    "Run": [run.run, run.emit, run.trigger, run.backfill, files.download],
+    "Inspect": [
+        inspect.runs,
+        inspect.show,
+        inspect.history,
+        inspect.replay,
+        inspect.events,
+        inspect.queues,
+        reporting.export,
+        reporting.stats,
+    ],
     "Repair": [
+        suspending.suspend,
         repair.cancel,
         abandoning.abandon,
         repair.resolve,
         repair.retry,
+        erasing.erase,
+        erasing.erasures,
         repair.restored,
         repair.doctor,
     ],
-    "Fleet": [fleet.dev, fleet.worker, fleet.beat, fleet.serve, fleet.flower, fleet.health],
+    "Fleet": [
+        fleet.dev,
+        fleet.worker,
+        fleet.beat,
+        moving.mover,
+        fleet.serve,
+        fleet.flower,
+        fleet.health,
+        rekeying.rekey,
+    ],
 }
 
 app = typer.Typer(

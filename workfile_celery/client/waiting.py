@@ -9,6 +9,7 @@ from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime import views
 from workfile_celery.runtime.views import ENDED, RunSummary
+from workfile_celery.store.blobs.folder import BLOB_PAUSE_S, BlobsUnreachable
 from workfile_celery.store.store import StoreUnavailable
 from workfile_celery.store.subscriptions import subscribed
 
@@ -32,7 +33,7 @@ def wait_for(session: Session, run: str, timeout_s: float | None, *, until_held:
                     session.need_fleet()
                     check_fleet(session)
                     told = notified(max(min(give_up_at - time.monotonic(), LOOK_AGAIN_S), 0))
-                summary = views.summary(session.store, run, told)
+                summary = _summary(session, run, told, give_up_at)
                 if (status := summary.status) in awaited or time.monotonic() >= give_up_at:
                     return summary
         if time.monotonic() >= give_up_at:
@@ -41,8 +42,19 @@ def wait_for(session: Session, run: str, timeout_s: float | None, *, until_held:
         time.sleep(0.1)
 
 
+def _summary(session: Session, run: str, told: bytes | None, give_up_at: float) -> RunSummary:
+    while True:
+        try:
+            return views.summary(session.store, run, told)
+        except BlobsUnreachable:
+            if time.monotonic() >= give_up_at:
+                raise
+        time.sleep(BLOB_PAUSE_S)
+
+
 def unanswered(session: Session, timeout_s: float | None) -> TimeoutError:
-    return TimeoutError(f"Redis at {session.store.address} did not answer within {timeout_s} s.")
+    also = ", or the archive," if session.store.archive else ""
+    return TimeoutError(f"Redis at {session.store.address}{also} did not answer within {timeout_s} s.")
 
 
 def check_fleet(session: Session) -> None:

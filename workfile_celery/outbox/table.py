@@ -67,6 +67,10 @@ class Table(ABC):
     def update(self, row: Row, state: State, code: str, message: str) -> None: ...
 
     @abstractmethod
+    def reseal(self, row: Row, sealed: bytes) -> None:
+        """Give the row the same call, encrypted with another key."""
+
+    @abstractmethod
     def delete(self, row: Row) -> None: ...
 
     @abstractmethod

@@ -12,7 +12,7 @@ from workfile_celery.runtime.commits import make_commit
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.slots import Slot
-from workfile_celery.store import attempts, commits, going_on, journal, records
+from workfile_celery.store import archived, attempts, commits, going_on, journal
 from workfile_celery.store.commits import Commit, Committed, Result
 from workfile_celery.store.journal import Tail
 from workfile_celery.store.messages import AttemptRef
@@ -41,9 +41,9 @@ def deliver(runtime: Runtime, run: str, input: Input | None) -> bool:
         )
         if isinstance(tail, Tail):
             _decide_while_locked(runtime, loaded, token, _OPERATOR_SLICE_S, tail)
-    if tail == "missing":
+    if tail == "missing" and not archived.find(store, run):
         raise journal.no_such_run(run)
-    return tail != "ended"
+    return tail not in ("ended", "missing")
 
 
 @contextmanager
@@ -72,8 +72,8 @@ def take_result(
 
     Where it can, it decides first and sends both in one call. The last call gets `slot` its next attempt.
     """
-    result = Result(ref.key, nonce, records.encode(outcome, runtime.store.codec), is_unsafe)
     with runtime.cache.checkout(ref.run) as loaded:
+        result = Result(ref.key, nonce, loaded.encode_result(outcome, runtime.store.codec), is_unsafe)
         may_decide = not is_late and _is_alone(loaded, ref)
         commit = _decide_ahead(runtime, loaded, outcome, result) if may_decide else None
         if commit is None:
@@ -129,7 +129,7 @@ def _is_alone(loaded: LoadedRun, ref: AttemptRef) -> bool:
 def _decide_ahead(
     runtime: Runtime, loaded: LoadedRun, outcome: AttemptOutcome, result: Result
 ) -> Commit | None:
-    loaded.expect(outcome, len(result.input.data))
+    loaded.expect(outcome, len(result.input.data) + result.input.outside)
     try:
         return make_commit(runtime, loaded, result.nonce)
     except Exception:

@@ -197,12 +197,14 @@ LAYOUT: Final = {
     "schedule_watch": "schedule-watch",
     # A hash: which secret key encrypts, and the key of digests as each encrypts it; see keyring.py.
     "secret_keys": "secret-keys",
-    # A stream that says who erased how much; see erasing.py.
+    # A hash of the records of who erased how much; see erasing.py.
     "erasures": "erasures",
     # A hash from an API key's id to its role, its limits and the hash of its secret.
     "api_keys": "api-keys",
     # The id of the API key behind a dashboard login, by the hash of its cookie. It expires.
     "login": "login:{}",
+    # A file that was uploaded through the API, by the hash of its id and its owner. It expires.
+    "upload": "upload:{}",
     # A hash: the draft's definition, revision, author and time. The set of names that have a draft.
     "draft": "workflow:{}:draft",
     "drafts": "drafts",

@@ -12,6 +12,8 @@ from redis import exceptions
 from workfile_celery.errors import WorkfileError
 from workfile_celery.project.settings import Settings
 from workfile_celery.store import durability
+from workfile_celery.store.blobs.content import FleetBlobs
+from workfile_celery.store.blobs.folder import Folder
 from workfile_celery.store.codec import Codec, Packed
 from workfile_celery.store.connection import Location
 from workfile_celery.store.durability import Info, Policy, Replicas, Standing
@@ -88,6 +90,8 @@ class Store:
         policy: Policy | None = None,
         overrides: Mapping[str, str] | None = None,
         archive_url: str | None = None,
+        blob_url: str | None = None,
+        blob_threshold: int = Settings.blob_threshold,
     ) -> None:
         self.namespace, self.archive_url = namespace, archive_url
         # Where ended runs go. `archive.attach` sets it, from the layer above.
@@ -95,6 +99,9 @@ class Store:
         self._location, self.sender = self._reach(url, namespace)
         self.address = self._location.address
         self.codec = Codec(Keyring(secret_key, earlier_keys, KeyRecord(self)))
+        folder = Folder(blob_url, namespace) if blob_url else None
+        self.blobs = FleetBlobs(self, self.codec.keyring, folder, patience_s)
+        self.codec.use(self.blobs, blob_threshold)
         self.policy = policy or Policy()
         # Whether the server was unfit even for accepted work when it was last checked.
         self.is_paused = False
@@ -112,6 +119,8 @@ class Store:
             patience_s=patience_s,
             policy=policy,
             archive_url=settings.archive_url,
+            blob_url=settings.blob_url,
+            blob_threshold=settings.blob_threshold,
             earlier_keys=settings.earlier_secret_keys,
         )
 
