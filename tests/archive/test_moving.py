@@ -84,6 +84,13 @@ def test_a_run_that_the_database_refuses_stays_is_reported_and_holds_up_no_other
     assert ids[3] in moving.movers(archiving.session.store).problem
 
 
+@pytest.mark.parametrize("damage", [("DEL", "journal"), ("HDEL", "run", "commit")])
+def test_a_damaged_run_stays_and_holds_up_no_other(archiving, damage):
+    ids, store, (command, key, *fields) = many(archiving, FAILS, 3), archiving.session.store, damage
+    store.redis.execute_command(command, store.keys(key, ids[0]), *fields)
+    assert archiving.move() == 2 and archiving.in_redis(*ids) == ids[:1]
+
+
 def test_a_full_redis_is_emptied(tmp_path, redis):
     with Archiving(tmp_path, redis.url) as archiving:
         ids = many(archiving, SUCCEEDS, 20)

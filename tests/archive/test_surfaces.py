@@ -13,6 +13,10 @@ from tests.server.notifications.support import DONE, new_workflow, trigger
 from tests.support.archiving import Archiving
 from tests.support.fleet import Fleet
 from tests.support.waiting import wait_until
+from workfile_celery.archive.mover import Mover
+from workfile_celery.client.session import Session
+from workfile_celery.project import load_project
+from workfile_celery.project.settings import Settings
 from workfile_celery.runtime.views import summary
 
 pytestmark = pytest.mark.slow
@@ -137,7 +141,8 @@ def test_the_embedded_stack_archives_to_a_file_of_its_own(tmp_path):
     (root / "order.yaml").write_text(SUCCEEDS)
     with Fleet(root, None, None) as embedded:
         id = embedded.json("run", "order.yaml")["id"]
-        assert embedded.json("mover", "--once")["waiting"] == 0
+        with Session(Settings(), load_project(root)) as session:
+            assert Mover(session.store, settle_ms=0).move_all() == 1
         assert (root / ".workfile" / "archive.sqlite").exists()
         assert [run["id"] for run in embedded.json("runs")] == [id]
         assert embedded.json("show", id)["outputs"] == {"twice": "o-1o-1"}

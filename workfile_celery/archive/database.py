@@ -109,7 +109,8 @@ class Database:
         self._is_upgraded = True
 
     def _stored_id(self, connection: Connection) -> str | None:
-        return connection.scalar(select(archives.c.id).where(self._own_row))
+        id: str | None = connection.scalar(select(archives.c.id).where(self._own_row))
+        return id
 
     def _check(self, own_id: str | None, fleets_id: str) -> None:
         if own_id != fleets_id:

@@ -30,6 +30,7 @@ _BATCH: Final = 500
 _REST_S: Final = 2.0
 _UPKEEP_S: Final = 4.0
 _REFUSED_S: Final = 60.0
+_LONGEST_REST_S: Final = 50.0
 _log: Final = logging.getLogger("workfile.archive")
 
 
@@ -41,6 +42,7 @@ class Mover:
         assert attached is not None
         self._store, self._archive, self._settle_ms = store, attached, settle_ms
         self._upkeep_at = time.monotonic() + _UPKEEP_S
+        self._expire_at = 0.0
         self._indexing = labels.Indexing(store)
         self._trouble: str | None = None
         # The runs that could not be written: why, and when to try again.
@@ -59,11 +61,7 @@ class Mover:
                     return
             self._keep_up_if_due()
         except Exception as error:
-            trouble = (
-                str(error)
-                if isinstance(error, WorkfileError)
-                else f"The mover failed: {type(error).__name__}."
-            )
+            trouble = _describe(error)
             if trouble != self._trouble:
                 is_unforeseen = not isinstance(error, WorkfileError)
                 _log.warning(
@@ -79,30 +77,42 @@ class Mover:
 
     def keep_up(self) -> None:
         """Tell the archive of retries, remove runs that are past their retention, and report to Redis."""
-        from workfile_celery.archive import expiry, writing
+        from workfile_celery.archive import writing
 
-        ledger = Ledger(self._store)
-
-        def change(connection: "Connection") -> tuple[dict[str, str], "Removed"]:
+        def note_retries(connection: "Connection") -> dict[str, str]:
             retries = moving.new_retries(self._store)
             writing.note_retries(connection, self._store.namespace, retries)
-            removed = expiry.remove_some(connection, self._store)
-            # Before the commit too, or a crash just after it would leave the blobs for ever.
-            ledger.let_go(removed.blobs)
-            return retries, removed
+            return retries
 
-        give_up_at, has_more = time.monotonic() + _UPKEEP_S, True
-        while has_more and time.monotonic() < give_up_at:
-            retries, removed = self._archive.write(change)
-            ledger.let_go(removed.blobs)
-            moving.forget_retries(self._store, retries)
-            has_more = len(removed.runs) == expiry.AT_ONCE
-        self._upkeep_at = time.monotonic() + (_REST_S if has_more else _UPKEEP_S)
+        moving.forget_retries(self._store, self._archive.write(note_retries))
+        if time.monotonic() >= self._expire_at:
+            self._expire()
+        self._upkeep_at = time.monotonic() + _UPKEEP_S
         refusals = (f"Run {run} cannot be archived. {why}" for run, (why, _) in self._refused.items())
         moving.report(self._store, address=self._archive.database.address, problem=next(refusals, None))
         if self._trouble:
             _log.info("Ended runs go to the archive again.")
         self._trouble = None
+
+    def _expire(self) -> None:
+        from workfile_celery.archive import expiry
+
+        ledger, began = Ledger(self._store), time.monotonic()
+
+        def change(connection: "Connection") -> "Removed":
+            removed = expiry.remove_some(connection, self._store)
+            # Before the commit too, or a crash just after it would leave the blobs for ever.
+            ledger.let_go(removed.blobs)
+            return removed
+
+        while (looked_at := time.monotonic()) < began + _UPKEEP_S:
+            removed = self._archive.write(change)
+            ledger.let_go(removed.blobs)
+            if len(removed.runs) < expiry.AT_ONCE:
+                # With many workflows a look is not cheap, and so is made less often.
+                rest_s = 0 if removed.runs else min(50 * (time.monotonic() - looked_at), _LONGEST_REST_S)
+                self._expire_at = time.monotonic() + rest_s
+                return
 
     def _keep_up_if_due(self) -> None:
         if time.monotonic() >= self._upkeep_at:
@@ -136,14 +146,24 @@ class Mover:
         while runs:
             try:
                 done, ended = self._archive.write(change)
-            except Refused as refusal:
-                # One run that the database will not take must not keep the others in Redis.
+            except Exception as error:
+                is_general = isinstance(error, WorkfileError) and error.code != "run.not_found"
+                if is_general and not isinstance(error, Refused):
+                    raise
+                # One run that is damaged, or that the database will not take, must not keep others in Redis.
                 if len(runs) == 1:
-                    _log.warning("Run %s stays in Redis. %s", runs[0], refusal)
-                    self._refused[runs[0]] = str(refusal), time.monotonic() + _REFUSED_S
+                    _log.warning("Run %s stays in Redis. %s", runs[0], _describe(error))
+                    self._refused[runs[0]] = _describe(error), time.monotonic() + _REFUSED_S
                 else:
                     yield from self._move(runs[: len(runs) // 2])
                     yield from self._move(runs[len(runs) // 2 :])
                 return
             yield moving.drop(self._store, ended)
             runs = runs[done:]
+
+
+def _describe(error: Exception) -> str:
+    """Of an unforeseen error, give only the kind: its text may quote a run's data."""
+    return (
+        str(error) if isinstance(error, WorkfileError) else f"The mover failed with {type(error).__name__}."
+    )

@@ -12,8 +12,8 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.store import labels, moving, step_times
 from workfile_celery.store.blobs.notes import blobs_in
 from workfile_celery.store.moving import EndedRun
-from workfile_celery.store.store import Store
 from workfile_celery.store.records import RawRecord
+from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import NEWER_FORMAT
 
 # A long journal goes to the database as it is read, so that the mover holds no more than this.

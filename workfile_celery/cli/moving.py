@@ -67,9 +67,7 @@ def _move_once(store: "Store", json: bool) -> None:
     if json:
         print_json({"moved": moved, "waiting": left, "problem": problem})
     else:
-        say(
-            f"Runs moved to the archive: {moved:,}. Ended runs left in Redis: {left:,}. {problem or ''}".strip()
-        )
+        say(f"Runs archived: {moved:,}. Ended runs left in Redis: {left:,}. {problem or ''}".strip())
     raise typer.Exit(FAILED if problem else 0)
 
 
@@ -88,5 +86,5 @@ def _detach(store: "Store", yes: bool, json: bool) -> None:
     else:
         say(
             f"The runs in the archive at {movers.address} would no longer be listed or shown, and the blobs "
-            "that only they refer to could be deleted. Take its URL from every beat first, and then add --yes."
+            "that only they refer to could be deleted. Take its URL from every beat, and then add --yes."
         )

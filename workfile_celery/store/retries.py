@@ -29,8 +29,8 @@ def create_retry(store: Store, created: RunCreated, recalled: Recalled, terms: T
     """The id of the original's one retry. None: save the plan, and ask again."""
     assert created.retry_of is not None
     original, moved = _original(store, created.retry_of)
-    if retry := original.get("retried_as"):
-        return retry.decode()
+    if "retried_as" in original:
+        return original["retried_as"].decode()
     stored = original.get("gates")
     gates, twins = gates_for(store.codec, created.workflow, terms)
     if stored:
