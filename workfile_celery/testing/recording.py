@@ -8,6 +8,7 @@ from typing import Final
 from msgspec import UNSET
 
 from workfile_celery.engine import decisions, inputs
+from workfile_celery.engine.moving.trail import Trail
 from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import Turn, apply_turn
 from workfile_celery.expressions.relations import options_of, outline
@@ -40,6 +41,8 @@ class Recording:
     def __init__(self, turns: Sequence[Turn], outline: Outline) -> None:
         self._outline = outline
         self._state = State()
+        is_moved = any(isinstance(turn.input, inputs.Moved) for turn in turns)
+        self._present = Trail(turns).present_paths() if is_moved else {}
         self._calls: defaultdict[str, dict[int | str, _Call]] = defaultdict(dict)
         self._timeline: list[tuple[int, dict[str, Value]]] = []
         self._events: dict[int, tuple[int, dict[str, Value]]] = {}
@@ -91,7 +94,7 @@ class Recording:
                 self._timeline.append((at_ms, {"cancel": True}))
             case inputs.Resolved(path=path):
                 given = self._result(path, entry.value) if entry.how == "value" else True
-                self._timeline.append((at_ms, {"resolve": shown(path) or RUN_PATH, entry.how: given}))
+                self._timeline.append((at_ms, {"resolve": self._shown(path) or RUN_PATH, entry.how: given}))
 
     def _see(self, at_ms: int, decision: decisions.Decision) -> None:
         match decision:
@@ -109,7 +112,7 @@ class Recording:
                 value = {"returns": self._result(path, decision.value)}
                 self._calls[path][0] = _Call(at_ms, _failure(decision.error, {}) if decision.error else value)
             case decisions.StepEnded(path=path) if path and not is_made_up(path):
-                self._outcomes[shown(path)] = decision.outcome
+                self._outcomes[self._shown(path)] = decision.outcome
 
     def _answer(self, at_ms: int, path: str, which: int | str, answer: dict[str, Value]) -> None:
         calls = self._calls[path]
@@ -121,9 +124,13 @@ class Recording:
         elif call and (settles or call.answer.keys() & {"queued", "hangs"}):
             call.answer, call.takes_ms = answer, at_ms - call.began_ms
 
+    def _shown(self, path: str) -> str:
+        """A step that a move has renamed goes by its new name."""
+        return shown(self._present.get(path, path))
+
     def _key(self, path: str) -> str:
         """A step that a front end added can be mocked only by its action."""
-        return self._actions.get(path, "") if is_made_up(path) else shown(path)
+        return self._actions.get(path, "") if is_made_up(path) else self._shown(path)
 
     def _nodes_at(self, path: str) -> list[nodes.Node]:
         selector = self._outline.selector(self._key(path))
@@ -137,7 +144,7 @@ class Recording:
 
     def _sent(self, path: str, event: inputs.Event) -> dict[str, Value]:
         if event.link:
-            return {"link": f"{shown(path)}.{event.link}"}
+            return {"link": f"{self._shown(path)}.{event.link}"}
         return {"event": event.name, "payload": self._payload(path, event.payload)}
 
     def _payload(self, path: str, value: Value) -> Value:
@@ -200,7 +207,7 @@ class Recording:
         if state.ended and (state.ended.status == "succeeded" or state.ended.outputs is not None):
             expect["outputs"] = conceal(state.ended.outputs)
         if state.ended and state.ended.error:
-            expect["error"] = {"step": shown(state.ended.error.step), "code": state.ended.error.code}
+            expect["error"] = {"step": self._shown(state.ended.error.step), "code": state.ended.error.code}
         selectors = {path: self._outline.selector(path) for path in self._outcomes}
         steps = {
             path: self._outcomes[path] for path, s in selectors.items() if s and self._outline.at_work(s) == s
