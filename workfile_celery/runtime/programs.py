@@ -6,6 +6,7 @@ from typing import Final
 
 from workfile_celery.engine.inputs import RunCreated
 from workfile_celery.engine.program import Program
+from workfile_celery.errors import WorkfileError
 from workfile_celery.expressions.evaluator import compile_expression
 from workfile_celery.plan import canonical, nodes
 from workfile_celery.plan.limits import Limits
@@ -34,10 +35,12 @@ def may_meet_secrets(plan: Plan) -> bool:
 class Programs:
     def __init__(self, store: Store) -> None:
         self._codec = store.codec
+        self._blobs = store.blobs
         self.plan = functools.lru_cache(_PLANS_KEPT)(functools.partial(load_plan, store))
         self.program = functools.lru_cache(_PLANS_KEPT)(self._program)
         self.may_meet_secrets = self._by_digest(may_meet_secrets)
         self.needs_secret_key = self._by_digest(canonical.needs_secret_key)
+        self.needs_blob_store = self._by_digest(canonical.needs_blob_store)
         self.has_links = self._by_digest(canonical.has_links)
         self.may_stop_on_success = self._by_digest(canonical.may_stop_on_success)
         self.reads_cookies = self._by_digest(canonical.reads_cookies)
@@ -46,11 +49,18 @@ class Programs:
         return self.program(created.digest, created.limits, created.callee)
 
     def check_secret_key(self, plan: Plan | str) -> None:
-        """Refuse a plan, or the one with this digest, that needs a secret key which this process lacks."""
+        """Refuse a plan, or the one with this digest, that lacks the secret key or blob store it needs."""
         if not self._codec.has_key and (
             self.needs_secret_key(plan) if isinstance(plan, str) else canonical.needs_secret_key(plan)
         ):
             raise missing_key()
+        if not self._blobs.is_configured and (
+            self.needs_blob_store(plan) if isinstance(plan, str) else canonical.needs_blob_store(plan)
+        ):
+            advice = "Set WORKFILE_BLOB_URL, the same for every process."
+            raise WorkfileError(
+                "blob.unconfigured", f"This workflow has files, which need a blob store. {advice}"
+            )
 
     def _by_digest(self, question: Callable[[Plan], bool]) -> Callable[[str], bool]:
         return functools.lru_cache(_PLANS_KEPT)(lambda digest: question(self.plan(digest)))
