@@ -1,6 +1,7 @@
 """Files on the command line: as inputs, and out of a run's outputs."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +14,7 @@ from workfile_celery.errors import WorkfileError
 if TYPE_CHECKING:
     from workfile_celery.client.session import Session
     from workfile_celery.plan.workflow import Workflow
+    from workfile_celery.runtime.retrying import RetryRequest
 
 
 def download(
@@ -76,3 +78,20 @@ def uploaded(
         file = FileText.of(files.store(StoredContents(session.store), source, called))
         inputs[name] = file if declared == types.FILE else [*inputs.get(name, []), file]
     return inputs, texts
+
+
+def for_retry(
+    session: "Session", run: str | None, request: "RetryRequest", assignments: list[str] | None
+) -> "RetryRequest":
+    """Return the request with its files uploaded, as the inputs of the plan that the retry will follow."""
+    from workfile_celery.runtime.views.progress import Progress
+
+    workflow = request.against.workflow if request.against else None
+    if assignments and run is not None and workflow is None:
+        (progress := Progress(session.runtime, run)).refresh()
+        created = progress.state.created
+        workflow = session.runtime.programs.of(created).workflow if created else None
+    if workflow is None:
+        return request
+    inputs, texts = uploaded(session, workflow, assignments)
+    return replace(request, inputs={**request.inputs, **inputs}, input_texts=texts)

@@ -1,10 +1,12 @@
 """Giving content to the fleet as a file, and getting a file's content back."""
 
+import asyncio
+import functools
 import io
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
@@ -20,6 +22,7 @@ from workfile_celery.runtime.files import StoredContents
 from workfile_celery.runtime.views import RunSummary
 from workfile_celery.sdk import files
 from workfile_celery.sdk.scratch import SCRATCH
+from workfile_celery.store import pausing
 
 Place: TypeAlias = str | PathLike[str] | IO[bytes]
 
@@ -35,32 +38,27 @@ class FileMethods:
         It is kept for a day, and then for as long as a run refers to it. `name` is by default the source's,
         and the media `type` goes with the name.
         """
-        if substitute():
-            return store(SCRATCH, source, name, type)
-        fleet = self._session.store
-        return store(StoredContents(fleet), source, name, type, fleet.aside)
+        return store(self._contents(), source, name, type)
 
     def download(self, file: File, to: Place) -> None:
         """Stream the file's content to a binary stream or a path, which is replaced only by all of it."""
         if not isinstance(file, File):
             advice = "It is one of a run's outputs, unless that is sensitive."
             raise WorkfileError("usage", f"file must be a File, not a {file.__class__.__name__}. {advice}")
-        save(SCRATCH if substitute() else StoredContents(self._session.store), file, to)
+        save(self._contents(), file, to)
 
     def read_file(self, file: File) -> bytes:
         """Return all of the file's content, in memory."""
         self.download(file, content := io.BytesIO())
         return content.getvalue()
 
+    def _contents(self) -> files.Contents:
+        return SCRATCH if substitute() else StoredContents(self._session.store)
+
 
 def store(
-    contents: files.Contents,
-    source: Place | bytes,
-    name: str | None = None,
-    type: str | None = None,
-    aside: Callable[[Callable[[], None]], None] = lambda call: call(),
+    contents: files.Contents, source: Place | bytes, name: str | None = None, type: str | None = None
 ) -> File:
-    """`aside` runs the copying, which must not hold up an event loop."""
     source = io.BytesIO(source) if isinstance(source, bytes | bytearray | memoryview) else source
     is_path = isinstance(source, str | PathLike)
     if not is_path and (not hasattr(source, "read") or isinstance(source, io.TextIOBase)):
@@ -72,7 +70,11 @@ def store(
         Path(source).open("rb") if isinstance(source, str | PathLike) else nullcontext(source) as stream,
         files.creating(contents, name, type) as out,
     ):
-        aside(lambda: shutil.copyfileobj(stream, out, files.CHUNK_BYTES))
+        copy = functools.partial(shutil.copyfileobj, stream, out, files.CHUNK_BYTES)
+        if pausing.is_async():
+            pausing.pause_for(asyncio.to_thread(copy))
+        else:
+            copy()
     return out.file
 
 

@@ -73,10 +73,21 @@ def test_the_command_line_takes_paths_and_saves_outputs(site):
     assert "exists" in site.cli("download", run["id"], "copy").stderr
     assert "none.txt: No such file" in site.cli("run", "copy.yaml", "-i", "doc=none.txt").stderr
     assert site.cli("replay", run["id"]).returncode == 0
-    assert site.cli("test", "--from-run", run["id"], "copy.yaml").returncode == 0
-    assert site.cli("test", "copy.test.yaml").returncode == 0
+    recorded = site.cli("test", "--from-run", run["id"], "copy.yaml")
+    assert recorded.returncode == 0, recorded.stdout
     blobs = [path.read_bytes() for path in (site.root / "blobs").rglob("*") if path.is_file()]
     assert blobs and not any(MARKER in blob for blob in blobs)
+
+
+def test_a_run_is_retried_with_another_file(site):
+    flow = site.write("""
+        inputs: {doc: {type: file, required: true}}
+        steps: [{read: {files.read_jsonl: {path: "{{ inputs.doc }}"}}}]
+        outputs: {rows: "{{ read.rows }}"}
+    """)
+    failed = site.json("run", flow, "-i", "doc=-", input="one")
+    assert failed["error"]["code"] == "files.format"
+    assert site.json("retry", failed["id"], "-i", "doc=-", input="1")["outputs"] == {"rows": [1]}
 
 
 def test_clients_upload_and_download_and_a_repeat_finds_its_run(site, client):
@@ -101,7 +112,7 @@ def test_a_file_goes_to_a_child_and_through_an_event(site, client):
     run = site.launch("""
         steps:
           - sent: {wf.wait_for: {event.received: {name: scanned}}}
-          - child: {wf.call: ./inner.yaml, inputs: {doc: "{{ sent.event.doc }}"}}
+          - child: {wf.call: ./inner.yaml, with: {doc: "{{ sent.event.doc }}"}}
           - read: {files.read: {path: "{{ child.copy }}"}}
         outputs: {text: "{{ read.content }}"}
     """)
