@@ -93,7 +93,7 @@ def test_after_erasing_a_customer_no_store_holds_any_of_their_data(tmp_path, arc
     with RedisServer(aof=True) as redis, Shop(tmp_path, redis.url, archive_url) as shop:
         shop.write(BILL, "bill")
         shop.deploy(ORDER, "order")
-        shop.deploy("on: {workflow.changed: {status: failed}}\nsteps: []", "alert")
+        shop.deploy("on: {workflow.changed: {status: [failed]}}\nsteps: []", "alert")
         shop.start_worker(pool="threads")
         shop.order("zelda", 1), shop.order("yusuf", 1)
         assert shop.move()

@@ -34,7 +34,7 @@ KEYLESS = {
 }
 # Stated here and not read from the routes, so that lowering a role fails. Any other POST needs an operator.
 NEEDS_ADMIN = {"/bulk/erase", "/deployments", "/runs"} | {
-    f"/workflows/{{name}}/{verb}" for verb in ("archive", "rollback", "draft/activate")
+    f"/workflows/{{name}}/{verb}" for verb in ("archive", "complete", "rollback", "draft/activate")
 }
 CHANGES_NOTHING = {"/validate", "/plan", "/runs/{run}/replay"}
 
