@@ -17,7 +17,9 @@ from benchmarks.workloads import Sizes
 
 ON_CELERY: Final = ("workfile", "watched", "ceiling", "canvas")
 PEERS: Final = ("dbos", "temporal", "prefect")
-_QUICK: Final = Sizes(runs=6, steps=3, long_steps=5, long_runs=1, samples=3, width=10, warm_up=2)
+_QUICK: Final = Sizes(
+    runs=6, steps=3, long_steps=5, long_runs=1, samples=3, rested_samples=1, width=10, warm_up=2
+)
 # The slowest would take many minutes. Their figures are rates, so they still compare.
 _FEWER: Final = {
     "temporal": {"runs": 100, "long_runs": 3, "samples": 50},
@@ -27,6 +29,7 @@ _WORKLOADS: Final = {
     "steps_per_s": ("many runs at once", "steps/s"),
     "long_run_ms": ("one long run", "ms"),
     "one_step_ms": ("a one-step run, start to result", "ms"),
+    "rested_step_ms": ("the same on an idle fleet", "ms"),
     "fan_out_s": ("parallel steps and a join", "s"),
 }
 

@@ -19,6 +19,7 @@ class Sizes:
     long_steps: int = 100
     long_runs: int = 5
     samples: int = 200
+    rested_samples: int = 15
     width: int = 1000
     warm_up: int = 20
     keys: int = 30
@@ -51,6 +52,7 @@ def _measure(contender: Contender, box: Sandbox, sizes: Sizes) -> dict[str, obje
     _time_fan_out(contender, 2)
     long_s = [_time_chains(contender, 1, sizes.long_steps) for _ in range(sizes.long_runs)]
     short_s = [_time_chains(contender, 1, 1) for _ in range(sizes.samples)]
+    rested_s = [_time_after_rest(contender) for _ in range(sizes.rested_samples)]
     steps = sizes.runs * sizes.steps
     before = box.cpu_seconds()
     many_s = _time_chains(contender, sizes.runs, sizes.steps)
@@ -60,6 +62,7 @@ def _measure(contender: Contender, box: Sandbox, sizes: Sizes) -> dict[str, obje
         "steps_per_s": steps / many_s,
         "long_run_ms": statistics.median(long_s) * 1000,
         "one_step_ms": statistics.median(short_s) * 1000,
+        "rested_step_ms": statistics.median(rested_s) * 1000,
         "fan_out_s": _time_fan_out(contender, sizes.width),
         "cpu_ms_per_step": {role: round((after[role] - before[role]) * 1000 / steps, 3) for role in after},
     }
@@ -75,6 +78,12 @@ def _events_per_s(contender: Ordering, sizes: Sizes) -> float:
 
 def _time_chains(contender: Contender, runs: int, steps: int) -> float:
     return timed(lambda: contender.chains(runs, steps), [start + steps for start in range(runs)])
+
+
+def _time_after_rest(contender: Contender) -> float:
+    """Time a 1-step run on a fleet that has gone idle, whose slots no longer wait for work themselves."""
+    time.sleep(0.2)
+    return _time_chains(contender, 1, 1)
 
 
 def _time_fan_out(contender: Contender, width: int) -> float:
