@@ -136,6 +136,7 @@ def propose(runs: Runs, original: RunSummary, request: RetryRequest) -> Proposal
     repeats = {path: Repeat(path, "changed") for path in rehearsal.changed}
     if (
         created.digest != before.digest
+        or past.was_moved
         or request.inputs
         or request.input_texts
         or request.payload is not UNSET
@@ -163,7 +164,7 @@ def _past(runs: Runs, run: str) -> Past:
     turns = runs.turns(run)
     first = next(turns)
     assert isinstance(first.input, RunCreated)
-    return Past(runs.program(first.input), itertools.chain([first], turns))
+    return Past(runs.program(first.input), itertools.chain([first], turns), runs.program)
 
 
 def _child_past(runs: Runs, run: str) -> Past | None:
