@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workfile_celery import WorkfileError
+from workfile_celery.notifications import liquid_process
 from workfile_celery.notifications.model import Body, Content
 from workfile_celery.notifications.rendering import check, render
 
@@ -108,3 +109,21 @@ def test_rendering_is_bounded_and_says_why_it_failed(body, cause):
     with pytest.raises(WorkfileError, match=cause) as caught:
         render(body, "discord", {"big": "x" * 100_000})
     assert caught.value.code == "notification.template"
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("{{ (1..1000000000) | reverse | first }}", "memory"),
+        ('{{ big | replace: "x", big }}', "memory"),
+        ("{% capture c %}{{ big | split: '' | join: big }}{% endcapture %}", "memory"),
+        ("{% if (1..10000000000000) contains 'x' %}{% endif %}", "processor time"),
+        ("{% for i in (1..100000) %}{% assign n = big | split: '' | sort %}{% endfor %}", "processor time"),
+    ],
+)
+def test_one_expression_that_would_take_gigabytes_or_minutes_is_stopped(source, cause, monkeypatch):
+    monkeypatch.setattr(liquid_process, "_SECONDS", 0.2 if "time" in cause else 30)
+    with pytest.raises(WorkfileError, match=cause) as caught:
+        render(Body(text=source), "sms", {"big": "x" * 100_000})
+    assert caught.value.code == "notification.template"
+    assert render(Body(text="{{ 1 | plus: n }}"), "sms", {"n": 1}).text == "2"

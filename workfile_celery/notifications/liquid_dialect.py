@@ -1,4 +1,7 @@
-"""Liquid with bounded work, no partials, and output escaped for where it goes. Faults are `ValueError`."""
+"""Liquid with no partials, and output escaped for where it goes. Faults are `ValueError`.
+
+Only `liquid_helper` runs it, since that is what bounds its time and memory.
+"""
 
 import functools
 import json
@@ -17,6 +20,8 @@ from liquid.stringify import to_liquid_string
 from workfile_celery.notifications.liquid_decimals import add_exact_filters, with_amounts
 
 _MIB: Final = 1024 * 1024
+# What is kept counts against the memory of every later template.
+_LONGEST_KEPT: Final = 128 * 1024
 # Slack reads <!channel> as a mention and <url|words> as a link. An & is harmless, and URLs need it.
 _SLACK: Final = str.maketrans({"<": "&lt;", ">": "&gt;"})
 # What is captured is escaped when it is finally written, and so not before.
@@ -51,6 +56,8 @@ def _faults() -> Iterator[None]:
         LookupError,
         TypeError,
         AttributeError,
+        AssertionError,
+        OSError,
         RecursionError,
         LiquidInterrupt,
     ) as error:
@@ -58,9 +65,15 @@ def _faults() -> Iterator[None]:
         raise ValueError(f"it cannot handle this data ({type(error).__name__})") from None
 
 
-@functools.lru_cache(maxsize=256)
 def _parsed(source: str, escaping: tuple[str, ...]) -> BoundTemplate:
+    return (_parsed_lately if len(source) <= _LONGEST_KEPT else _parse)(source, escaping)
+
+
+def _parse(source: str, escaping: tuple[str, ...]) -> BoundTemplate:
     return _dialect(escaping).from_string(source)
+
+
+_parsed_lately: Final = functools.lru_cache(maxsize=32)(_parse)
 
 
 class _Json(str):

@@ -79,9 +79,9 @@ def _escaping(part: str, channel: str) -> tuple[str, ...]:
 def _liquid() -> ModuleType:
     if importlib.util.find_spec("liquid") is None:
         raise _unusable("Templates need python-liquid: pip install 'workfile-celery[notifications]'.")
-    from workfile_celery.notifications import liquid_dialect
+    from workfile_celery.notifications import liquid_process
 
-    return liquid_dialect
+    return liquid_process
 
 
 def _unusable(message: str) -> WorkfileError:

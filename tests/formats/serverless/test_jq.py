@@ -48,7 +48,7 @@ def test_a_path_that_is_picked_in_process_gives_what_jq_gives(source):
 def test_it_sees_no_environment_and_no_files(monkeypatch, tmp_path):
     monkeypatch.setenv("SHOP_TOKEN", "x")
     monkeypatch.setenv("TZ", "Asia/Tokyo")
-    process._end_all()
+    process.helpers.end_all()
     assert run('[$ENV, env, (0 | strflocaltime("%H"))]') == [{}, {}, "00"]
     (tmp_path / "module.jq").write_text("def f: 1;")
     for source in (
@@ -71,7 +71,7 @@ def test_a_program_without_bounds_ends_at_a_limit_and_the_next_one_runs(source):
 
 def test_a_helper_that_was_killed_is_replaced_without_failing_anything():
     run("1 + 1")
-    for helper in process._idle:
+    for helper in process.helpers.idle:
         helper.send_signal(signal.SIGKILL)
     assert run("2 + 2") == 4
 
@@ -80,7 +80,7 @@ def test_threads_and_forked_processes_get_their_own_answers():
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda n: run(". * 2", n), range(60))) == list(range(0, 120, 2))
     if (child := os.fork()) == 0:
-        os._exit(0 if not process._idle and run(". + 1", 1) == 2 else 1)
+        os._exit(0 if not process.helpers.idle and run(". + 1", 1) == 2 else 1)
     assert (os.waitpid(child, 0)[1], run(". + 1", 2)) == (0, 3)
 
 
