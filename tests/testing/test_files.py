@@ -123,6 +123,17 @@ def test_a_test_file_gives_and_expects_files(docs):
     assert "there is no file" in message
 
 
+def test_a_missing_mock_is_suggested_in_a_form_that_works(docs):
+    docs.write(
+        "shout.test.yaml",
+        (case := "tests: [{name: it, inputs: {doc: {$file: {size: 1}}}, mocks: {%s}}]") % "",
+    )
+    [fault] = docs.cli("test", "--json").json["tests"][0]["failures"]
+    suggested = fault["help"].partition(":  ")[2]
+    docs.write("shout.test.yaml", case % f"{suggested}, text: {{returns: x}}")
+    assert docs.cli("test").code == 0
+
+
 def test_the_fixture_runs_real_actions_and_mocks_on_files(docs):
     tester, inputs = Tester(docs.root), {"doc": make_file("abc", "a.txt")}
     outputs = tester.run("shout.yaml", inputs=inputs, real="docs.*").outputs

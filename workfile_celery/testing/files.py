@@ -73,6 +73,15 @@ def described(file: FileText) -> dict[str, Value]:
     return {OPERATOR: {"name": file.name, "type": file.type, "size": file.size}}
 
 
+def with_files_described(value: Value) -> Value:
+    """Return a copy in which each file is `described`, since a test could not give or match its text."""
+    if type(value) is dict:
+        return {name: with_files_described(member) for name, member in value.items()}
+    if type(value) is list:
+        return [with_files_described(item) for item in value]
+    return described(value) if type(value) is FileText else value
+
+
 def seen_in(file: FileText, expected: MapNode) -> dict[str, Value]:
     """Return the file's members, with its content if that is `expected`. Raises `FileError`."""
     seen: dict[str, Value] = described(file)[OPERATOR]

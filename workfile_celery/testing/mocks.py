@@ -14,11 +14,13 @@ from workfile_celery.plan.values import Value, reveal
 from workfile_celery.sdk import ActionError, UnknownOutcome
 from workfile_celery.sdk.actions import plain_result
 from workfile_celery.testing.cases import Answer, Calls, Fails, Mock, Returns, Unknown
+from workfile_celery.testing.files import with_files_described
 from workfile_celery.testing.outline import Shape, key_of
 
 
 def sample_mock(declared: Type) -> str:
-    return f"{{returns: {json.dumps(types.placeholder(declared), ensure_ascii=False)}}}"
+    sample = with_files_described(types.placeholder(declared))
+    return f"{{returns: {json.dumps(sample, ensure_ascii=False)}}}"
 
 
 class Mocks:

@@ -13,10 +13,11 @@ from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import Turn, apply_turn
 from workfile_celery.expressions.relations import options_of, outline
 from workfile_celery.plan import nodes, times, types
-from workfile_celery.plan.typed import FileText, Numeral, Typed
+from workfile_celery.plan.typed import Numeral, Typed
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.values import WITHHELD, Value, conceal
 from workfile_celery.runtime.views import RUN_PATH
+from workfile_celery.testing.files import with_files_described
 from workfile_celery.testing.outline import Outline, is_made_up, shown
 from workfile_celery.testing.spans import span_text
 from workfile_celery.testing.typed_data import as_written
@@ -205,7 +206,7 @@ class Recording:
         status = state.status if is_own else "running" if state.working else "waiting"
         expect: dict[str, Value] = {"status": status}
         if state.ended and (state.ended.status == "succeeded" or state.ended.outputs is not None):
-            expect["outputs"] = _with_files_described(conceal(state.ended.outputs))
+            expect["outputs"] = with_files_described(conceal(state.ended.outputs))
         if state.ended and state.ended.error:
             expect["error"] = {"step": self._shown(state.ended.error.step), "code": state.ended.error.code}
         selectors = {path: self._outline.selector(path) for path in self._outcomes}
@@ -226,15 +227,6 @@ def _failure(error: inputs.Failure | inputs.AttemptFailed, more: dict[str, Value
     return {key: value for key, value in answer.items() if value is not None}
 
 
-def _with_files_described(value: Value) -> Value:
-    """A file's text has a digest of its content, which the test will not have."""
-    if type(value) is dict:
-        return {name: _with_files_described(member) for name, member in value.items()}
-    if type(value) is list:
-        return [_with_files_described(item) for item in value]
-    return as_written(value) if type(value) is FileText else value
-
-
 def filled(value: Value, declared: Type) -> Value:
     """With something of the right type in the place of each secret, which no history holds.
 
@@ -248,7 +240,11 @@ def filled(value: Value, declared: Type) -> Value:
         options = options_of(outline(declared))
         declared = next((option for option in options if isinstance(option, kind)), declared)
     if value is WITHHELD:
-        return STAND_IN if isinstance(declared, types.String | types.Json) else types.placeholder(declared)
+        return (
+            STAND_IN
+            if isinstance(declared, types.String | types.Json)
+            else with_files_described(types.placeholder(declared))
+        )
     if isinstance(value, Typed) and not isinstance(declared, _GIVE_TYPES):
         return as_written(value)
     if isinstance(value, Numeral) and isinstance(declared, types.Decimal):
