@@ -79,7 +79,7 @@ def test_a_preview_changes_nothing_and_says_what_then_happens(shop):
 
 
 def test_children_retries_and_alerts_go_with_a_run(shop):
-    shop.deploy("on: {workflow.changed: {status: [failed], workflow: [parent]}}\nsteps: []", "alert")
+    shop.deploy("on: {workflow.changed: {status: [failed]}}\nsteps: []", "alert")
     shop.write("inputs: {who: {type: string}}\nsteps: [{no: {wf.fail: shop.no}}]", "child")
     calls = INPUTS + "steps: [{call: {wf.call: ./child.yaml, with: {who: '{{ inputs.customer }}'}}}]"
     start(shop, calls, BOB, "parent")

@@ -43,7 +43,7 @@ steps:
   - bill: {wf.call: ./bill.yaml, with: {text: "Bill: {{ event.letter }}"}}
   - no: {wf.fail: shop.no, message: "Not for {{ event.customer }}"}
 """
-BILL = "inputs: {text: {type: string}}\nsteps: [{copy: {bank.echo: {value: '{{ inputs.text }}!'}}}]"
+BILL = "inputs: {text: {type: string, required: true}}\nsteps: [{copy: {bank.echo: {value: '{{ inputs.text }}!'}}}]"
 
 
 class Shop(Archiving, TriggerDeployment):
@@ -168,7 +168,7 @@ def test_the_api_and_both_clients_erase(tmp_path, redis_server, monkeypatch):
 PAYS = """
 on: {desk.card: null, queue_by: "{{ card.number }}"}
 schemas:
-  Cleared: {properties: {number: {type: string, sensitive: true}, n: {type: int}}, required: [number, n]}
+  Cleared: {properties: {number: {type: string, sensitive: true}, n: {type: integer}}, required: [number, n]}
 steps:
   - large: {bank.echo: {value: "{{ card.number }}PADDING"}}
   - cleared:
