@@ -82,18 +82,27 @@ def origin_of(name: str) -> str:
 
 
 def read_file(name: str, limit_bytes: int) -> bytes:
-    from workfile_celery.formats.files import Unreadable, read_bounded
+    """Return the bytes of a file, or of `-`. What has no size is refused once it has given too many."""
+    from workfile_celery.formats.files import Unreadable, explaining, read_bounded
 
     try:
         if name == "-":
             data = sys.stdin.buffer.read(limit_bytes + 1)
         else:
-            data = read_bounded(Path(name).expanduser(), limit_bytes, regular_only=False)
+            with explaining():
+                size = (path := Path(name).expanduser()).stat().st_size
+            if size > limit_bytes:
+                raise too_large(name, limit_bytes)
+            data = read_bounded(path, limit_bytes, regular_only=False)
     except Unreadable as reason:
         raise WorkfileError("usage", f"{name}: {reason}") from None
     if len(data) > limit_bytes:
-        raise WorkfileError("usage", f"{origin_of(name)} is larger than {limit_bytes} bytes.")
+        raise too_large(origin_of(name), limit_bytes)
     return data
+
+
+def too_large(origin: str, limit_bytes: int) -> WorkfileError:
+    return WorkfileError("usage", f"{origin} is larger than {limit_bytes} bytes.")
 
 
 def json_lines(name: str, limit_bytes: int) -> Iterator[tuple[int, Any]]:

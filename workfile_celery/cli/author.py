@@ -12,10 +12,8 @@ from workfile_celery.cli.arguments import (
     TIME_HELP,
     EntryOption,
     JsonFlag,
-    json_lines,
     names_a_file,
     open_session,
-    origin_of,
 )
 from workfile_celery.cli.output import (
     FAILED,
@@ -32,6 +30,9 @@ from workfile_celery.errors import WorkfileError
 
 if TYPE_CHECKING:
     from workfile_celery.testing.suite import Coverage, Suite
+
+# A test is made of a whole history, in memory.
+_LARGEST_RECORDING_BYTES = 256 * 1024 * 1024
 
 
 def init(
@@ -152,16 +153,18 @@ def test(
 
 
 def _record(run: str, paths: list[Path]) -> Path:
-    from workfile_celery.client.replays import LARGEST_HISTORY_BYTES, check_coherent
+    from workfile_celery.cli.lines import HistoryFile, open_lines
+    from workfile_celery.client.replays import check_coherent
     from workfile_celery.runtime import views
-    from workfile_celery.runtime.views.history import History, turns_from_lines
+    from workfile_celery.runtime.views.history import History
     from workfile_celery.testing.from_run import write_test
 
     if len(paths) > 1:
         raise WorkfileError("usage", "With --from-run, the only PATH is the file of the run's workflow.")
     with open_session() as session:
         if run == "-" or names_a_file(run):
-            turns = turns_from_lines(json_lines(run, LARGEST_HISTORY_BYTES), origin_of(run))
+            with open_lines(run, _LARGEST_RECORDING_BYTES, session.project.limits) as lines:
+                turns = list(HistoryFile(lines))
             check_coherent(turns)
         else:
             views.summary(session.store, run)

@@ -20,6 +20,7 @@ from workfile_celery.errors import WorkfileError
 # Long enough for one stack to stop and for the next to load its data.
 _PATIENCE_S = 60
 _BOOT = "import sys; sys.path.insert(0, sys.argv[1]); from supervisor.main import main; main(*sys.argv[2:])"
+_LOG_END_BYTES = 64 * 1024
 
 
 class Channel:
@@ -138,7 +139,9 @@ def _start_supervisor(folder: Path) -> Channel | None:
 
 
 def _cause(folder: Path) -> str:
-    lines = (folder / protocol.SUPERVISOR_LOG).read_text(errors="replace").strip().splitlines()
+    with (folder / protocol.SUPERVISOR_LOG).open("rb") as log:
+        log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_END_BYTES))
+        lines = log.read(_LOG_END_BYTES).decode(errors="replace").strip().splitlines()
     return lines[-1] if lines else "its supervisor was killed or did not answer."
 
 

@@ -11,6 +11,7 @@ from workfile_celery.embedded.supervisor.protocol import FOLDER
 from workfile_celery.errors import WorkfileError
 
 _SHORTEST_KEY = 32
+_LONGEST_KEY = 65_536
 
 
 def prepare(root: Path) -> Path:
@@ -35,11 +36,13 @@ def is_ours(folder: Path) -> bool:
 def stored_key(folder: Path) -> str:
     path = folder / "secret.key"
     _create_once(path, secrets.token_urlsafe(32) + "\n")
-    key = path.read_text(encoding="utf-8", errors="replace").strip()
-    if len(key) < _SHORTEST_KEY:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        text = file.read(_LONGEST_KEY + 1)
+    if len(key := text.strip()) < _SHORTEST_KEY or len(text) > _LONGEST_KEY:
         raise WorkfileError(
             "embedded.unusable_key",
-            f"{path} is damaged: a secret key has at least {_SHORTEST_KEY} characters. Restore it, or "
+            f"{path} is damaged: a secret key has at least {_SHORTEST_KEY} characters, and at most "
+            f"{_LONGEST_KEY}. Restore it, or "
             "delete it to get a new key and lose the sensitive values that were stored under the old one.",
         )
     return key

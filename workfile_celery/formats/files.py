@@ -1,5 +1,6 @@
 """Reading definitions, within a bound on their size. Front ends reach the disk through this alone."""
 
+import errno
 import os
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +14,7 @@ from workfile_celery.formats.diagnostics import SYNTAX, Abandoned, Reporter
 from workfile_celery.formats.text import UndecodableText, decode_text, normalise_text
 
 SUFFIXES: Final = (".yaml", ".yml", ".json")
+_LARGEST_SETTING_BYTES: Final = 4 * 1024 * 1024
 
 
 class Unreadable(Exception):
@@ -80,13 +82,29 @@ def siblings(path: Path) -> list[Path]:
 
 
 def _read_from_disk(path: Path, limit_bytes: int, regular_only: bool) -> bytes:
-    try:
-        if path.is_dir():
-            raise Unreadable("it is a folder")
-        if regular_only and path.exists() and not path.is_file():
+    with explaining():
+        if regular_only and path.exists() and not (path.is_file() or path.is_dir()):
             raise Unreadable("it is not a regular file")
         with path.open("rb") as file:
             return file.read(limit_bytes + 1)
+
+
+def read_setting(path: Path) -> bytes:
+    """Return a file of settings or credentials, which may be a pipe. Raises `OSError`, also for its size."""
+    with path.open("rb") as file:
+        is_small = os.fstat(file.fileno()).st_size <= _LARGEST_SETTING_BYTES
+        if is_small and len(data := file.read(_LARGEST_SETTING_BYTES + 1)) <= _LARGEST_SETTING_BYTES:
+            return data
+    raise OSError(errno.EFBIG, f"it is larger than {_LARGEST_SETTING_BYTES} bytes")
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    """Raise `Unreadable` for whatever keeps a file from being read."""
+    try:
+        yield
+    except IsADirectoryError:
+        raise Unreadable("it is a folder") from None
     except FileNotFoundError:
         raise Unreadable("there is no such file") from None
     except OSError as error:

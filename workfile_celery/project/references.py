@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.files import read_setting
 from workfile_celery.formats.text import UndecodableText, decode_text
 from workfile_celery.formats.yaml import strict_json
 from workfile_celery.plan import types
@@ -41,7 +42,7 @@ class Reference:
         path = root / os.path.expanduser(self.name)  # noqa: PTH111 (Path's raises for an unknown user.)
         try:
             # The line end that editors and `echo` add is no part of a password.
-            if text := decode_text(path.read_bytes()).removesuffix("\n"):
+            if text := decode_text(read_setting(path)).removesuffix("\n"):
                 return text
             cause = "it is empty"
         except OSError as error:

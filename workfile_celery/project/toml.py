@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.formats.files import read_setting
 from workfile_celery.formats.syntax_hints import likely_cause
 from workfile_celery.formats.text import UndecodableText, decode_text
 from workfile_celery.plan import spelling, times
@@ -63,7 +64,7 @@ class TomlFile:
 
 def read_toml(path: Path) -> TomlFile:
     try:
-        text = decode_text(path.read_bytes())
+        text = decode_text(read_setting(path))
         file = TomlFile(path, text, _plain(tomllib.loads(text, parse_float=_numeral)))
         _refuse_placeholders(file, (), file.data)
         return file

@@ -77,8 +77,13 @@ def entry_fields(entry: JournalEntry) -> dict[str, Value]:
 
 
 def turns_from_lines(lines: Iterable[Value], origin: str) -> list[Turn]:
+    return list(read_turns(lines, origin))
+
+
+def read_turns(lines: Iterable[Value], origin: str) -> Iterator[Turn]:
     """The reverse of `lines_of`. Each item is a line's number and its data."""
-    turns: list[tuple[int, Input | None, list[Decision]]] = []
+    begun: Turn | None = None
+    made: list[Decision] = []
     for number, line in lines:
         try:
             fields = _with_withheld(dict(line))
@@ -92,13 +97,14 @@ def turns_from_lines(lines: Iterable[Value], origin: str) -> list[Turn]:
             raise WorkfileError(
                 "history.invalid", f"{origin}:{number}: This is not a journal entry: {error}"
             ) from None
-        if isinstance(entry, get_args(Input)):
-            turns.append((at_ms, entry, []))
-        elif turns and turns[-1][0] == at_ms:
-            turns[-1][2].append(entry)
-        else:
-            turns.append((at_ms, None, [entry]))
-    return [Turn(at_ms, entry, tuple(made)) for at_ms, entry, made in turns]
+        is_input = isinstance(entry, get_args(Input))
+        if is_input or begun is None or begun.at_ms != at_ms:
+            if begun:
+                yield Turn(begun.at_ms, begun.input, tuple(made))
+            begun, made = Turn(at_ms, entry if is_input else None, ()), []
+        made += [] if is_input else [entry]
+    if begun:
+        yield Turn(begun.at_ms, begun.input, tuple(made))
 
 
 def _with_withheld(value: Value) -> Value:
