@@ -21,14 +21,15 @@ from workfile_celery.plan import nodes
 from workfile_celery.plan.conform import Conformer
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.manifest import Risk
-from workfile_celery.plan.values import Value
+from workfile_celery.plan.unloaded import Unloaded
+from workfile_celery.plan.values import Value, hidden_parts
 from workfile_celery.project.connection_limits import ConnectionLimits
 from workfile_celery.runtime import decider
 from workfile_celery.runtime.commits import engine_run
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.slots import Slot
-from workfile_celery.store import attempts, checkpoints, records
+from workfile_celery.store import attempts, checkpoints, journal, records
 from workfile_celery.store.checkpoints import Checkpoint
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.journal import Tail
@@ -65,7 +66,7 @@ class Claim:
 
 @dataclass(frozen=True)
 class Work:
-    """What a claimed attempt is to do. `arguments` may hold secrets."""
+    """What a claimed attempt is to do. `arguments` may hold secrets. Of large inputs, `created` has only those."""
 
     created: RunCreated
     arguments: Value
@@ -87,12 +88,24 @@ def take(runtime: Runtime, claim: Claim, worker: str, made: MadeClaim | None = N
             _need_replicas(
                 runtime, claim, attempts.replicas_answer(runtime.store, runtime.lease_ms, claim.risk)
             )
+        if made is None and runtime.store.blobs.has_failed_lately():
+            _read_first(runtime, claim.ref)
         return _take(runtime, claim, worker, made)
     except StoreUnavailable:
         raise
     except WorkfileError as refusal:
         decider.decline(runtime, claim.ref.run, refusal, claim.ref.key, nonce=claim.nonce)
         return None
+
+
+def _read_first(runtime: Runtime, ref: AttemptRef) -> None:
+    """Raise if the attempt needs a blob that cannot be read, where a claim would have to be given back."""
+    with runtime.cache.checkout(ref.run) as loaded:
+        if tail := journal.live_tail(runtime.store, ref.run, loaded.position, use_snapshot=True):
+            runtime.catch_up(loaded, tail)
+            # This message may be a stray one, for a step that is no longer an attempt in flight.
+            if ref.step in loaded.state.working:
+                work_of(runtime, loaded, ref)
 
 
 def _take(runtime: Runtime, claim: Claim, worker: str, made: MadeClaim | None) -> Work | None:
@@ -176,8 +189,21 @@ def work_at(run: Run, step: Step) -> Work:
     assert step.attempts is not None
     stakes = Stakes(node, run.program.manifest(node).effect == "write", step.attempts.doubt)
     return Work(
-        run.created, step.input, step.timeout_ms, check_output, run.limits, stakes, step.attempts.reissued
+        _with_secrets_read(run.created),
+        step.input,
+        step.timeout_ms,
+        check_output,
+        run.limits,
+        stakes,
+        step.attempts.reissued,
     )
+
+
+def _with_secrets_read(created: RunCreated) -> RunCreated:
+    """Read the secrets of a large input now, while the attempt can still be given back. It needs no more."""
+    if not (isinstance(created.inputs, Unloaded) or isinstance(created.payload, Unloaded)):
+        return created
+    return replace(created, inputs=list(hidden_parts([created.inputs, created.payload])), payload=None)
 
 
 def renew(runtime: Runtime, claims: Sequence[Claim]) -> None:

@@ -145,3 +145,12 @@ def test_a_url_is_shown_without_its_login():
         folder.size("x")
     assert raised.value.code == "blob.unconfigured"
     assert "hunter2" not in raised.value.message
+
+
+def test_a_reader_goes_on_when_its_blob_is_encrypted_again(tmp_path):
+    blobs, content = Blobs.in_folder(tmp_path), os.urandom(BLOCK + 10)
+    with blobs.open(write(blobs, content, sensitive=True)) as stream:
+        start = stream.read(5)
+        blobs_under(tmp_path)[0].unlink()
+        write(blobs, content, sensitive=True)
+        assert start + stream.read() == content

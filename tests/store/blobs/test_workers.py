@@ -1,9 +1,9 @@
 """Large values on real workers: in a folder and in S3, through outages, and where a process lacks the store."""
 
-import json
 import socket
 import threading
 import urllib.request
+from contextlib import closing
 
 import pytest
 
@@ -18,6 +18,7 @@ from workfile_celery.doctor.blobs import check_blobs
 from workfile_celery.runtime import views
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.store.blobs.sweeping import Sweeper
+from workfile_celery.store.store import Store
 
 pytestmark = pytest.mark.slow
 
@@ -154,14 +155,15 @@ def test_a_worker_without_the_variable_leaves_the_run_for_one_that_has_it(tmp_pa
     with Deployment(tmp_path, redis_server.url, env=with_blobs(tmp_path / "blobs")) as deployment:
         run = deployment.launch(flow, inputs={"text": TEXT})
         deployment.start_beat()
-        deployment.start_worker(env=NO_BLOBS)
+        lacking = deployment.start_worker(env=NO_BLOBS)
         wait_until(lambda: "WORKFILE_BLOB_URL" in (run.view().note or ""), what="the note")
         store = deployment.session.store
         resends = lambda: int(store.redis.hget(store.keys("run", run.id), "resends") or 0)  # noqa: E731
         wait_until(lambda: resends() >= 4, what="several more tries")
         assert run.ledger() == [] and len(run.history()) < 20
-        report = deployment.json("doctor", env=NO_BLOBS)
-        assert "cannot read the large values" in json.dumps(report)
+        with closing(Store(redis_server.url, deployment.namespace)) as without:
+            assert [finding.status for finding in check_blobs(without, is_embedded=False)] == ["fault"]
+        lacking.terminate()
         deployment.start_worker()
         run.outputs()
         assert run.ledger() == [TEXT]

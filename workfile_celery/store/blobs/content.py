@@ -69,8 +69,11 @@ class Blobs:
 
     def put(self, content: bytes, pin: str, *, sensitive: bool) -> str:
         """Store a value's bytes, and return their name. It does not wait out an outage."""
-        with self._writer(sensitive, lambda writer: self._store(writer, None, pin)) as writer:
-            writer.write(content)
+        try:
+            with self._writer(sensitive, lambda writer: self._store(writer, None, pin)) as writer:
+                writer.write(content)
+        except OSError as error:
+            raise BlobsUnreachable(UNREACHABLE, f"A temporary file cannot be written: {error}.") from None
         return writer.key
 
     def get(self, name: str) -> bytes:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any, Final, TypeVar
 
 from workfile_celery.errors import WorkfileError
+from workfile_celery.store.blobs.loop import options_for_loop
 
 T = TypeVar("T")
 
@@ -123,6 +124,8 @@ class Folder:
                 "config_kwargs", {}
             )
         try:
+            if fsspec.get_filesystem_class(self._scheme).async_impl:
+                options |= options_for_loop()
             system, path = fsspec.url_to_fs(
                 self._url, skip_instance_cache=True, use_listings_cache=False, **options
             )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Final, Self
 
+from workfile_celery.errors import WorkfileError
 from workfile_celery.store.blobs import cipher, notes
 from workfile_celery.store.blobs.cipher import CHUNK_BYTES, HEADER_BYTES, TAG_BYTES, Decryptor, Encryptor
 from workfile_celery.store.blobs.folder import BLOCK_BYTES
@@ -71,7 +72,8 @@ class Reader(io.RawIOBase):
         self._position = self._block_start = self._hashed = 0
         self._block = b""
         self._digest = hashlib.sha256()
-        self._decryptor = Decryptor(keyring, name, fetch(0, HEADER_BYTES)) if notes.is_sealed(name) else None
+        self._keyring, self._header = keyring, fetch(0, HEADER_BYTES) if notes.is_sealed(name) else None
+        self._decryptor = None if self._header is None else Decryptor(keyring, name, self._header)
         self.size = cipher.plain_size(stored_size) if self._decryptor else stored_size
         self.secret_key = self._decryptor.secret_key if self._decryptor else None
         if self.size <= 0:
@@ -111,7 +113,16 @@ class Reader(io.RawIOBase):
     def _load(self) -> None:
         first = self._position // CHUNK_BYTES // _CHUNKS_AT_ONCE * _CHUNKS_AT_ONCE
         self._block_start, self._block = first * CHUNK_BYTES, b""
-        self._block = self._decrypted(self._decryptor, first) if self._decryptor else self._plain()
+        while self._decryptor:
+            try:
+                self._block = self._decrypted(self._decryptor, first)
+                return
+            except WorkfileError as refusal:
+                # `rekey`, or a second writer of the same content, may have encrypted it again meanwhile.
+                if refusal.code != "blob.corrupt" or (header := self._fetch(0, HEADER_BYTES)) == self._header:
+                    raise
+            self._header, self._decryptor = header, Decryptor(self._keyring, self._name, header)
+        self._block = self._plain()
 
     def _decrypted(self, decryptor: Decryptor, first: int) -> bytes:
         start = HEADER_BYTES + first * _STORED_CHUNK_BYTES

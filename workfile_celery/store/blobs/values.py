@@ -56,6 +56,10 @@ class BlobValue(Unloaded):
         super().__init__(reference.size)
         self._values, self.reference = values, reference
 
+    @property
+    def may_hold_secrets(self) -> bool:
+        return self.reference.has_secrets
+
     def load(self) -> Value:
         """Return the value. The process holds only the latest, however many runs it has in memory."""
         return self._values.recent(self.reference)
