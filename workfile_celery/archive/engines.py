@@ -52,7 +52,12 @@ def engine_for(text: str) -> Engine:
         raise _refusal("is malformed; percent-encode any of / ? # @ in its password")
     if backend == "sqlite" and ((url.database or ":memory:").endswith(":memory:") or "mode" in url.query):
         raise _refusal("must name a file, as sqlite:////var/lib/workfile/archive.sqlite does")
-    options = {name: value for name, value in _OPTIONS[backend].items() if name not in url.query}
+    options: dict[str, int | None] = {
+        name: value for name, value in _OPTIONS[backend].items() if name not in url.query
+    }
+    if url.drivername == "postgresql+psycopg":
+        # A plan that was prepared while the tables were small would read all of them later.
+        options["prepare_threshold"] = None
     # Under the lock, a statement must see all that the last holder committed.
     isolation: dict[str, Any] = {} if backend == "sqlite" else {"isolation_level": "READ COMMITTED"}
     try:

@@ -49,8 +49,10 @@ class Mover:
         self._refused: dict[str, tuple[str, float]] = {}
 
     def run(self, stop: threading.Event) -> None:
-        while not stop.wait(_REST_S):
+        # A turn comes first, since the embedded stack's beat may live for only a second.
+        while not stop.is_set():
             self.turn(stop)
+            stop.wait(_REST_S)
 
     def turn(self, stop: threading.Event | None = None) -> None:
         """Do what is due. Trouble is logged once and left in Redis for `doctor`, and is not raised."""
