@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from workfile_celery.client.async_client import AsyncClient, AsyncRun
+    from workfile_celery.client.bulk import Change
     from workfile_celery.client.client import Client
     from workfile_celery.client.erasing.reports import ErasedRun, Erasure, ErasureRecord, LeftRun
     from workfile_celery.client.handle import Run, RunFailed
+    from workfile_celery.client.migrating import Migration, Move, MoveGroup
     from workfile_celery.client.reports import (
         Delivery,
         ErrorInfo,
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
         StepInfo,
     )
     from workfile_celery.client.retries import NeedsForce, RepeatedWrite
+    from workfile_celery.client.standing import StandingWrite
     from workfile_celery.errors import WorkfileError
     from workfile_celery.plan.files import File
     from workfile_celery.runtime.views import Hold
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncClient",
     "AsyncRun",
+    "Change",
     "Client",
     "Delivery",
     "ErasedRun",
@@ -33,6 +37,9 @@ __all__ = [
     "File",
     "Hold",
     "LeftRun",
+    "Migration",
+    "Move",
+    "MoveGroup",
     "NeedsForce",
     "ProgressInfo",
     "RepeatedWrite",
@@ -41,13 +48,17 @@ __all__ = [
     "RunFailed",
     "RunInfo",
     "RunPage",
+    "StandingWrite",
     "StepInfo",
     "WorkfileError",
 ]
 
 _HOMES = {
     **dict.fromkeys(("AsyncClient", "AsyncRun"), "client.async_client"),
+    "Change": "client.bulk",
     "Client": "client.client",
+    **dict.fromkeys(("Migration", "Move", "MoveGroup"), "client.migrating"),
+    "StandingWrite": "client.standing",
     **dict.fromkeys(("ErasedRun", "Erasure", "ErasureRecord", "LeftRun"), "client.erasing.reports"),
     **dict.fromkeys(("Run", "RunFailed"), "client.handle"),
     **dict.fromkeys(

@@ -46,3 +46,20 @@ def test_only_an_admin_completes_a_workflow_or_calls_that_off(server, api, name)
     refused(api.post(f"/workflows/{name}/runs", json={}), 409, "workflow.completing")
     refused(ann.post(f"/workflows/{name}/resume"), 403, "auth.role")
     assert ok(api.post(f"/workflows/{name}/resume"))["state"] == "active"
+
+
+def test_runs_are_moved_one_at_a_time_or_by_a_selection(server, api, name):
+    deploy(api, name, PAYS)
+    one, other = (reaches(api, start(api, name), "waiting")["id"] for _ in range(2))
+    older = deploy(api, name, PAYS.replace("- pay:", "- charge:"))["older_runs"]
+    assert older == {"count": 2, "is_exact": True, "checked": 2, "movable": 0}
+    ann, renaming = server.api("operator"), {"rename": {"pay": "charge"}}
+    assert ok(ann.post(f"/runs/{one}/migrate", json={"preview": True}))["step"] == "pay"
+    refused(ann.post(f"/runs/{one}/migrate", json={}), 409, "run.unmovable")
+    assert "--" not in refused(ann.post(f"/runs/{one}/migrate", json={"rename": {"a": "b"}}), 422, "usage")
+    assert ok(ann.post(f"/runs/{one}/migrate", json=renaming))["verdict"] == "moved"
+    groups = ok(ann.post("/bulk/migrate", json={"workflow": name, "apply": True, **renaming}))["groups"]
+    assert {group["verdict"]: group["runs"] for group in groups} == {"current": [one], "moved": [other]}
+    [moved] = ok(api.get(f"/runs/{other}"))["moves"]
+    assert (moved["version"], moved["by"]) == (2, ann.key.by)
+    assert ok(api.post(f"/workflows/{name}/rollback", json={}))["older_runs"]["count"] == 2

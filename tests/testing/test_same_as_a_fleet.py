@@ -352,7 +352,9 @@ def test_runs_are_suspended_by_selectors_even_in_their_queue(shop):
     assert {change.id for change in client.suspend_runs(workflow=shop.name)} == ids
     assert not client.resume_runs(workflow=shop.name)
     assert [change.result for change in client.suspend_runs(workflow=shop.name, apply=True)] == ["done"] * 2
-    shop.until(lambda: [(r.status, r.suspended) for r in shop.runs()] == [("queued", True), ("suspended", True)])
+    shop.until(
+        lambda: [(r.status, r.suspended) for r in shop.runs()] == [("queued", True), ("suspended", True)]
+    )
     first.cancel()
     shop.until(lambda: second.status() == "suspended")
     assert not second.steps()
@@ -369,7 +371,10 @@ def test_cancelling_without_undos_lists_the_writes_of_the_run_and_its_child(shop
     shop.until(lambda: [write.state for write in run.standing_writes()] == ["made", "made"])
     assert refusal(run.cancel, undo=None) == "usage"
     left = run.cancel(undo=False)
-    assert [(write.path, write.action) for write in left] == [("pay", "till.write"), ("sub/ship", "till.write")]
+    assert [(write.path, write.action) for write in left] == [
+        ("pay", "till.write"),
+        ("sub/ship", "till.write"),
+    ]
     child = shop.client.run(left[1].run)
     shop.until(lambda: run.status() == child.status() == "cancelled")
     assert run.standing_writes() == left
@@ -395,3 +400,62 @@ def test_a_completing_workflow_runs_its_batch_and_is_then_archived(shop):
     shop.client.emit(f"{shop.name}.go")
     shop.until(lambda: refusal(shop.trigger, 2) == "workflow.archived")
     assert [run.status for run in shop.runs()] == ["succeeded"]
+
+
+def billing(name="pay", days=30, more=""):
+    return f"""
+    {more}
+    steps:
+      - {paying(name)}
+      - wait: {{wf.wait_for: {{event.received: {{name: NAME.go}}}}, timeout: {days}d}}
+    outputs: {{paid: "{{{{ {name} }}}}", days: {days}}}
+    """
+
+
+def redeploy(shop, text):
+    return shop.client.deploy(shop._deployment.write(text.replace("NAME", shop.name), shop.name))
+
+
+def test_a_waiting_run_moves_to_a_new_version_and_back(shop):
+    shop.deploy(billing())
+    run = shop.start()
+    shop.until(lambda: run.status() == "waiting")
+    assert run.migrate().verdict == "current"
+    redeploy(shop, billing("charge", 45, "inputs: {tier: int}"))
+    refused = run.migrate(preview=True)
+    assert (refused.verdict, refused.step, refused.from_version, refused.to_version) == (
+        "refused",
+        "pay",
+        1,
+        2,
+    )
+    assert refusal(run.migrate) == "run.unmovable"
+    assert refusal(run.migrate, to=7) == "workflow.no_version"
+    assert refusal(run.migrate, rename={"pay": "chrage"}) == refusal(run.migrate, to="2") == "usage"
+    assert run.migrate(rename={"pay": "charge"}, inputs={"tier": 1}).verdict == "moved"
+    assert run.migrate(to=1, rename={"charge": "pay"}).verdict == "moved"
+    run.suspend()
+    assert run.migrate(rename={"pay": "charge"}).verdict == "moved"
+    shop.client.emit(f"{shop.name}.go")
+    run.resume()
+    assert run.result(30) == {"paid": 1, "days": 45}
+    assert [(step.path, step.attempts) for step in run.steps()] == [("pay", 1), ("wait", 0)]
+    assert refusal(run.migrate) == "run.ended"
+
+
+def test_runs_are_grouped_by_verdict_and_one_that_moved_can_be_retried(shop):
+    shop.deploy(billing(more="x-concurrency: 1"))
+    waiting, *queued = (shop.start() for _ in range(3))
+    shop.until(lambda: waiting.status() == "waiting")
+    redeploy(shop, billing("charge", 45))
+    preview = shop.client.migrate_runs(workflow=shop.name)
+    assert [(group.verdict, group.step, set(group.runs)) for group in preview.groups] == [
+        ("movable", None, {run.id for run in queued}),
+        ("refused", "pay", {waiting.id}),
+    ]
+    assert len(shop.runs(version=1)) == 3
+    done = shop.client.migrate_runs(workflow=shop.name, rename={"pay": "charge"}, apply=True)
+    assert (len(done.runs("moved")), len(shop.runs(version=2)), shop.runs(version=1)) == (3, 3, [])
+    waiting.cancel(undo=False)
+    shop.until(lambda: waiting.status() == "cancelled")
+    assert waiting.retry().reused == 1

@@ -20,6 +20,7 @@ from workfile_celery.plan.values import Fault, Secret, Value, check_size
 from workfile_celery.runtime.programs import Programs
 from workfile_celery.store import admit, arrivals, deployments, receipts
 from workfile_celery.store.admit import Admitted, Advance, ClosedGroup, Instruction, KeptEvents, Verdict
+from workfile_celery.store.blobs.values import unless_unreadable
 from workfile_celery.store.deployments import Deployment, Version
 from workfile_celery.store.digests import Digest, digest_of, plain_digest, twins_of
 from workfile_celery.store.outbox import note_of
@@ -182,8 +183,8 @@ class Admission:
         verdict = admit.admit(self._store, deployment, instructions(), source=source, token=token)
         if help_s <= 0 or not (verdict == "behind" or isinstance(verdict, Newer)):
             return verdict
-        # What only a later release can admit is no reason to turn away the events behind it.
-        with unless_newer():
+        # What this process cannot admit is no reason to turn away the events behind it.
+        with unless_newer(), unless_unreadable():
             self.work_off(deployment.id, help_s)
         return admit.admit(self._store, deployment, instructions(), source=source, token=token)
 

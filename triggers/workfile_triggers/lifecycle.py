@@ -4,7 +4,7 @@ With `expected`, the generation that the caller saw (0 for none), a deployment t
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import json
 from msgspec.structs import replace
@@ -33,10 +33,24 @@ from workfile_triggers.binding import bind, check_support, wiring_of
 
 
 @dataclass(frozen=True)
+class OlderRuns:
+    """The unfinished runs on other versions. Of the `checked` ones, so many are `movable` as they stand.
+
+    Unless it `is_exact`, there were too many to go through, and `count` is the most that there can be.
+    """
+
+    count: int
+    is_exact: bool
+    checked: int
+    movable: int
+
+
+@dataclass(frozen=True)
 class Changed:
     """A deployment after an operation. `changed` is false if it was already so.
 
-    `generation` is the one that this operation left, even if another has followed.
+    `generation` is the one that this operation left, even if another has followed. Only a deploy or a
+    rollback counts `older_runs`, which is None if there are none.
     """
 
     workflow: str
@@ -45,6 +59,7 @@ class Changed:
     digest: str | None
     changed: bool
     generation: int
+    older_runs: OlderRuns | None = field(default=None, kw_only=True)
 
 
 def deploy(

@@ -15,6 +15,7 @@ from workfile_celery.cli import (
     fleet,
     importing,
     inspect,
+    migrating,
     moving,
     rekeying,
     repair,
@@ -63,6 +64,7 @@ _PANELS: dict[str, list[Callable[..., object]]] = {
     ],
     "Repair": [
         suspending.suspend,
+        migrating.migrate,
         repair.cancel,
         abandoning.abandon,
         repair.resolve,

@@ -46,13 +46,13 @@ def deploy(
     else:
         for outcome in outcomes:
             lines = _preview_lines(outcome) if isinstance(outcome, Preview) else [_outcome_line(outcome)]
-            print("\n".join(map(safe, lines)), flush=True)
+            print("\n".join(map(safe, [*lines, *_older_lines(outcome)])), flush=True)
     if dry_run:
         say("This was a dry run, and nothing has changed.")
 
 
 def _through_redis(paths: list[Path], local: bool, dry_run: bool) -> "Sequence[Changed]":
-    from workfile_celery.client import deployments, previews
+    from workfile_celery.client import deployments, older_runs, previews
     from workfile_celery.doctor.stranding import stranded_runs
     from workfile_celery.embedded import is_kept_up
 
@@ -72,6 +72,7 @@ def _through_redis(paths: list[Path], local: bool, dry_run: bool) -> "Sequence[C
         outcomes = previews.preview(session, plans) if dry_run else deployments.deploy(session, plans)
         _warn(deployments.kept_event_warnings(session, outcomes))
         _warn(deployments.warnings_about(session, plans, outcomes))
+        outcomes = older_runs.counted(session, [each.plan for each in plans], outcomes)
     if unattended:
         say("Triggers fire only while the embedded stack is up.")
     return outcomes
@@ -95,6 +96,18 @@ def _through_server(paths: list[Path], url: str, dry_run: bool) -> "Sequence[Cha
 def _outcome_line(outcome: "Changed") -> str:
     verb = "deployed as" if outcome.changed else "unchanged at"
     return f"{outcome.workflow}: {verb} version {outcome.version}{_still_paused(outcome)}"
+
+
+def _older_lines(outcome: "Changed", which: str = "older") -> Iterator[str]:
+    if (older := outcome.older_runs) is None:
+        return
+    runs = "1 run is" if older.count == 1 else f"{older.count} runs are"
+    found = f"{'Up to ' * (not older.is_exact)}{runs} on {which} versions"
+    if older.checked == older.count:
+        yield f"  {found}, and {older.movable} could move."
+    else:
+        yield f"  {found}. Of the {older.checked} that were checked, {older.movable} could move."
+    yield f"  See: workfile migrate --workflow {shlex.quote(outcome.workflow)}"
 
 
 def _still_paused(outcome: "Changed") -> str:
@@ -222,11 +235,13 @@ def rollback(
 
     Example: workfile rollback orders --to 3
     """
-    from workfile_celery.client import deployments
+    from workfile_celery.client import deployments, older_runs
     from workfile_triggers import lifecycle
 
     with open_session() as session:
-        outcome = lifecycle.roll_back(session.runtime, session.project, name, to)
+        outcome = older_runs.counted_for(
+            session, lifecycle.roll_back(session.runtime, session.project, name, to)
+        )
         _warn(deployments.kept_event_warnings(session, [outcome]))
     _report(outcome, json)
 
@@ -253,3 +268,5 @@ def _report(outcome: "Changed", json: bool) -> None:
         print(
             f"{safe(outcome.workflow)} is {'now' if outcome.changed else 'already'} {outcome.state}{version}."
         )
+        for line in _older_lines(outcome, "other"):
+            print(safe(line))

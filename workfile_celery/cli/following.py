@@ -15,6 +15,7 @@ from workfile_celery.client.session import Session
 from workfile_celery.runtime import decider
 from workfile_celery.runtime.views import ENDED, RunView, StepView
 from workfile_celery.runtime.views.progress import Progress
+from workfile_celery.store.blobs.folder import BlobsUnreachable
 from workfile_celery.store.store import StoreUnavailable
 
 _STEPS_SHOWN: Final = 15
@@ -43,11 +44,13 @@ def watch(session: Session, run: str, *, until_waiting: bool = False) -> RunView
             while view.status not in awaited:
                 show(view)
                 hints.give(view)
-                waiting.wait_for(session, run, interval_s, until_held=True)
                 try:
+                    waiting.wait_for(session, run, interval_s, until_held=True)
                     view = progress.refresh()
                 except StoreUnavailable as outage:
                     hints.once(f"{outage} The run is safe, and goes on when Redis is back.")
+                except BlobsUnreachable as outage:
+                    hints.once(f"{outage} The run is safe, and is shown when the blob store is back.")
             show(view)
         return view
     except KeyboardInterrupt:

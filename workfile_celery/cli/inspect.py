@@ -123,6 +123,7 @@ def show(run: RunId, json: JsonFlag = False) -> None:
         "labels": in_brief(view.labels),
         "parent": view.parent,
         "retry of": view.retry_of,
+        "moved": "; ".join(map(str, view.moves)),
         "started": view.started_at,
         "ended": view.ended_at,
         "inputs": view.inputs and as_json(view.inputs),
@@ -175,6 +176,8 @@ def history(
 
 def _print_entry(line: dict[str, Any]) -> None:
     skipped = ("at", "type", "path", "accepted_at", "binds", "digest")
+    if line["type"] == "moved":
+        line = {name: line[name] for name in ("at", "type", "version", "by", "renamed") if name in line}
     fields = ((name, as_json(value)) for name, value in line.items() if name not in skipped)
     rest = " ".join(
         f"{name}={text[:_WIDEST_FIELD]}{'…' * (len(text) > _WIDEST_FIELD)}" for name, text in fields

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from workfile_celery.cli import selecting
+from workfile_celery.cli import files, selecting
 from workfile_celery.cli.arguments import (
     DATA_HELP,
     JsonFlag,
@@ -188,6 +188,7 @@ def retry(
             input_texts(input),
             UNSET if payload is None else read_data(payload, "--payload", limits),
         )
+        request = files.for_retry(session, run, request, input)
         if run is None:
             changes = bulk.retry(session, selector, request, force=force, accept=accept or None, apply=yes)
             return selecting.report(session, changes, "retry", applied=yes, json=json)

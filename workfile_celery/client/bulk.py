@@ -70,6 +70,10 @@ def set_suspended(
     return _each([run for run in found if suspended or run.suspended], one, apply)
 
 
+def to_migrate(operations: Operations, selector: Selector) -> list[RunSummary]:
+    return chosen_among(operations.select, selector, "migrate", UNFINISHED, UNFINISHED)
+
+
 def resolve(
     session: Session,
     selector: Selector,

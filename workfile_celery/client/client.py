@@ -1,5 +1,6 @@
 """The Python API."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
@@ -12,6 +13,7 @@ from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
 from workfile_celery.client.files import FileMethods
 from workfile_celery.client.fleet_operations import FleetOperations
 from workfile_celery.client.handle import Run
+from workfile_celery.client.migrating import Migration, MigrationRequest
 from workfile_celery.client.operations import Operations, substitute
 from workfile_celery.client.reports import Delivery, RunInfo, RunPage
 from workfile_celery.client.selection import Selector
@@ -153,6 +155,21 @@ class Client(FileMethods):
     def erasures(self) -> tuple[ErasureRecord, ...]:
         """Return who has erased how much, newest first."""
         return tuple(self._operations.erasures())
+
+    def migrate_runs(
+        self,
+        *,
+        to: int | None = None,
+        rename: Mapping[str, str] | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        apply: bool = False,
+        **selectors: Unpack[Selectors],
+    ) -> Migration:
+        """Check the chosen runs as `Run.migrate` does, and with `apply` move those that can move."""
+        request, apply = MigrationRequest.of(to, rename, inputs), arguments.flag(apply, "apply")
+        operations = self._operations
+        moves = operations.migrate(bulk.to_migrate(operations, _selector(selectors)), request, apply)
+        return Migration.of(moves, applied=apply)
 
     def emit(
         self, event: str, payload: Any = None, *, id: str | UUID | None = None, run: str | UUID | None = None

@@ -4,8 +4,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from workfile_celery.client import deployments, erasing, events, paging, retries, runs, triggers, waiting
+from workfile_celery.client import (
+    deployments,
+    erasing,
+    events,
+    migrating,
+    paging,
+    retries,
+    runs,
+    triggers,
+    waiting,
+)
 from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
+from workfile_celery.client.migrating import MigrationRequest, Move
 from workfile_celery.client.naming import listed_name
 from workfile_celery.client.operations import Admitted, How
 from workfile_celery.client.paging import Page
@@ -103,6 +114,12 @@ class FleetOperations:
         is_unfinished = runs.set_suspended(self._session, run, suspended, by=self._by)
         self._need_fleet()
         return is_unfinished
+
+    def migrate(self, runs: Sequence[RunSummary], request: MigrationRequest, apply: bool) -> Iterable[Move]:
+        deployed = migrating.StoredVersions(self._session, self._by)
+        yield from migrating.migrate(deployed, runs, request, apply=apply)
+        if apply:
+            self._need_fleet()
 
     def abandon(self, run: str, path: str, attempt: int | None) -> None:
         runs.abandon(self._session, run, path, attempt)

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import UNSET
 
 from workfile_celery.client import arguments, runs
+from workfile_celery.client.migrating import MigrationRequest, Move
 from workfile_celery.client.operations import How, Operations
 from workfile_celery.client.reports import ErrorInfo, Retry, RunInfo, StepInfo, as_python
 from workfile_celery.client.standing import StandingWrite
@@ -104,6 +105,23 @@ class Run:
         """Let a suspended run and its children go on. Raises if it has ended."""
         if not self._operations.set_suspended(self.id, False):
             raise runs.has_ended(self.id)
+
+    def migrate(
+        self,
+        *,
+        to: int | None = None,
+        rename: Mapping[str, str] | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        preview: bool = False,
+    ) -> Move:
+        """Move the run in place to the version `to`, by default the active one. Raises if it does not fit.
+
+        `rename` maps the old names of steps to their new ones, and `inputs` has those that the version adds.
+        A `preview` moves nothing, and returns the verdict even if that is a refusal.
+        """
+        request, apply = MigrationRequest.of(to, rename, inputs), not arguments.flag(preview, "preview")
+        [move] = self._operations.migrate([self._operations.summary(self.id)], request, apply)
+        return move.accepted() if apply else move
 
     def abandon(self, path: str, *, attempt: int | None = None) -> None:
         """Give up on an attempt that hangs: it becomes ambiguous, and its slot is freed if the pool allows.

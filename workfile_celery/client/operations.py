@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Final, Literal, NamedTuple, Protocol, TypeAlias
 
 from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
+from workfile_celery.client.migrating import MigrationRequest, Move
 from workfile_celery.client.paging import Page
 from workfile_celery.client.retries import Retried
 from workfile_celery.client.selection import Selector
@@ -69,6 +70,9 @@ class Operations(Protocol):
 
     def set_suspended(self, run: str, suspended: bool) -> bool:
         """Return False if the run has ended."""
+
+    def migrate(self, runs: Sequence[RunSummary], request: MigrationRequest, apply: bool) -> Iterable[Move]:
+        """Give the verdict on each run, and with `apply` move those that can move."""
 
     def abandon(self, run: str, path: str, attempt: int | None) -> None: ...
 

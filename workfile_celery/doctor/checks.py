@@ -8,6 +8,7 @@ from typing import Final
 
 from workfile_celery.client.session import Session
 from workfile_celery.doctor.archive_checks import check_archive
+from workfile_celery.doctor.blobs import check_blobs
 from workfile_celery.doctor.fleet import Fleet
 from workfile_celery.doctor.long_attempts import check_attempts
 from workfile_celery.doctor.redis_checks import Finding, check_redis
@@ -38,6 +39,7 @@ def examine(session: Session) -> list[Finding]:
         "attempts": lambda: check_attempts(session.store),
         "beat": doctor.beat,
         "archive": lambda: check_archive(session),
+        "blobs": lambda: check_blobs(session.store, is_embedded=session.is_embedded),
         "connections": doctor.connections,
         "tasks": lambda: check_tasks(session.project),
         "runs": doctor.runs,

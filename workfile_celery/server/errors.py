@@ -69,7 +69,7 @@ _CODES: Final = {
 _FAULTS_NAMED: Final = 5
 # Operations word their refusals for the command line, whose flags are members or parameters here.
 _FLAG: Final = re.compile(
-    r"(?<!\S)--(accept|against|code|force|from|inputs|payload|since|status|step|to|until|workflow)\b"
+    r"(?<!\S)--(accept|against|code|force|from|inputs|payload|rename|since|status|step|to|until|workflow)\b"
 )
 
 

@@ -10,8 +10,9 @@ from workfile_celery.engine import effects, inputs, links
 from workfile_celery.engine.decisions import ChildStarted, Decision
 from workfile_celery.engine.inputs import Event, Input
 from workfile_celery.engine.labels import with_inherited
+from workfile_celery.engine.program import Program
 from workfile_celery.engine.state import Step
-from workfile_celery.engine.turns import Turn, play_turn
+from workfile_celery.engine.turns import Turn, play_turn, take_move
 from workfile_celery.testing import answers
 from workfile_celery.testing.agenda import Agenda, Job
 from workfile_celery.testing.attempts import Attempts
@@ -136,7 +137,7 @@ class Stage:
         finally:
             self._is_deciding = False
 
-    def _play(self, staged: Staged, entry: Input, works: bool) -> None:
+    def _play(self, staged: Staged, entry: Input | None, works: bool) -> None:
         asked: list[effects.Effect] = []
         made = []
         for decision in play_turn(staged.run, self.now_ms, entry, asked):
@@ -148,6 +149,15 @@ class Stage:
         staged.turns.append(Turn(self.now_ms, entry, tuple(made)))
         if staged.run.state.ended:
             self.gatekeeper.leave(staged.id)
+
+    def move(self, staged: Staged, moved: inputs.Moved, program: Program) -> None:
+        """Have a run that has taken all of its inputs go on under another program."""
+        asked: list[effects.Effect] = []
+        staged.run = take_move(staged.run, self.now_ms, moved, program, asked)
+        staged.created = staged.run.created
+        staged.turns.append(Turn(self.now_ms, moved, ()))
+        self._carry_out(staged, asked, None, works=False)
+        self._play(staged, None, works=False)
 
     def _count_decision(self) -> None:
         self._decisions += 1

@@ -103,6 +103,20 @@ class Resolution:
 
 
 @dataclass(frozen=True)
+class PastMove:
+    """The run was moved to the plan `digest`, which was then the deployed `version`."""
+
+    version: int | None
+    digest: str
+    by: str | None
+    at: str
+
+    def __str__(self) -> str:
+        to = self.digest if self.version is None else f"version {self.version}"
+        return f"to {to}{f' by {self.by}' * bool(self.by)} at {self.at}"
+
+
+@dataclass(frozen=True)
 class Reason:
     """Why a run stands where it does, and the command that would move it or tell more."""
 
@@ -156,6 +170,7 @@ class RunView(RunSummary):
     cancelled_by: str | None = None
     suspended_by: str | None = None
     resolutions: list[Resolution] = field(default_factory=list)
+    moves: list[PastMove] = field(default_factory=list)
     held: list[Hold] = field(default_factory=list)
     # Only `show` fills this in, since it asks the fleet.
     why: list[Reason] = field(default_factory=list)

@@ -10,7 +10,15 @@ from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.runtime import views
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.runtime.views import RUN_PATH, Hold, Resolution, RunView, StepProgress, StepView
+from workfile_celery.runtime.views import (
+    RUN_PATH,
+    Hold,
+    PastMove,
+    Resolution,
+    RunView,
+    StepProgress,
+    StepView,
+)
 from workfile_celery.runtime.views.attempt_waits import AttemptWait, attempt_waits
 from workfile_celery.runtime.views.fold import Fold, TurnFold
 from workfile_celery.store import progress
@@ -26,12 +34,13 @@ class Steps(TurnFold):
         self._cancelled_by: str | None = None
         self._suspended_by: str | None = None
         self._resolutions: list[Resolution] = []
+        self._moves: list[PastMove] = []
 
     def describe(self, view: RunView) -> RunView:
         """Fill in the view's steps and holds, and what operators did."""
         view.cancelled_by = self._cancelled_by or view.cancelled_by
         view.suspended_by = self._suspended_by if view.suspended else None
-        view.resolutions = list(self._resolutions)
+        view.resolutions, view.moves = list(self._resolutions), list(self._moves)
         for path, step in self.state.steps.items():
             if path in self._steps:
                 self._steps[path].waits_for = self.waits_for(step)
@@ -49,6 +58,10 @@ class Steps(TurnFold):
             self._cancelled_by = self._cancelled_by or input.by
         elif isinstance(input, inputs.Suspended) and not self.state.suspended:
             self._suspended_by = input.by
+        elif isinstance(input, inputs.Moved):
+            self._moves.append(
+                PastMove(input.version, input.digest, input.by, times.timestamp_at(accepted_ms))
+            )
         elif isinstance(input, inputs.Resolved):
             # Of two answers to one hold, the engine takes only the first.
             step = self.state.steps.get(input.path)

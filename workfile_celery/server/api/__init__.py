@@ -12,6 +12,7 @@ from workfile_celery.server.api import (
     events,
     files,
     journals,
+    migrating,
     runs,
     suspending,
     workflows,
@@ -19,6 +20,6 @@ from workfile_celery.server.api import (
 
 
 def mount(app: FastAPI) -> None:
-    of_runs = (runs, suspending, journals, bulk, erasing, files)
+    of_runs = (runs, suspending, migrating, journals, bulk, erasing, files)
     for part in (workflows, drafts, *of_runs, events, dead_letters, cloud_events, authoring):
         app.include_router(part.router, prefix="/api/v1")

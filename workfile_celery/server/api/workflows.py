@@ -7,7 +7,7 @@ from typing import Annotated, Any, Final
 from fastapi import Path, Query, Response
 from pydantic import Field
 
-from workfile_celery.client import definitions, deployments, naming, paging, previews
+from workfile_celery.client import definitions, deployments, naming, older_runs, paging, previews
 from workfile_celery.client.definitions import Deployable
 from workfile_celery.client.deployments import WorkflowView
 from workfile_celery.client.paging import Page
@@ -146,6 +146,7 @@ def deploy_workflows(key: Admin, session: ServerSession, body: DeployMany) -> Re
         outcomes = previews.preview(session, checked, expected=expected)
     else:
         outcomes = deployments.deploy(session, checked, by=key.by, expected=expected)
+    outcomes = older_runs.counted(session, [each.plan for each in checked], outcomes)
     warnings = [
         *warnings_for(session, key, outcomes),
         *deployments.warnings_about(session, checked, outcomes),
@@ -224,6 +225,7 @@ def kept_version(session: Session, key: Key, name: str, number: int) -> VersionV
 
 
 def activated(session: Session, key: Key, outcome: Changed) -> Response:
+    outcome = older_runs.counted_for(session, outcome)
     return _changed(Activated(**vars(outcome), warnings=warnings_for(session, key, [outcome])))
 
 

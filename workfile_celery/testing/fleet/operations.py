@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Final
 
-from workfile_celery.client import events, retries, standing
+from workfile_celery.client import events, migrating, retries, standing
 from workfile_celery.client.deferred import Call, Emit, Start, Trigger
 from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
+from workfile_celery.client.migrating import MigrationRequest, Move
 from workfile_celery.client.operations import Admitted, How, substituted
 from workfile_celery.client.paging import Page
 from workfile_celery.client.retries import Retried
@@ -33,6 +34,7 @@ from workfile_celery.testing.answers import LEASE_MS
 from workfile_celery.testing.cases import MOCK, Stuck
 from workfile_celery.testing.fleet import viewing
 from workfile_celery.testing.fleet.erasing import Eraser
+from workfile_celery.testing.fleet.moving import StagedVersions
 from workfile_celery.testing.fleet.world import World
 from workfile_celery.testing.gates import CODEC
 from workfile_celery.testing.loops import off_the_loop
@@ -194,6 +196,7 @@ class Fleet:
                 if active is None or active.outline.digest != subject.outline.digest:
                     world.deployed[name] = subject, version + 1
                     world.versions[name, version + 1] = subject.outline.digest
+                    world.subjects[subject.outline.digest] = subject
             return {name: world.deployed[name][1] for name in subjects}
 
     @off_the_loop
@@ -275,6 +278,11 @@ class Fleet:
             staged.record.note(world.now_ms, staged.prefix, f"a client {verb} the run")
             world.post(run, Suspended() if suspended else Resumed())
             return True
+
+    @off_the_loop
+    def migrate(self, runs: Sequence[RunSummary], request: MigrationRequest, apply: bool) -> Iterable[Move]:
+        with self.opened() as world:
+            return list(migrating.migrate(StagedVersions(world), runs, request, apply=apply))
 
     @off_the_loop
     def abandon(self, run: str, path: str, attempt: int | None) -> None:

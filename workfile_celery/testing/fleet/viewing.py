@@ -114,7 +114,7 @@ class PastRuns:
             yield Turn(turn.at_ms, *CODEC.unpack(data, tuple[Input | None, tuple[Decision, ...]]))
 
     def program(self, created: RunCreated) -> Program:
-        return self._world.runs[created.run].run.program
+        return self._world.program_of(created)
 
     def check_runnable(self, plan: Plan) -> None:
         """A test needs no key and no address."""

@@ -7,8 +7,9 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Final
 
-from workfile_celery.engine.inputs import Event, Input, RunCreated
+from workfile_celery.engine.inputs import Event, Input, Moved, RunCreated
 from workfile_celery.engine.labels import OwnLabels, with_inherited
+from workfile_celery.engine.program import Program
 from workfile_celery.engine.takers import why_untakeable
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.limits import Limits
@@ -47,6 +48,8 @@ class World(Stage):
         self.deployed: dict[str, tuple[Subject, int]] = {}
         # The digests of those versions, by name and number.
         self.versions: dict[tuple[str, int], str] = {}
+        # By digest, all that has been deployed or run.
+        self.subjects: dict[str, Subject] = {}
         # By URL, a link's run, wait and name.
         self.links: dict[str, tuple[str, str, str]] = {}
         # The workflows that are completing, or archived since.
@@ -135,7 +138,18 @@ class World(Stage):
 
     def create(self, staged: Staged, before_start: Sequence[Input] = ()) -> None:
         staged.run.link_url = self._link_url
+        self.subjects[staged.subject.outline.digest] = staged.subject
         super().create(staged, before_start)
+
+    def program_of(self, created: RunCreated) -> Program:
+        return self.subjects[created.digest].program(created.callee)
+
+    def move_to(self, subject: Subject, staged: Staged, moved: Moved, program: Program) -> None:
+        staged.record.note(self.now_ms, staged.prefix, f"a client moves the run to version {moved.version}")
+        staged.subject = self.subjects[subject.outline.digest] = subject
+        if not staged.created.parent:
+            staged.mocks = self._cast.mocks_of(subject)
+        self.move(staged, moved, program)
 
     def _link_url(self, run: str, path: str, name: str) -> str:
         url = _LINKS + hashlib.sha256(f"{run} {path} {name}".encode()).hexdigest()[:32]

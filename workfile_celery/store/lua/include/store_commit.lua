@@ -67,6 +67,7 @@ local function store_commit(run, commit)
     redis.call('HDEL', keys.secrets(run), outdated)
     keep_sealed(run, data(commit.snapshot), sealed(commit.snapshot))
     redis.call('SET', keys.snapshot(run), data(commit.snapshot))
+    blobs.hold_until_end(run, data(commit.snapshot))
     redis.call('HSET', keys.run(run), 'snapshot', commit.head)
   end
   if ENDED[commit.status] then
