@@ -66,7 +66,10 @@ class Claim:
 
 @dataclass(frozen=True)
 class Work:
-    """What a claimed attempt is to do. `arguments` may hold secrets. Of large inputs, `created` has only those."""
+    """What a claimed attempt is to do.
+
+    `arguments` may hold secrets. If the run's inputs or payload are large, `created` has only their secrets.
+    """
 
     created: RunCreated
     arguments: Value

@@ -52,7 +52,11 @@ def test_a_blob_goes_with_the_last_run_that_refers_to_it(clocked):
 
 
 def test_the_blob_of_a_secret_goes_when_its_run_ends(clocked):
-    flow = f"inputs: {{text: {{type: string, sensitive: true, required: true}}}}\n{HOLD}\noutputs: {{n: '{{{{ len(inputs.text) }}}}'}}"
+    flow = """
+    inputs: {text: {type: string, sensitive: true, required: true}}
+    steps: [{done: {wf.wait_for: {event.received: {name: done}}}}]
+    outputs: {n: "{{ len(inputs.text) }}"}
+    """
     run = start(clocked, flow, text=A)
     clocked.sweep(3 * DAY)
     assert [name[0] for name in clocked.blobs()] == ["e"] and not clocked.holds(A)

@@ -1,4 +1,4 @@
-"""Large values on real workers: in a folder and in S3, through outages, and where a process lacks the store."""
+"""Large values on real workers: in a folder and in S3, through outages, and without the variable."""
 
 import socket
 import threading
@@ -151,7 +151,10 @@ def test_a_value_that_no_expression_needs_is_never_read(tmp_path, redis_server):
 
 
 def test_a_worker_without_the_variable_leaves_the_run_for_one_that_has_it(tmp_path, redis_server):
-    flow = "inputs: {text: {type: string, required: true}}\nsteps: [{pay: {bank.pay: {what: '{{ inputs.text }}'}}}]"
+    flow = """
+    inputs: {text: {type: string, required: true}}
+    steps: [{pay: {bank.pay: {what: "{{ inputs.text }}"}}}]
+    """
     with Deployment(tmp_path, redis_server.url, env=with_blobs(tmp_path / "blobs")) as deployment:
         run = deployment.launch(flow, inputs={"text": TEXT})
         deployment.start_beat()
