@@ -1,17 +1,18 @@
 """What an erasure takes and what it leaves, with no worker running."""
 
 import dataclasses
+import io
 import threading
 
 import pytest
 
-from tests.erasing.support import dump_of_archive
+from tests.erasing.support import dump_of_archive, dump_of_files
 from tests.support.archiving import Archiving
 from tests.support.waiting import wait_until
-from tests.triggers.support import HOLD, ClockedDeployment
+from tests.triggers.support import HOLD, ClockedDeployment, TriggerDeployment
 from workfile_celery.archive import erasing as archived
 from workfile_celery.archive import writing
-from workfile_celery.client import dead_letters, erasing, retries
+from workfile_celery.client import dead_letters, erasing, files, retries
 from workfile_celery.client.selection import Selector
 from workfile_celery.errors import WorkfileError
 from workfile_celery.notifications.log import Log
@@ -19,6 +20,7 @@ from workfile_celery.notifications.model import Notification
 from workfile_celery.runtime import views
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.store import erasing as in_redis
+from workfile_celery.store import uploads
 from workfile_triggers import admission
 
 ADA, BOB = "ada-7f3", "bob-91c"
@@ -90,7 +92,8 @@ def test_children_retries_and_alerts_go_with_a_run(shop):
     retries.retry(shop.session, run, RetryRequest(), force=False)
     shop.settle()
     assert sorted(each.why for each in erase(shop, run=run).runs) == [
-        *("alert", "alert", "child", "child", "retry", "selected")
+        *["alert"] * 4,
+        *("child", "child", "retry", "selected"),
     ]
     assert remaining(shop) == others
     assert ADA not in shop.stored_bytes()
@@ -116,7 +119,7 @@ def test_a_parent_that_was_not_selected_is_named(shop):
     parent = shop.launch(f"steps: [{{call: {{wf.call: ./child.yaml, with: {{customer: {ADA}}}}}}}]").id
     shop.settle()
     erasure = erase(shop)
-    assert (len(erasure.runs), erasure.parents, remaining(shop)) == (1, [parent], {parent})
+    assert (len(erasure.runs), erasure.origins, remaining(shop)) == (1, [parent], {parent})
 
 
 class TestNothingRepeats:
@@ -150,9 +153,54 @@ class TestNothingRepeats:
         run = start(shop, FAILS)
         retry = retries.retry(shop.session, run, RetryRequest(), force=False).run
         shop.settle()
-        erase(shop, run=retry)
+        assert erase(shop, run=retry).origins == [run]
         again = retries.retry(shop.session, run, RetryRequest(), force=False)
         assert (again.run, again.existed, remaining(shop)) == (retry, True, {run})
+
+
+def test_a_retry_in_flight_outlives_its_original_and_can_be_retried(shop):
+    run = start(shop, INPUTS + HOLD.removesuffix("]") + ", {no: {wf.fail: shop.no}}]")
+    shop.finish(run)
+    retry = retries.retry(shop.session, run, RetryRequest(starts=("done",)), force=True).run
+    shop.settle()
+    erasure = erase(shop, run=run)
+    assert ([each.id for each in erasure.runs], [each.id for each in erasure.left]) == ([run], [retry])
+    shop.finish(retry)
+    again = retries.retry(shop.session, retry, RetryRequest(), force=False).run
+    shop.settle()
+    assert shop.run(again).ended().error["code"] == "shop.no"
+
+
+def test_a_run_that_an_earlier_release_stored_without_labels_is_found(shop):
+    run = start(shop, ENDS)
+    shop.store.redis.hdel(shop.store.keys("run", run), "labels")
+    shop.store.redis.delete(shop.store.keys("run_index"))
+    assert [each.id for each in erase(shop).runs] == [run]
+
+
+def test_a_full_redis_can_be_erased_from(alone):
+    start(alone, ENDS)
+    alone.session.store.redis.config_set("maxmemory", 1)
+    assert len(erase(alone).runs) == 1
+    assert remaining(alone) == set()
+
+
+def test_an_uploaded_file_goes_with_its_run_and_a_shared_one_with_the_last(tmp_path, redis_server):
+    with TriggerDeployment(
+        tmp_path, redis_server.url, env={"WORKFILE_BLOB_URL": str(tmp_path / "blobs")}
+    ) as shop:
+        file = files.upload(shop.session, io.BytesIO(b"born in 1815"), "passport-of-ada.txt", "text/plain")
+        uploads.remember(shop.store, "key", file)
+        for customer in (ADA, BOB):
+            start(
+                shop, "inputs: {customer: {type: string}, scan: {type: file}}\nsteps: []", customer, scan=file
+            )
+        erasure = erase(shop, BOB)
+        assert (erasure.blobs, erasure.blobs_left) == (0, 1)
+        assert "born in 1815" in dump_of_files(tmp_path.glob("blobs/**/*"))
+        assert erase(shop).blobs == 1
+        assert "born in 1815" not in dump_of_files(tmp_path.glob("blobs/**/*"))
+        assert "passport" not in shop.stored_bytes()
 
 
 class TestEvents:

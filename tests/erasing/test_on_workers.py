@@ -12,9 +12,10 @@ from tests.connectors import postgres
 from tests.erasing.support import BOTH, NEW, dump_of_archive, dump_of_files
 from tests.support.archiving import Archiving
 from tests.support.redis_server import RedisServer
+from tests.support.replication import Cluster
 from tests.support.server import Server
 from tests.support.waiting import wait_until
-from tests.triggers.support import TriggerDeployment
+from tests.triggers.support import HOLD, TriggerDeployment
 from workfile_celery import AsyncClient, Client, WorkfileError
 from workfile_celery.client import retries
 from workfile_celery.runtime import views
@@ -163,6 +164,14 @@ def test_the_api_and_both_clients_erase(tmp_path, redis_server, monkeypatch):
             assert [record.runs for record in client.erasures()] == [1] * 4
             with pytest.raises(WorkfileError, match="no run"):
                 client.erase(runs[3])
+
+
+def test_both_commands_reach_every_key_on_a_cluster(tmp_path):
+    with Cluster() as cluster, TriggerDeployment(tmp_path, cluster.url) as shop:
+        shop.launch("inputs: {pin: {type: string, sensitive: true}}\n" + HOLD, inputs={"pin": "1234"})
+        shop.emit("seen", {"customer": "zelda-id"})
+        assert shop.json("erase", "--search", "zelda-id", "--yes")["events"] == 1
+        assert shop.json("rekey", env=BOTH)["rewritten"].keys() == {"runs"}
 
 
 PAYS = """

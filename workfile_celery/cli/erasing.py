@@ -101,8 +101,9 @@ def _sum_up(erasure: "Erasure") -> None:
     if erasure.blobs_left:
         blobs = _counted(erasure.blobs_left, "blob")
         say(f"Left: {blobs} that something else refers to. Each goes with the last that does.")
-    if erasure.parents:
-        say(f"These runs were not selected, and hold what they gave a child: {', '.join(erasure.parents)}.")
+    if erasure.origins:
+        origins = ", ".join(erasure.origins)
+        say(f"Not selected, though they hold some of the same data as parents or originals: {origins}.")
 
 
 def _amounts(runs: int, of: "Erasure | ErasureRecord") -> str:

@@ -41,10 +41,10 @@ def rekey(
 def _report(outcome: "Rekeyed", *, has_earlier: bool) -> None:
     from workfile_celery.client.rekeying import counted
 
-    if outcome.in_use:
-        say(f"The fleet encrypts with this WORKFILE_SECRET_KEY, whose id is {outcome.key}.")
-    else:
+    if not outcome.in_use:
         say("The fleet encrypts with another key. Once every process has this one, run `workfile rekey`.")
+    elif has_earlier or not outcome.unreadable:
+        say(f"The fleet encrypts with this WORKFILE_SECRET_KEY, whose id is {outcome.key}.")
     if outcome.rewritten:
         say(f"Values encrypted again: {counted(outcome.rewritten)}.")
     if outcome.unreadable:
@@ -61,4 +61,4 @@ def _report(outcome: "Rekeyed", *, has_earlier: bool) -> None:
     elif has_earlier:
         say("Keep WORKFILE_EARLIER_SECRET_KEY, and run `workfile rekey` again later.")
     elif outcome.in_use and not outcome.unreadable:
-        say("It opens every stored value. To replace it, see WORKFILE_EARLIER_SECRET_KEY in the manual.")
+        say("It opens every stored value. No WORKFILE_EARLIER_SECRET_KEY is set, so nothing was rewritten.")

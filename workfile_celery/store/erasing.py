@@ -1,10 +1,11 @@
 """Removing runs and their traces from Redis before their time, and the records of who did."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Final, Literal, TypeAlias
 
 from workfile_celery.store import scanning
 from workfile_celery.store.admit import in_pieces
+from workfile_celery.store.blobs.notes import KEY
 from workfile_celery.store.store import Store
 
 Kind: TypeAlias = Literal["runs", "events", "letters", "notifications", "receipts"]
@@ -23,6 +24,14 @@ def remove(store: Store, kind: Kind, ids: Iterable[str | tuple[str, str]]) -> li
     return [run.decode() for piece in pieces for run in store.replicated("any", "erase", **{kind: piece})]
 
 
+def forget_uploads(store: Store, blobs: Container[str]) -> None:
+    """Remove the names and types of the uploads whose content was among these blobs, and has been deleted."""
+    for key in scanning.each_key(store, "upload", "string"):
+        names = KEY.findall((store.command("GET", key) or b"").decode())
+        if any(name in blobs and not store.command("EXISTS", store.keys("blob", name)) for name in names):
+            store.write("DEL", key)
+
+
 def save_record(store: Store, id: str, record: bytes) -> None:
     store.write("HSET", store.keys("erasures"), id, record)
 
@@ -36,9 +45,7 @@ def rewrite_append_only_file(store: Store) -> None:
     """Have Redis write its append-only file anew, and wait until the old one is gone."""
 
     def wait() -> None:
-        while (info := store.server_facts().info).get("aof_rewrite_in_progress") == "1" or info.get(
-            "aof_rewrite_scheduled"
-        ) == "1":
+        while "1" in map(store.server_facts().info.get, ("aof_rewrite_in_progress", "aof_rewrite_scheduled")):
             store.pause(0.05)
 
     # One that is under way began before the removal.

@@ -29,8 +29,14 @@ def missing_key() -> WorkfileError:
     return WorkfileError("deployment.secret_key", message)
 
 
+@functools.lru_cache(32)
+def _derived(text: bytes, purpose: bytes) -> bytes:
+    """A key may be a passphrase, so guessing it is made slow. A process's stores share the cost."""
+    return hashlib.pbkdf2_hmac("sha256", text, purpose, 100_000)
+
+
 class Key:
-    """One secret key. It may be a passphrase, so whatever is derived from it is made slow to guess."""
+    """One secret key."""
 
     def __init__(self, text: str) -> None:
         self._text = os.fsencode(text)
@@ -42,7 +48,7 @@ class Key:
 
     @functools.cached_property
     def signing_key(self) -> bytes:
-        return hashlib.pbkdf2_hmac("sha256", self._text, b"fingerprint", 100_000)
+        return _derived(self._text, b"fingerprint")
 
     def sign(self, data: bytes) -> bytes:
         return hmac.digest(self.signing_key, data, "sha256")
@@ -62,7 +68,7 @@ class Key:
 
     @functools.cached_property
     def _cipher_key(self) -> bytes:
-        return hashlib.pbkdf2_hmac("sha256", self._text, b"workfile", 100_000)
+        return _derived(self._text, b"workfile")
 
     @functools.cached_property
     def _cipher(self) -> Any:

@@ -6,7 +6,7 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 from workfile_celery.store.keys import LAYOUT
 from workfile_celery.store.store import Store
 
-Kind: TypeAlias = Literal["hash", "list"]
+Kind: TypeAlias = Literal["hash", "list", "string"]
 _EXAMINED_AT_ONCE: Final = 2_000
 _READ_AT_ONCE: Final = 200
 # How many elements an event takes in each kind of list.

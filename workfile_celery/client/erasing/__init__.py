@@ -23,6 +23,7 @@ from workfile_celery.runtime import views
 from workfile_celery.runtime.views import ENDED
 from workfile_celery.store import erasing
 from workfile_celery.store.blobs.sweeping import Sweeper
+from workfile_celery.store.labels import Indexing
 from workfile_celery.store.store import Store
 from workfile_celery.store.versioning import stamped, unstamped
 
@@ -37,6 +38,10 @@ def erase(
     store = session.store
     # Before anything is removed, so that a process without the fleet's archive is refused.
     archive, journals = archive_of(store), Journals(store)
+    # No beat may have come to the runs of an earlier release, which have no labels until then.
+    indexing = Indexing(store)
+    while indexing.step():
+        pass
     selected = [views.summary(store, run)] if run else select(session, selector)
     erasure = with_kin(selected, lambda ids: views.summaries(store, ids), journals.offspring)
     found = Belongings(session, selector, erasure, journals)
@@ -60,6 +65,7 @@ def erase(
     if blobs:
         sweeper = Sweeper(store, archive.blobs_in_use if archive else None)
         erasure.blobs, erasure.blobs_left = sweeper.remove_now(blobs)
+        erasing.forget_uploads(store, blobs)
     erasure.applied = True
     _save(store, replace(record, blobs=erasure.blobs, runs_left=len(erasure.left), finished=True))
     if archive:

@@ -25,7 +25,7 @@ def with_kin(
             return unfinished_from(found.parent) if found.status in ENDED else found.id
         return None
 
-    erasure, seen, parents = Erasure(applied=False), set[str](), set[str]()
+    erasure, seen, origins = Erasure(applied=False), set[str](), set[str]()
     line: deque[tuple[RunSummary, Why]] = deque()
     for first in selected:
         line.append((first, "selected"))
@@ -38,12 +38,12 @@ def with_kin(
                 erasure.left.append(LeftRun(run.id, run.workflow, run.status, reason))
                 continue
             erasure.runs.append(ErasedRun(run.id, run.workflow, run.status, why))
-            parents.update(filter(None, [run.parent]))
+            origins.update(filter(None, [run.parent, run.retry_of]))
             kin = offspring(run)
             if run.retried_as:
                 kin[run.retried_as] = "retry"
             line += [(each, kin[each.id]) for each in summaries([id for id in kin if id not in seen])]
-    erasure.parents = [run.id for run in summaries(sorted(parents - seen))]
+    erasure.origins = [run.id for run in summaries(sorted(origins - seen))]
     return erasure
 
 

@@ -35,7 +35,8 @@ class Erasure:
     """What was erased, or would be if it is not `applied`, and what stays.
 
     `events_left` are needed by unfinished runs, or wait to be admitted. `blobs_left` are shared with what
-    stays, or could not be deleted yet. `parents` were not selected, and hold what they gave a child.
+    stays, or could not be deleted yet. `origins` were not selected, and called or were retried as a run
+    that is erased, so they hold some of the same data.
     """
 
     applied: bool
@@ -46,7 +47,7 @@ class Erasure:
     receipts: int = 0
     blobs: int = 0
     left: list[LeftRun] = field(default_factory=list)
-    parents: list[str] = field(default_factory=list)
+    origins: list[str] = field(default_factory=list)
     events_left: int = 0
     blobs_left: int = 0
 
