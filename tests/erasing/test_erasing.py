@@ -1,7 +1,6 @@
 """What an erasure takes and what it leaves, with no worker running."""
 
 import dataclasses
-import io
 import threading
 
 import pytest
@@ -17,7 +16,9 @@ from workfile_celery.client.selection import Selector
 from workfile_celery.errors import WorkfileError
 from workfile_celery.notifications.log import Log
 from workfile_celery.notifications.model import Notification
+from workfile_celery.plan.typed import FileText
 from workfile_celery.runtime import views
+from workfile_celery.runtime.files import StoredContents
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.store import erasing as in_redis
 from workfile_celery.store import uploads
@@ -189,7 +190,7 @@ def test_an_uploaded_file_goes_with_its_run_and_a_shared_one_with_the_last(tmp_p
     with TriggerDeployment(
         tmp_path, redis_server.url, env={"WORKFILE_BLOB_URL": str(tmp_path / "blobs")}
     ) as shop:
-        file = files.upload(shop.session, io.BytesIO(b"born in 1815"), "passport-of-ada.txt", "text/plain")
+        file = FileText.of(files.store(StoredContents(shop.store), b"born in 1815", "passport-of-ada.txt"))
         uploads.remember(shop.store, "key", file)
         for customer in (ADA, BOB):
             start(

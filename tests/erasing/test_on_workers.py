@@ -44,7 +44,10 @@ steps:
   - bill: {wf.call: ./bill.yaml, with: {text: "Bill: {{ event.letter }}"}}
   - no: {wf.fail: shop.no, message: "Not for {{ event.customer }}"}
 """
-BILL = "inputs: {text: {type: string, required: true}}\nsteps: [{copy: {bank.echo: {value: '{{ inputs.text }}!'}}}]"
+BILL = """
+inputs: {text: {type: string, required: true}}
+steps: [{copy: {bank.echo: {value: '{{ inputs.text }}!'}}}]
+"""
 
 
 class Shop(Archiving, TriggerDeployment):
