@@ -11,13 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from benchmarks import blocking, comparison, costs, fairness, finding, growth, large_files
+from benchmarks import blobs, blocking, comparison, costs, fairness, finding, growth, large_files
 from benchmarks.report import Figure
 from benchmarks.sandbox import Sandbox, sandbox
 
 _ALONE: Final[dict[str, list[Callable[[Sandbox, bool], Iterator[Figure]]]]] = {
     "growth": [growth.loops, growth.long_run],
     "finding": [partial(finding.look_ups, store=store) for store in finding.STORES],
+    "blobs": [partial(blobs.paging, with_blobs=choice) for choice in (False, True)],
     "files": [large_files.passing],
     "waits": [growth.waits],
     "blocking": blocking.MEASURES,

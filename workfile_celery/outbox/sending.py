@@ -15,7 +15,7 @@ from workfile_celery.store.codec import Codec
 _OUTAGES: Final = ("redis.unreachable", "redis.full", "redis.unsafe", "redis.unsupported", "embedded.")
 _FULL: Final = "trigger.backlog"
 # These may pass by themselves, or another process may not meet them.
-_DELAYS: Final = (_FULL, "deployment.secret_key", "unsupported.", "redis.", "project.", "outbox.")
+_DELAYS: Final = (_FULL, "deployment.secret_key", "unsupported.", "redis.", "blob.", "project.", "outbox.")
 _log: Final = logging.getLogger("workfile.outbox")
 
 

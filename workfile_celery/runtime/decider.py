@@ -95,7 +95,19 @@ def take_result(
                 AttemptClaimed(went_on.ref.step, went_on.ref.attempt, slot.worker), went_on.claim_bytes
             )
             return
-        committed = _store(runtime, loaded, commit, result, hand_off)
+        committed = commits.commit(
+            runtime.store, loaded.id, loaded.position, loaded.last_commit, commit, result, hand_off
+        )
+        try:
+            _follow(runtime, loaded, committed)
+        except StoreUnavailable:
+            raise
+        except WorkfileError as refusal:
+            # What came meanwhile is unreadable here, but the result is stored and the slot may hold a claim.
+            loaded.forget()
+            if committed and committed.again:
+                decline(runtime, loaded.id, refusal, token=nonce)
+            return
         if committed is None:
             _acquire_and_decide(runtime, loaded, nonce, WORKER_SLICE_S, slot=slot)
         elif committed.again:
@@ -203,10 +215,14 @@ def _store(
     committed = commits.commit(
         runtime.store, loaded.id, loaded.position, loaded.last_commit, commit, result, hand_off
     )
+    _follow(runtime, loaded, committed)
+    return committed
+
+
+def _follow(runtime: Runtime, loaded: LoadedRun, committed: Committed | None) -> None:
     if committed is None:
         loaded.forget()
     elif committed.tail:
         runtime.catch_up(loaded, committed.tail)
     else:
         loaded.note_committed(committed.number, committed.at_ms)
-    return committed
