@@ -13,6 +13,7 @@ from tests.engine.workflows import TOKEN
 from tests.support import journals
 from tests.support.world import World
 from workfile_celery.engine import decisions, inputs
+from workfile_celery.engine.moving.target import names_in
 from workfile_celery.engine.retrying.judging import judge
 from workfile_celery.engine.retrying.past import Past
 from workfile_celery.plan import canonical
@@ -28,29 +29,22 @@ class _Mover(_Adversary):
     def __init__(self, world, rng, known):
         super().__init__(world, rng)
         self.versions = {canonical.digest(version.plan): version for version in known}
-        self.eagerness = rng.choice([0.1, 0.3, 1])
+        self.eagerness = rng.choice([0.05, 0.2, 0.6])
         self.verdicts = Counter()
 
     def _moves(self):
         moves = list(super()._moves())
         yield from moves
         for name, driven in self.world.runs.items():
-            if moves and not driven.state.ended and self.verdicts.total() < 12:
+            if moves and not driven.state.ended and self.verdicts.total() < 20:
                 yield self.eagerness, lambda name=name: self._move(name)
 
     def _move(self, run):
-        now, to = (
-            self.versions[self.world.runs[run].state.created.digest],
-            self.rng.choice([*self.versions.values()]),
-        )
-        names = now.renames.keys() | to.renames.keys()
-        renames = {now.renames.get(name, name): to.renames.get(name, name) for name in sorted(names)}
-        text = canonical.canonical_json(to.plan).decode()
-        renames = {
-            old: new
-            for old, new in renames.items()
-            if (old != new and f'"{new}":' in text) or f'"id":"{new}"' in text
-        }
+        now = self.versions[self.world.runs[run].state.created.digest]
+        to = self.rng.choice([version for version in self.versions.values() if version is not now] or [now])
+        known = {name for workflow in canonical.workflows(to.plan) for name in names_in(workflow.body)}
+        pairs = ((now.renames.get(n, n), to.renames.get(n, n)) for n in sorted({*now.renames, *to.renames}))
+        renames = {old: new for old, new in pairs if old != new and new in known}
         self.verdicts[self.world.move(to.plan, run, renames=renames).outcome] += 1
 
     def _meddle(self, driven):

@@ -1,6 +1,6 @@
 """Replaying a stored run, or an exported history."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -40,8 +40,8 @@ def replay_run(session: Session, run: str, against: Path | Plan | None) -> Repla
     return _replay(session, turns, against, complete=not history.more)
 
 
-def replay_turns(session: Session, turns: list[Turn], against: Path | None) -> Replayed:
-    """With `against`, this needs no Redis."""
+def replay_turns(session: Session, turns: Iterable[Turn], against: Path | None) -> Replayed:
+    """With `against`, this needs no Redis. It goes through the turns several times."""
     needs_file = "Give the workflow's file, or its plan, with --against."
     if against is None and session.is_embedded:
         raise WorkfileError("plan.not_found", f"A history names its plan, but does not hold it. {needs_file}")
@@ -57,7 +57,7 @@ def replay_turns(session: Session, turns: list[Turn], against: Path | None) -> R
         raise WorkfileError("history.invalid", message) from None
 
 
-def check_coherent(turns: list[Turn]) -> None:
+def check_coherent(turns: Iterable[Turn]) -> None:
     """Entries that were lost or moved must not be mistaken for a difference in the workflow."""
     state = State()
     for number, turn in enumerate(turns):
@@ -71,8 +71,10 @@ def check_coherent(turns: list[Turn]) -> None:
             raise WorkfileError("history.invalid", message) from None
 
 
-def _replay(session: Session, turns: list[Turn], against: Path | Plan | None, *, complete: bool) -> Replayed:
-    created = turns[0].input if turns else None
+def _replay(
+    session: Session, turns: Iterable[Turn], against: Path | Plan | None, *, complete: bool
+) -> Replayed:
+    created = next((turn.input for turn in turns), None)
     if not isinstance(created, RunCreated):
         raise WorkfileError("history.invalid", "A history must begin with its run_created entry.")
     digests = [created.digest, *(turn.input.digest for turn in turns if isinstance(turn.input, Moved))]

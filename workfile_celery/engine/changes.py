@@ -42,6 +42,14 @@ class MovedStep(Record, frozen=True):
     handed: dict[str, Value] | None = None
 
 
+class Computed(Record, frozen=True):
+    """The new value of a step that a front end has generated to prepare the step under way."""
+
+    path: str
+    position: int
+    value: Value = None
+
+
 class MovedTimer(Record, frozen=True):
     path: str
     timer: Literal["pause", "deadline"]

@@ -2,7 +2,15 @@
 
 from typing import Literal, TypeAlias
 
-from workfile_celery.engine.changes import MovedScope, MovedStep, MovedTimer, MovedWait, NewUndo, NextInput
+from workfile_celery.engine.changes import (
+    Computed,
+    MovedScope,
+    MovedStep,
+    MovedTimer,
+    MovedWait,
+    NewUndo,
+    NextInput,
+)
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.record import Record
 from workfile_celery.plan.values import Value
@@ -249,6 +257,7 @@ class Moved(JournalEntry, frozen=True, tag="moved"):
     variables: dict[str, str] = {}
     scopes: tuple[MovedScope, ...] = ()
     steps: tuple[MovedStep, ...] = ()
+    computed: tuple[Computed, ...] = ()
     timers: tuple[MovedTimer, ...] = ()
     waits: tuple[MovedWait, ...] = ()
     next_inputs: tuple[NextInput, ...] = ()

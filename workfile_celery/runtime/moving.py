@@ -20,6 +20,7 @@ from workfile_celery.engine.turns import Turn, take_input, take_move
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import canonical, nodes, spelling, types
 from workfile_celery.plan.limits import Limits
+from workfile_celery.plan.names import as_name
 from workfile_celery.plan.values import Value
 from workfile_celery.plan.workflow import Plan, Workflow
 from workfile_celery.runtime import invocation
@@ -250,20 +251,29 @@ def _is_same_workflow(one: Workflow, other: Workflow) -> bool:
 
 
 def _renames(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:
-    """Return the renames by id. A step may be given by its path, and a task by its name as it is written."""
+    """Return the renames by id. A step may be given by its path, or by a name that its plan spells otherwise."""
     names = {name for workflow in canonical.workflows(plan) for name in names_in(workflow.body)}
     renames = {}
-    for written in given.items():
-        old, new = (re.sub(r"\[\d+\]$", "", each.strip()).rpartition(".")[2] for each in written)
-        for spell in (str, lambda name: re.sub(r"[^A-Za-z0-9_]", "_", name)):
-            renames[spell(old)] = spell(new)
-        if not old or not (new in names or renames[re.sub(r"[^A-Za-z0-9_]", "_", old)] in names):
+    for old, new in given.items():
+        known = next((name for name in _spellings(new) if name in names), None)
+        if not (known and old.strip()):
             nearest = spelling.hint(new, sorted(name for name in names if name[:1].isalpha()))
-            message = (
-                f"--rename {written[0]}={written[1]}: the version to move to has no step {new}.{nearest}"
-            )
-            raise WorkfileError("usage", message)
+            raise WorkfileError("usage", f"--rename {old}={new}: the version has no step {new}.{nearest}")
+        renames |= dict.fromkeys(_spellings(old), known)
     return renames
+
+
+def _spellings(written: str) -> list[str]:
+    """Return the ids that the front ends could have made of it."""
+    whole = written.strip()
+    last = re.sub(r"\[\d+\]$", "", whole).rpartition(".")[2]
+    found = (
+        each
+        for name in (whole, last)
+        if name
+        for each in (name, as_name(name), re.sub(r"\W", "_", name, flags=re.ASCII))
+    )
+    return list(dict.fromkeys(found))
 
 
 def _takes_input(workflow: Workflow, name: str) -> bool:

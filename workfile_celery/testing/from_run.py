@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from workfile_celery.engine.inputs import RunCreated
+from workfile_celery.engine.inputs import Moved, RunCreated
 from workfile_celery.engine.turns import Turn
 from workfile_celery.errors import WorkfileError
 from workfile_celery.formats import files
+from workfile_celery.plan.types import placeholder
+from workfile_celery.plan.values import Value
 from workfile_celery.project import Project
 from workfile_celery.project.workflow_files import check_file, plan_of
 from workfile_celery.testing.outline import Outline
-from workfile_celery.testing.recording import Recording
+from workfile_celery.testing.recording import Recording, filled
 from workfile_celery.testing.suite import load_suite
 from workfile_celery.testing.writing import as_yaml
 
@@ -23,10 +25,14 @@ def write_test(project: Project, turns: Sequence[Turn], workflow: Path | None) -
             "history.invalid", "The run has no history yet, or it does not begin at its start."
         )
     workflow = workflow or _find_workflow(project, created.workflow)
-    recording = Recording(turns, Outline(plan_of(project, workflow)))
+    outline = Outline(plan_of(project, workflow))
+    recording, is_moved = Recording(turns, outline), any(isinstance(turn.input, Moved) for turn in turns)
     short_id = "".join(filter(str.isalnum, created.run))[:8]
     path = workflow.with_name(f"{workflow.stem}.{short_id}.test.yaml")
-    plain, timed = (as_yaml({"tests": [recording.case(timed=timed)]}) for timed in (False, True))
+    cases = (recording.case(timed=timed) for timed in (False, True))
+    plain, timed = (
+        as_yaml({"tests": [_with_stand_ins(case, outline) if is_moved else case]}) for case in cases
+    )
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(plain)
@@ -38,6 +44,18 @@ def write_test(project: Project, turns: Sequence[Turn], workflow: Path | None) -
     except OSError as error:
         raise WorkfileError("usage", f"{files.display(path)} cannot be written: {error.strerror}.") from None
     return path
+
+
+def _with_stand_ins(case: dict[str, Value], outline: Outline) -> dict[str, Value]:
+    """Mock the steps that the run never took. From its start, a test meets those that a move put behind it."""
+    mocks = dict(case.get("mocks", {}))
+    recorded = (outline.selector(key) for key in mocks)
+    mocked = {step.place for selector in recorded if selector for step in outline.picked_by(selector)}
+    for step in outline.steps:
+        if step.counts and step.place not in mocked and (declared := outline.result_type(step.node)):
+            mocks.setdefault(step.name, {"returns": filled(placeholder(declared), declared)})
+    rest = {key: value for key, value in case.items() if key != "expect"}
+    return rest | ({"mocks": mocks} if mocks else {}) | {"expect": case["expect"]}
 
 
 def _passes(path: Path) -> bool:

@@ -68,8 +68,9 @@ def check(trail: Trail, target: Target) -> Move:
             variables=matching.variables,
             scopes=tuple(fitting.scopes),
             steps=tuple(fitting.steps),
+            computed=tuple(fitting.computed),
         )
-        work = Work(old, _after(state, target, moved), target, notes)
+        work = Work(old, _after(state, target, moved), target, notes, has_computed=bool(moved.computed))
         work.review(matching.root)
         moved = replace(
             moved,
@@ -104,7 +105,7 @@ def _check_earlier(state: State, target: Target) -> None:
         if earlier.stands or earlier.guarded or earlier.key or earlier.inside:
             names = [name for name in re.sub(r"\[\d+\]", "", slot).split(".") if not name.startswith("(")]
             if slot not in state.steps and any(
-                n not in target.names or target.renamed(n) != n for n in names
+                n not in target.all_names or target.renamed(n) != n for n in names
             ):
                 reason = (
                     "An earlier run made this write, and this retry would not know it in the new version."
@@ -203,10 +204,14 @@ def _projected(old: Run, fitting: Fitting, reads: Reads, *, has_begun: bool) -> 
 
 
 def _check_variables(step: PlacedStep, reads: Reads) -> None:
+    """Refuse a plan that sets a variable of the run only behind the run's position, and reads it ahead."""
+    passed = [(scope.visit.frame.path, node) for scope in step.scopes for node in scope.passed]
+    machine, visited = step.node, {scope.label for scope in step.bodies}
+    if isinstance(machine, nodes.Machine) and visited and machine.initial not in visited:
+        passed += [(step.begun.path, node) for node in machine.states[machine.initial].steps]
+    for path, node in passed:
+        if any(isinstance(inner, nodes.Assign) and inner.name in reads for inner in nodes.walk(node)):
+            raise Refusal(join_path(path, node.id), NOT_RUN)
     for scope in step.scopes:
-        for node in scope.passed:
-            for inner in nodes.walk(node):
-                if isinstance(inner, nodes.Assign) and inner.name in reads:
-                    raise Refusal(join_path(scope.visit.frame.path, node.id), NOT_RUN)
         for placed in scope.steps:
             _check_variables(placed, reads)

@@ -7,7 +7,7 @@ from typing import Final, TypeAlias
 
 from msgspec import UNSET
 
-from workfile_celery.engine.changes import MovedScope, MovedStep, Revival
+from workfile_celery.engine.changes import Computed, MovedScope, MovedStep, Revival
 from workfile_celery.engine.moving.matching import PlacedScope, PlacedStep
 from workfile_celery.engine.moving.needs import NOT_RUN, is_retained
 from workfile_celery.engine.moving.reads import Reads, Wanted, below, has_null, is_opaque, pruned, reads_of
@@ -18,7 +18,8 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import join_path, step_id
 from workfile_celery.plan import nodes, types
 from workfile_celery.plan.conform import Mismatch
-from workfile_celery.plan.expressions import Expr, Foreign, MakeMap
+from workfile_celery.plan.expressions import CLOCK, SCOPE, Expr, Foreign, MakeMap
+from workfile_celery.plan.names import is_generated
 from workfile_celery.plan.types import Type
 from workfile_celery.plan.unloaded import assembled, loaded, opened
 from workfile_celery.plan.values import Fault, Secret, Value, is_sensitive, reveal
@@ -37,6 +38,7 @@ class Fitting:
         self.run, self._target, self._notes = run, target, notes
         self.scopes: list[MovedScope] = []
         self.steps: list[MovedStep] = []
+        self.computed: list[Computed] = []
 
     def fit(self, step: PlacedStep, visible: Visible) -> Value:
         """Return the step's value, having fitted all that is inside it."""
@@ -45,13 +47,14 @@ class Fitting:
         if step.item_wanted is not None and isinstance(step.node, nodes.ForEach):
             self._check_items(step, step.node, step.item_wanted, visible)
         members: dict[int, dict[str, Value]] = {}
-        previous = None
+        previous = carried = None
         for scope in step.scopes:
-            values = self._scope(step, scope, self._given(step, scope, previous), visible)
+            values = self._scope(step, scope, self._given(step, scope, previous, carried), visible)
+            carried = self._carried(step, scope, visible.new_child(values))
             if scope.visit.ended and scope.wanted is not None:
                 previous = members[id(scope)] = self._members(step, scope, values)
         if step.frame:
-            self._move_step(step, members)
+            self._move_step(step, members, carried)
         elif step.wanted is not None:
             with refusing(step.begun.path, step.node.id):
                 return self._value(step, step.wanted, members, visible)
@@ -65,6 +68,8 @@ class Fitting:
     ) -> dict[str, Value]:
         visible = outer.new_child(values)
         for step in scope.steps:
+            if step.frame:
+                self._compute_anew(scope, step.begun.started_ms, visible)
             value = self.fit(step, visible)
             if not step.frame and plain_binding(step.node) != "nothing":
                 values[step.node.id] = value
@@ -74,13 +79,28 @@ class Fitting:
             self._move_scope(scope, values)
         if scope.is_running:
             for node in scope.passed:
-                if not node.id.startswith("_"):
+                if not is_generated(node.id):
                     self._note(
                         join_path(scope.visit.frame.path, node.id), "is behind the run, and will not run"
                     )
         return values
 
-    def _given(self, owner: PlacedStep, scope: PlacedScope, previous: Value) -> dict[str, Value]:
+    def _compute_anew(self, scope: PlacedScope, at_ms: int, visible: Visible) -> None:
+        within = scope.visit.frame.path
+        then = visible.new_child({CLOCK: at_ms, SCOPE: within})
+        for position, node in scope.anew.items():
+            with refusing(join_path(within, node.id), node.id):
+                value = (
+                    self.run.produce(node.value, None, then)
+                    if self.run.holds(node.when, None, then)
+                    else None
+                )
+            visible[node.id] = value
+            self.computed.append(Computed(join_path(within, node.id), position, value))
+
+    def _given(
+        self, owner: PlacedStep, scope: PlacedScope, previous: Value = None, carried: Value = None
+    ) -> dict[str, Value]:
         """Return what the scope's construct binds in it."""
         node, given = owner.node, scope.visit.given
         values = {name: value for name, value in given.items() if name in _CONTEXTUAL}
@@ -88,6 +108,7 @@ class Fitting:
         if scope.visit.frame.role != "body":
             return values
         if isinstance(node, nodes.Machine):
+            given = given if carried is None else carried | {"current": given["current"]}
             values["current"] = loaded(given["current"]) | {"state": scope.label}
             return values | self._accepted(
                 scope.visit.frame.path, node.states[scope.label], given, scope.reads
@@ -103,15 +124,33 @@ class Fitting:
         )
         return values | ({name: others[0]} if others else {})
 
+    def _carried(self, owner: PlacedStep, scope: PlacedScope, visible: Visible) -> Value:
+        """Return what a state that stands for one step would have handed on under the new plan.
+
+        A front end carries along only the results that its plan reads, under their steps' names.
+        """
+        node, ended = owner.node, scope.visit.ended
+        if not (isinstance(node, nodes.Machine) and ended and ended.goto and owner.frame):
+            return None
+        state = node.states[scope.label]
+        if state.role != "step":
+            return None
+        if not state.next:
+            raise Refusal(
+                scope.visit.frame.path, "The run has gone beyond it, and the new version ends there."
+            )
+        with refusing(scope.visit.frame.path, scope.label):
+            into = state.next[0].into
+            return self.run.produce(into, None, visible) if into else {}
+
     def _accepted(
         self, path: str, state: nodes.State, given: dict[str, Value], reads: Wanted
     ) -> dict[str, Value]:
         given = {self._target.renamed(name): value for name, value in given.items()} | given
         accepted = {}
         for name, field in state.accepts.fields.items():
-            value = accepted[name] = given.get(name)
-            if value is None and field.default is not UNSET:
-                value = field.default
+            value = given.get(name)
+            value = accepted[name] = field.default if value is None and field.default is not UNSET else value
             if (wanted := below(reads, name)) is not None and (value is not None or field.required):
                 with refusing(path, name):
                     accepted[name] = self.conformed(value, None, field.type, wanted)
@@ -241,7 +280,7 @@ class Fitting:
         items = (
             step.frame.input
             if step.frame
-            else [loaded(self._given(step, s, None)[node.item_name]) for s in step.bodies]
+            else [loaded(self._given(step, s)[node.item_name]) for s in step.bodies]
         )
         if items:
             with refusing(step.begun.path, node.item_name):
@@ -296,7 +335,7 @@ class Fitting:
             raise Refusal(path, LOSES_SECRETS)
         return value
 
-    def _move_step(self, step: PlacedStep, members: dict[int, dict[str, Value]]) -> None:
+    def _move_step(self, step: PlacedStep, members: dict[int, dict[str, Value]], carried: Value) -> None:
         frame, node = step.frame, step.node
         assert frame is not None
         remembered = {each.serial: each for each in (*frame.retained, *frame.finished.values())}
@@ -328,7 +367,7 @@ class Fitting:
             entered[new] = max(count, entered.get(new, 0))
         if isinstance(node, nodes.Parallel):
             self._check_branches(step, node, entered)
-        handed = self._handed(step, node, labels) if isinstance(node, nodes.Machine) else None
+        handed = self._handed(step, node, labels, carried) if isinstance(node, nodes.Machine) else None
         labels = {old: new for old, new in labels.items() if old != new}
         if labels or changed or handed is not None or step.position != frame.index:
             self.steps.append(MovedStep(frame.path, step.position, entered, labels, tuple(changed), handed))
@@ -340,7 +379,7 @@ class Fitting:
                 raise Refusal(scope.visit.frame.path, reason)
 
     def _handed(
-        self, step: PlacedStep, node: nodes.Machine, labels: dict[str, str]
+        self, step: PlacedStep, node: nodes.Machine, labels: dict[str, str], carried: Value
     ) -> dict[str, Value] | None:
         """Return what the next state accepts, if the machine has left one state and not entered the next."""
         assert step.frame is not None
@@ -352,7 +391,7 @@ class Fitting:
         path = join_path(step.frame.path, last.goto)
         if goto not in node.states:
             raise Refusal(path, "The run is on its way to this state, which the new version does not have.")
-        return self._accepted(path, node.states[goto], last.conclusion, True)
+        return self._accepted(path, node.states[goto], last.conclusion if carried is None else carried, True)
 
     def _note(self, path: str, remark: str) -> None:
         self._notes.append(f"{as_written(path)} {remark}.")

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from workfile_celery.engine.changes import NewUndo
-from workfile_celery.engine.moving.reads import Reads, Wanted
+from workfile_celery.engine.moving.reads import Reads, Wanted, reads_of
 from workfile_celery.engine.moving.target import Refusal, Target
 from workfile_celery.engine.moving.trail import Begun, Trail, Visit, place_of
 from workfile_celery.engine.nodes.base import tolerates_failures
 from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import ROOT, Scope, Step, address_of, join_path, step_id
 from workfile_celery.plan import nodes
+from workfile_celery.plan.names import is_generated
 
 _GONE: Final = "It has begun, and the new version does not have it here. If it was renamed, give --rename."
 
@@ -29,6 +30,8 @@ class PlacedScope:
     cursor: int = 0
     # The steps behind the position that have not run, and will not.
     passed: list[nodes.Node] = field(default_factory=list)
+    # By position, the generated steps that prepare the step under way, and are to be computed again.
+    anew: dict[int, nodes.Compute] = field(default_factory=dict)
     kept: bool = False
     reads: Reads = field(default_factory=dict)
     # What is read of it once it has ended, as a part of its step's value.
@@ -137,6 +140,9 @@ class Matching:
         elif isinstance(node, nodes.Agent) and isinstance(was, nodes.Agent):
             if (was.turn, was.tools, was.output) != (node.turn, node.tools, node.output):
                 problem = "Its conversation has begun with another model, other tools or another `output`."
+        elif isinstance(node, nodes.Machine) and isinstance(was, nodes.Machine):
+            if len(frame.entered) > 1 and _renumbers_filters(was, node):
+                problem = "It has heard some of its events, and the new version has them in another order."
         elif isinstance(node, nodes.Loop) and isinstance(was, nodes.Loop):
             problem = None if bool(was.items) == bool(node.items) else "It has begun as another kind of loop."
         if problem:
@@ -185,10 +191,16 @@ class Matching:
         return new if new in known and not is_taken else name
 
     def _may_go(self, step: Begun) -> bool:
-        """Whether the new plan may lack it: it was skipped, or a front end added it to compute a value."""
-        is_generated = step.ended is not None and step.name.startswith("_")
-        was = self._target.node_at(step.origin)
-        return _was_skipped(step) or (is_generated and isinstance(was, nodes.Compute | nodes.Assign))
+        """Whether the new plan may lack it: it was skipped, or a front end added it to get a value."""
+        if _was_skipped(step) or step.ended is None:
+            return step.ended is not None
+        was, program = self._target.node_at(step.origin), self._target.program_of(step.origin.created)
+        is_read = isinstance(was, nodes.Action) and program.manifest(was).effect == "read"
+        body = program.workflow.body
+        states = body.states.values() if isinstance(body, nodes.Machine) else ()
+        helpers = (node for state in states if state.role == "step" for node in state.steps[:-1])
+        is_added = is_generated(step.name) or any(node is was for node in helpers)
+        return is_added and (is_read or isinstance(was, nodes.Compute | nodes.Assign))
 
     def _scope(self, visit: Visit, label: str, address: str, holder: _Holder | None) -> PlacedScope:
         frame = self._trail.state.scopes.get(visit.frame.path)
@@ -218,10 +230,33 @@ class Matching:
         taken = {step.position for step in placed.steps}
         if len(taken) < len(placed.steps):
             raise Refusal(visit.frame.path, "Two of its steps that have begun would have the same name.")
+        placed.anew = self._anew(placed, block)
+        placed.steps = [step for step in placed.steps if step.position not in placed.anew]
+        taken |= placed.anew.keys()
         placed.passed = [node for at, node in enumerate(block[: placed.cursor]) if at not in taken]
         if placed.is_running:
             self._check_order(placed, block)
         return placed
+
+    def _anew(self, scope: PlacedScope, block: nodes.Steps) -> dict[int, nodes.Compute]:
+        """A task's input is a part of its arguments, although a front end computes it in steps of its own."""
+        active = scope.steps[-1] if scope.steps else None
+        if not (active and active.frame) or (
+            active.frame.entered and not isinstance(active.node, nodes.Machine)
+        ):
+            return {}
+        ran = {step.position: self._target.node_at(step.begun.origin) for step in scope.steps}
+        found, guard = dict[int, nodes.Compute](), reads_of(active.node.when)
+        for at, node in enumerate(block[: scope.cursor]):
+            if (
+                isinstance(node, nodes.Compute)
+                and node.id.startswith(f"_{active.node.id}_")
+                and node.id not in guard
+            ):
+                was = ran.get(at)
+                if found or not isinstance(was, nodes.Compute) or was.value != node.value:
+                    found[at] = node
+        return found
 
     def _position(self, scope: PlacedScope, block: nodes.Steps) -> int:
         if scope.steps and scope.steps[-1].frame:
@@ -251,6 +286,19 @@ class Matching:
             if self._target.renamed(node.id) in passed and node.id not in ahead:
                 reason = "It has yet to run, and the new version has it behind the run's position."
                 raise Refusal(join_path(frame.path, node.id), reason)
+
+
+def _renumbers_filters(was: nodes.Machine, now: nodes.Machine) -> bool:
+    """A generated state knows the events that it waits for by their place in a list."""
+    for name in was.states.keys() & now.states.keys():
+        old, new = (
+            {key: on.subscription.event_name for key, on in each.states[name].on.items()}
+            for each in (was, now)
+        )
+        is_shifted = any(new.get(key) != event and event in new.values() for key, event in old.items())
+        if is_shifted and now.states[name].role == "generated":
+            return True
+    return False
 
 
 def _was_skipped(step: Begun) -> bool:

@@ -126,6 +126,7 @@ def _scope(target: Target, owner: PlacedStep, scope: PlacedScope) -> Reads:
     if scope.is_running and is_whole:
         add(reads, target.reads_from(scope.address, scope.cursor + (frame.active is not None)))
         add(reads, _concluding(target, owner, scope))
+    add(reads, reads_of(scope.anew))
     for step in reversed(scope.steps):
         if step.awaits_undo:
             add(reads, target.reads_from(address_of(scope.address, step.node.id, "(undo)"), 0))

@@ -10,7 +10,7 @@ from workfile_celery.engine.moving.reads import Reads, Wanted, merged, own_reads
 from workfile_celery.engine.moving.shapes import narrowed
 from workfile_celery.engine.moving.trail import Origin
 from workfile_celery.engine.program import Program
-from workfile_celery.plan import nodes, types
+from workfile_celery.plan import names, nodes, types
 from workfile_celery.plan.canonical import parts
 from workfile_celery.plan.conform import Conformer, conformer
 from workfile_celery.plan.types import Type
@@ -29,7 +29,7 @@ class Refusal(Exception):
 
 
 def as_written(path: str) -> str:
-    return _INDEX.sub("", path) or "(run)"
+    return ".".join(map(names.as_written, _INDEX.sub("", path).split("."))) or "(run)"
 
 
 class Target:
@@ -69,7 +69,7 @@ class Target:
 
     def renamed(self, name: str) -> str:
         """Return the new name. The steps that a front end generates around a step are named after it."""
-        if name in self.renames or not name.startswith("_"):
+        if name in self.renames or not names.is_generated(name):
             return self.renames.get(name, name)
         for old in sorted(self.renames, key=len, reverse=True):
             if name.startswith(f"_{old}_"):
@@ -97,7 +97,7 @@ class Target:
         return found
 
     @functools.cached_property
-    def names(self) -> set[str]:
+    def all_names(self) -> set[str]:
         return names_in(self.program.workflow.body)
 
     def _positions(self, address: str) -> dict[str, int]:

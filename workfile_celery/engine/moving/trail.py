@@ -7,6 +7,7 @@ from typing import NamedTuple
 from workfile_celery.engine import decisions
 from workfile_celery.engine.apply_decisions import apply_decision
 from workfile_celery.engine.bindings import binding_of
+from workfile_celery.engine.changes import Computed
 from workfile_celery.engine.decisions import Decision
 from workfile_celery.engine.inputs import Moved, RunCreated
 from workfile_celery.engine.state import ROOT, Scope, State, join_path, step_id
@@ -157,12 +158,23 @@ class Trail:
                 for step in visit.steps:
                     step.name = moved.renamed.get(place_of(visit, step), step.name)
                     step.variable = step.variable and moved.variables.get(step.variable, step.variable)
+        for computed in moved.computed:
+            self._recompute(computed)
         for undo in moved.undos_added:
             self.steps[undo.path].undoable = True
         for path in moved.undos_dropped:
             self.steps[path].undoable = False
         for wait in moved.waits:
             self.steps[wait.path].until_ms = wait.until_ms
+
+    def _recompute(self, computed: Computed) -> None:
+        assert self.state.created is not None
+        path, visit = computed.path, self.visits[computed.path.rpartition(".")[0]]
+        origin = Origin(self.state.created, visit.frame.address, computed.position)
+        ended = decisions.StepEnded(path)
+        self.steps[path] = Begun(path, step_id(path), origin, origin, 0, ended=ended, value=computed.value)
+        *done, active = (step for step in visit.steps if step.name != step_id(path))
+        visit.steps = [*done, self.steps[path], active]
 
 
 def place_of(visit: Visit, step: Begun) -> str:

@@ -34,8 +34,9 @@ class Work:
     The lists are parts of the move. Each expression is evaluated as of the time that it first was.
     """
 
-    def __init__(self, old: Run, new: Run, target: Target, notes: list[str]) -> None:
+    def __init__(self, old: Run, new: Run, target: Target, notes: list[str], *, has_computed: bool) -> None:
         self._old, self._new, self._target, self._notes = old, new, target, notes
+        self._has_computed = has_computed
         self.timers: list[MovedTimer] = []
         self.waits: list[MovedWait] = []
         self.next_inputs: list[NextInput] = []
@@ -71,10 +72,14 @@ class Work:
         elif step.pause_ms is not None and begun.waiting_ms is not None and not self._new.created.dry_run:
             run = self._at(begun.waiting_ms)
             if isinstance(node, nodes.Wait) and isinstance(was, nodes.Wait):
-                if was.mode != node.mode or _may_differ(was.time, node.time):
+                if was.mode != node.mode or self._may_differ(was.time, node.time):
                     self._retime(step, "pause", wait.until_ms(run, step, node))
             elif isinstance(node, nodes.Repeat):
                 self._retime(step, "pause", self._due_ms(begun.waiting_ms, step, node.every))
+
+    def _may_differ(self, was: object, now: object) -> bool:
+        """Whether to evaluate it again. A plain expression may read a value that the move has changed."""
+        return was != now or (now is not None and (self._has_computed or not is_opaque(now)))
 
     def _at(self, at_ms: int) -> Run:
         self._new.state.now_ms = at_ms
@@ -128,7 +133,7 @@ class Work:
         written = [
             (n.action, n.arguments, n.timeout, n.input or m.input) for n, m in ((was, old), (node, new))
         ]
-        if not _may_differ(*written):
+        if not self._may_differ(*written):
             return
         started = self._started(begun, step, node)
         given, key = started.input, new.idempotency_input
@@ -171,7 +176,7 @@ class Work:
 
     def _deadline(self, begun: Begun, step: Step, was: nodes.Node, node: nodes.Node) -> None:
         is_yet_to_be_set = step.path == ROOT and not step.entered and step.deadline_ms is None
-        if _may_differ(was.timeout, node.timeout) and not is_yet_to_be_set:
+        if self._may_differ(was.timeout, node.timeout) and not is_yet_to_be_set:
             self._retime(step, "deadline", self._due_ms(begun.started_ms, step, node.timeout))
 
     def _retime(self, step: Step, timer: Literal["pause", "deadline"], due_ms: int | None) -> None:
@@ -192,7 +197,7 @@ class Work:
         wanted: dict[str, nodes.Subscription],
     ) -> dict[str, Filter]:
         before = step.wait.filters if step.wait else {}
-        if step.wait and not _may_differ(was, wanted):
+        if step.wait and not self._may_differ(was, wanted):
             return before
         at_ms = begun.subscribed_ms if step.wait else begun.waiting_ms
         filters = subscribe(self._at(at_ms or 0), step, scope, wanted).filters
@@ -216,7 +221,7 @@ class Work:
         if before and step.entered and filters["event"].event_name != step.wait.filters["event"].event_name:
             raise Refusal(step.path, "Its links have been made, and the new version waits for another event.")
         until_ms = begun.until_ms
-        if begun.waiting_ms is not None and _may_differ(was.expires_after, node.expires_after):
+        if begun.waiting_ms is not None and self._may_differ(was.expires_after, node.expires_after):
             until_ms = self._due_ms(begun.waiting_ms, step, node.expires_after)
         is_changed = was.subscription.payload != node.subscription.payload or made != before
         self._listen(begun, step, filters, until_ms, made, is_changed=is_changed)
@@ -251,7 +256,7 @@ class Work:
         scope = self._new.state.scopes[path]
         old, state = was.states[self._old.state.scopes[path].label], node.states[scope.label]
         ways = [(each.on, each.next, each.after, each.final) for each in (old, state)]
-        if scope.failure or scope.interrupted or not _may_differ(*ways):
+        if scope.failure or scope.interrupted or not self._may_differ(*ways):
             return
         if begun.waiting_ms is None and (
             step.rested or (step.wait and (step.wait.received or step.wait.expired))
@@ -275,11 +280,6 @@ def _under_way(step: PlacedStep) -> Iterator[PlacedStep]:
     for scope in (*step.scopes, *filter(None, [step.undo])):
         for inner in scope.steps if scope.kept else ():
             yield from _under_way(inner)
-
-
-def _may_differ(was: object, now: object) -> bool:
-    """Whether to evaluate it again. A plain expression may read a value that the move has changed."""
-    return was != now or not (now is None or is_opaque(now))
 
 
 def _may_answer(attempts: Attempts) -> bool:
