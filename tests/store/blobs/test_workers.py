@@ -1,10 +1,13 @@
 """Large values on real workers: in a folder and in S3, through outages, and without the variable."""
 
+import asyncio
 import socket
+import sys
 import threading
 import urllib.request
 from contextlib import closing
 
+import fsspec
 import pytest
 
 from tests.store.blobs.support import THRESHOLD, blobs_under, large
@@ -12,11 +15,12 @@ from tests.support.archiving import Archiving
 from tests.support.deployment import Deployment, Started
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
-from workfile_celery import WorkfileError, archive
+from workfile_celery import AsyncClient, WorkfileError, archive
 from workfile_celery.client import exporting, retries, waiting
 from workfile_celery.doctor.blobs import check_blobs
 from workfile_celery.runtime import views
 from workfile_celery.runtime.retrying import RetryRequest
+from workfile_celery.store.blobs.folder import Folder
 from workfile_celery.store.blobs.sweeping import Sweeper
 from workfile_celery.store.store import Store
 
@@ -207,6 +211,7 @@ def on_s3(tmp_path, redis_server, moto_port, monkeypatch):
         reach_s3(monkeypatch, proxy.port)
         with Deployment(tmp_path, redis_server.url, env=with_blobs("s3://bucket/blobs")) as deployment:
             deployment.go_away = lambda: (proxy.point_at(closed.getsockname()[1]), proxy.cut())
+            deployment.hang = lambda: (closed.listen(), deployment.go_away())
             deployment.come_back = lambda: proxy.point_at(moto_port)
             yield deployment
 
@@ -230,7 +235,9 @@ def test_a_run_waits_out_an_outage_of_s3(on_s3, pool):
     run = on_s3.launch(GATED, inputs={"text": TEXT})
     assert TEXT[:99] not in journals(on_s3)
     on_s3.start_beat()
-    on_s3.start_worker(pool=pool)
+    on_s3.start_program(
+        sys.executable, "-m", "celery", "-A", "workfile_celery", "worker", "-c", 2, "-P", pool
+    )
     run.reaches("gate")
     on_s3.go_away()
     run.open_gate("go")
@@ -265,3 +272,33 @@ def test_in_an_outage_runs_are_listed_and_a_result_is_waited_for(on_s3):
     assert raised.value.code == "blob.unreachable"
     threading.Timer(0.5, on_s3.come_back).start()
     assert waiting.wait_for(on_s3.session, run.id, 40, until_held=False).outputs == {"text": TEXT}
+
+
+def test_a_store_that_hangs_is_given_up_on_and_left_alone(on_s3, monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"config_kwargs": {"read_timeout": 0.5}})
+    blobs = on_s3.session.store.blobs
+    on_s3.hang()
+    assert on_s3.launch(CHILD, inputs={"text": TEXT}).outputs() == {"text": TEXT}
+    monkeypatch.setattr(blobs.folder, "write", lambda *_: pytest.fail("It was tried again at once."))
+    with pytest.raises(WorkfileError, match="timeout"):
+        blobs.put(b"content", "0a", sensitive=False)
+
+
+def test_an_async_client_stores_and_waits_without_holding_up_its_loop(on_s3, monkeypatch):
+    for name in [name for name in on_s3.env if name.startswith("WORKFILE_")]:
+        monkeypatch.setenv(name, on_s3.env[name])
+    monkeypatch.chdir(on_s3.root)
+    threads, call = set(), Folder._call
+    monkeypatch.setattr(
+        Folder, "_call", lambda *a, **k: (threads.add(threading.current_thread()), call(*a, **k))[1]
+    )
+
+    async def main():
+        async with AsyncClient() as client:
+            run = await client.start(on_s3.write(CHILD), {"text": TEXT})
+            on_s3.go_away()
+            asyncio.get_running_loop().call_later(0.5, on_s3.come_back)
+            return await run.result(timeout=40)
+
+    assert asyncio.run(main()) == {"text": TEXT}
+    assert threads and threading.current_thread() not in threads

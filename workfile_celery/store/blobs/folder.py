@@ -64,8 +64,11 @@ class Folder:
             yield from map(_last, self._call(lambda system, root: system.ls(f"{root}/{path}", detail=False)))
 
     def _write(self, path: str, content: IO[bytes], system: Any, root: str) -> None:
+        size, target = content.seek(0, os.SEEK_END), f"{root}/{path}"
         content.seek(0)
-        target = f"{root}/{path}"
+        if system.async_impl and size <= BLOCK_BYTES:
+            system.pipe_file(target, content.read())
+            return
         if system.async_impl:
             # An object store shows nothing of an upload until it is committed.
             upload = system.open(target, "wb", block_size=BLOCK_BYTES, autocommit=False)
