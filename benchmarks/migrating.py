@@ -36,7 +36,9 @@ def _move(box: Sandbox, count: int) -> Iterator[Figure]:
     (box.folder / "waiter.yaml").write_text(_WAITER.replace("DAYS", "45"))
     [deployed], deploy_s = _command(box, "deploy", "waiter.yaml")
     _, preview_s = _command(box, "migrate", "--workflow", "waiter")
+    before_s = os.times().children_user + os.times().children_system
     migration, move_s = _command(box, "migrate", "--workflow", "waiter", "--yes")
+    cpu_s = os.times().children_user + os.times().children_system - before_s
     _, again_s = _command(box, "deploy", "waiter.yaml")
     moved = sum(len(group["runs"]) for group in migration["groups"] if group["verdict"] == "moved")
     if not moved == deployed["older_runs"]["count"] == count:
@@ -51,6 +53,7 @@ def _move(box: Sandbox, count: int) -> Iterator[Figure]:
     yield Figure("workfile deploy, with as many on the new one", again_s, "s")
     yield Figure(f"workfile migrate, previewing {count:,} waiting runs", preview_s, "s")
     yield Figure("workfile migrate, moving them", move_s, "s", at_most=60 if count == _RUNS else None)
+    yield Figure("the command's CPU for each move", cpu_s * 1000 / count, "ms")
 
 
 def _command(box: Sandbox, *arguments: str) -> tuple[Any, float]:

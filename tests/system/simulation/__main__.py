@@ -37,6 +37,7 @@ def _run_share(seeds):
                 totals += world.happened
                 totals.update({"runs": len(world.journals), "action calls": len(world.ledger)})
                 totals.update({"store calls": world.wire.calls})
+                totals.update({"moves": sum(len(run.moves) for run in world.journals.values())})
     return totals
 
 

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from functools import cached_property
 
-from workfile_celery.engine import decisions
+from msgspec.structs import replace
+
+from workfile_celery.engine import decisions, inputs
 from workfile_celery.plan import nodes, times
 from workfile_celery.runtime import views
 from workfile_celery.runtime.views.history import History
@@ -21,6 +23,11 @@ class Journal:
         self.inputs += [(late.at_ms, late.input) for late in history.waiting]
         self.created = self.inputs[0][1]
         self.program = world.observer.programs.of(self.created)
+        self.moves = [turn.input for turn in self.turns if isinstance(turn.input, inputs.Moved)]
+        self._later_programs = [
+            world.observer.programs.of(replace(self.created, digest=moved.digest, callee=moved.callee))
+            for moved in self.moves
+        ]
         self.decisions = [decision for turn in self.turns for decision in turn.decisions]
         self.calls = defaultdict(list)
         for call in world.ledger:
@@ -39,7 +46,8 @@ class Journal:
 
     @cached_property
     def _nodes(self):
-        return {node.id: node for node in nodes.walk(self.program.workflow.body)}
+        programs = (*self._later_programs, self.program)
+        return {node.id: node for program in programs for node in nodes.walk(program.workflow.body)}
 
     def node(self, path):
         """Generated step ids are unique in their workflow."""

@@ -9,7 +9,8 @@ from workfile_celery.client.session import Session
 from workfile_celery.engine.run import Run
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import nodes, types
-from workfile_celery.runtime import starting
+from workfile_celery.runtime import starting, views
+from workfile_celery.runtime.moving import Mover, MoveRequest
 from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RUN_PATH
 from workfile_celery.runtime.views.progress import Progress
@@ -39,6 +40,8 @@ class Promises:
     # The ids that it gave for each request to start a run.
     runs: dict[str, set[str]] = field(default_factory=dict)
     events: list[Sent] = field(default_factory=list)
+    # The run and the operator of each move that was reported as made.
+    moves: list[tuple[str, str]] = field(default_factory=list)
 
 
 class People:
@@ -65,11 +68,23 @@ class People:
             self._person(self._signal, rng.random() * rng.choice([1, 10, 60]))
         for _ in range(rng.choice([0, 0, 1, 2])):
             self._person(self._cancel, rng.random() * rng.choice([self._span_s, 3, 30]))
+        if rng.random() < 0.5:
+            for number in range(rng.randint(1, 4)):
+                self._person(
+                    self._migrate(f"mover {number}"), rng.random() * rng.choice([self._span_s, 3, 15])
+                )
+            for _ in range(rng.choice([0, 1, 2])):
+                self._person(self._suspend, rng.random() * rng.choice([self._span_s, 3, 15]))
 
     def attend_to(self, run):
         """Send an operator to a held run, unless one is there."""
         if run not in self._resolving or self._resolving[run].dead:
             self._resolving[run] = self._person(lambda s: self._resolve(s, run), self._rng.random() * 5)
+
+    def release(self, run):
+        """Send an operator to a suspended run, since the one who suspended it may have crashed."""
+        if self._rng.random() < 0.5:
+            self._person(lambda session: runs.set_suspended(session, run, False), self._rng.random() * 5)
 
     def _person(self, errand, after_s):
         scheduler, stage = self._world.scheduler, self._world.stage
@@ -142,7 +157,32 @@ class People:
 
     def _cancel(self, session):
         if run := self._some_run():
-            runs.cancel(session, run)
+            runs.cancel(session, run, undo=self._rng.random() < 0.8)
+
+    def _unfinished_runs(self):
+        """Some of them, once there are any, since most moments have none."""
+        for _ in range(10):
+            if found := [run for status in views.UNFINISHED for run in self._world.runs(status)]:
+                return self._rng.sample(found, min(len(found), self._rng.randint(1, 3)))
+            self._world.scheduler.sleep(self._rng.random())
+        return []
+
+    def _suspend(self, session):
+        chosen = self._unfinished_runs()
+        for run in chosen:
+            runs.set_suspended(session, run, True)
+        self._world.scheduler.sleep(self._rng.random() * self._rng.choice([0.1, 3, 25]))
+        for run in chosen:
+            runs.set_suspended(session, run, False)
+
+    def _migrate(self, name):
+        def errand(session):
+            for run in self._unfinished_runs():
+                plan = self._world.family.revisers[views.summary(session.store, run).digest]()
+                if Mover(session.runtime, plan, MoveRequest(by=name)).move(run).outcome == "moved":
+                    self.promises.moves.append((run, name))
+
+        return errand
 
     def _resolve(self, session, run):
         progress = Progress(session.runtime, run)

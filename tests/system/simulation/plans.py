@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tests.engine.workflows import Writer
 from tests.support.world import compile_plan
+from workfile_celery.plan import canonical
 from workfile_celery.plan.workflow import Plan
 
 SEEDS_TO_A_FAMILY = 10
@@ -14,6 +15,7 @@ INTERVAL_MS = 7_000
 THROTTLE_MS = 5_000
 # The writer stops nesting at 40 steps, so a later start gives a smaller workflow.
 _LARGE, _SMALL = 28, 37
+_OTHER_SPANS = {"1s": "6s", "5s": "2s", "20s": "12s"}
 _ORDER = {
     "type": "object",
     "required": ["tag", "customer"],
@@ -36,6 +38,8 @@ class Family:
     versions: tuple[Plan, ...] = ()
     entry: dict = field(default_factory=dict)
     concurrency: int | None = None
+    # By digest, a function that gives the plan which runs are moved to from that one.
+    revisers: dict = field(default_factory=dict)
 
     @property
     def takes_orders(self):
@@ -47,12 +51,15 @@ def family(number, catalog):
     rng = random.Random(f"family {number}")
     concurrency = rng.choice([None, None, 1, 2])
     top = {"x-concurrency": concurrency} if concurrency else {}
+    revisers = {}
     if number % 2:
-        return Family(_plan(rng, catalog, _LARGE, top | {"name": "direct"}), concurrency=concurrency)
+        direct = _plan(rng, catalog, revisers, _LARGE, top | {"name": "direct"})
+        return Family(direct, concurrency=concurrency, revisers=revisers)
     entry = _schedule(rng) if number % 10 == 4 else _entry(rng)
     top |= {"name": "orders", "on": entry}
     schemas = _ORDER, rng.choice([_ORDER, _STRICT_ORDER, _STRICT_ORDER])
-    return Family(None, tuple(_plan(rng, catalog, _SMALL, top, each) for each in schemas), entry, concurrency)
+    versions = tuple(_plan(rng, catalog, revisers, _SMALL, top, each) for each in schemas)
+    return Family(None, versions, entry, concurrency, revisers)
 
 
 def _schedule(rng):
@@ -81,13 +88,46 @@ def _entry(rng):
     return entry
 
 
-def _plan(rng, catalog, first_step, top, order=_ORDER):
+def _plan(rng, catalog, revisers, first_step, top, order=_ORDER):
     writer = Writer(rng, calls=1)
     writer.count = first_step
     document = json.loads(writer.workflow()) | top
     document["schemas"]["Order"] = order
     files = {name: _shortened(text) for name, text in writer.files.items()}
-    return compile_plan(_shortened(json.dumps(document)), files, catalog)
+    text = _shortened(json.dumps(document))
+    plan = compile_plan(text, files, catalog)
+
+    @functools.cache
+    def revised():
+        made = compile_plan(_revised(text), {name: _revised(each) for name, each in files.items()}, catalog)
+        revisers[canonical.digest(made)] = lambda: plan
+        return made
+
+    revisers[canonical.digest(plan)] = revised
+    return plan
+
+
+def _revised(text):
+    """The workflow with other times and matches, a new input, and a new step at each end that reads it."""
+    document = _with_other_waits(json.loads(text))
+    document["inputs"] |= {"more": {"type": "int", "default": 4}}
+    if "steps" in document:
+        first, last = ({name: {"shop.add": {"n": "{{ inputs.more }}"}}} for name in ("first", "last"))
+        document["steps"] = [first, *document["steps"], last]
+    return json.dumps(document)
+
+
+def _with_other_waits(part):
+    if isinstance(part, list):
+        return list(map(_with_other_waits, part))
+    if not isinstance(part, dict):
+        return part
+    revised = {name: _with_other_waits(member) for name, member in part.items()}
+    for name in revised.keys() & {"for", "timeout", "every"} if "by" not in part else ():
+        revised[name] = _OTHER_SPANS.get(revised[name], revised[name])
+    if "wf.wait_for" in revised and not revised.pop("match", None):
+        revised["match"] = {"n": 2}
+    return revised
 
 
 def _shortened(text):

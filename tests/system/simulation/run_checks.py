@@ -157,6 +157,10 @@ def _check_none_was_missed(world, run, seen):
                     )
                     if in_time and reaches and matches and sent.tag not in seen:
                         raise Violation("events", f"{run.id}: {path!r} timed out in spite of {sent}.")
+        for wait in turn.input.waits if isinstance(turn.input, inputs.Moved) else ():
+            filters[wait.path] = {name: decisions.Filter(**fields) for name, fields in wait.filters.items()}
+            deadlines.pop(wait.path, None)
+            deadlines |= {wait.path: wait.until_ms} if wait.until_ms else {}
         for decision in turn.decisions:
             if isinstance(decision, decisions.Subscribed):
                 filters[decision.path] = decision.filters
@@ -199,7 +203,14 @@ def undos_run_latest_first(world, journals):
                 undone.add(path)
                 previous |= {owner: finished[path]} if owner in previous else {}
         _check_undos_in_the_ledger(run, undone)
-        if run.summary.status != "succeeded" and run.program.workflow.body.recovery != "none":
+        is_spared = bool(run.decided(decisions.UndosSkipped))
+        if is_spared and not any(asked.skips_undos for asked in run.received(inputs.CancelRequested)):
+            raise Violation("compensation", f"{run.id} skipped undos that nobody had given up.")
+        if (
+            not is_spared
+            and run.summary.status != "succeeded"
+            and run.program.workflow.body.recovery != "none"
+        ):
             kept = tuple(e.path + sign for e in run.endings.values() if e.drops_undos for sign in ".[")
             if left := [p for p in finished.keys() - undone if "(undo)" not in p and not p.startswith(kept)]:
                 raise Violation("compensation", f"{run.id} ended without undoing {sorted(left)}.")
@@ -235,9 +246,37 @@ def claims_keep_to_the_rate_limit(world, journals):
             raise Violation("rate limit", f"Attempts were claimed at {claims_ms}, in spite of {rate}.")
 
 
+def every_move_is_made_once(world, journals):
+    for run in journals.values():
+        made = Counter(moved.by for moved in run.moves)
+        if twice := [by for by, count in made.items() if count > 1]:
+            raise Violation("moves", f"{twice} moved {run.id} twice.")
+        if run.summary.digest != [run.created, *run.moves][-1].digest:
+            raise Violation("moves", f"{run.id} is listed under another plan than it follows.")
+    for run, by in world.people.promises.moves:
+        if not journals[run].moves:
+            raise Violation("moves", f"{by} was told that {run} had moved.")
+
+
+def a_suspended_run_begins_nothing(world, journals):
+    for run in journals.values():
+        is_suspended = False
+        for turn in run.turns:
+            entry = turn.input
+            if isinstance(entry, inputs.Suspended):
+                is_suspended = True
+            elif isinstance(entry, inputs.Resumed) or (
+                isinstance(entry, inputs.CancelRequested) and not entry.keeps_holds
+            ):
+                is_suspended = False
+            work = decisions.AttemptScheduled | decisions.ChildStarted
+            if is_suspended and (begun := [each for each in turn.decisions if isinstance(each, work)]):
+                raise Violation("suspension", f"{run.id} began {begun} while it was suspended.")
+
+
 def every_run_replays(world, journals):
     for run in journals.values():
-        if divergence := replay(run.program, run.turns):
+        if divergence := replay(run.program, run.turns, program_of=world.observer.programs.of):
             raise Violation("replay", f"{run.id}: {divergence}")
 
 
@@ -250,5 +289,7 @@ CHECKS = (
     undos_run_latest_first,
     no_wait_is_cut_short,
     claims_keep_to_the_rate_limit,
+    every_move_is_made_once,
+    a_suspended_run_begins_nothing,
     every_run_replays,
 )

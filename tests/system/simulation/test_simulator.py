@@ -15,7 +15,7 @@ from tests.system.simulation.faults import Faults
 from tests.system.simulation.simulator import simulate
 from tests.system.simulation.stage import Stage
 from tests.system.simulation.verdicts import Violation
-from workfile_celery.engine import doubt
+from workfile_celery.engine import doubt, inputs
 
 _SEEDS, _SEEDS_TO_A_TEST = 240, 60
 
@@ -34,8 +34,18 @@ def test_every_promise_holds_whatever_goes_wrong(stage, first):
         met += world.happened + Counter({"hand-off": world.hand_offs})
         met.update(run.summary.status for run in world.journals.values())
         met.update("in doubt" for run in world.journals.values() if run.summary.in_doubt)
+        met.update("moved" for run in world.journals.values() if run.moves)
+        met.update("suspended" for run in world.journals.values() if run.received(inputs.Suspended))
     faults = {field.name for field in fields(Faults) if not field.name.endswith("_s")}
-    assert met.keys() == faults | {"succeeded", "failed", "cancelled", "in doubt", "hand-off"}
+    assert met.keys() == faults | {
+        "succeeded",
+        "failed",
+        "cancelled",
+        "in doubt",
+        "hand-off",
+        "moved",
+        "suspended",
+    }
 
 
 def _with_stricter_versions(stage):
@@ -101,6 +111,9 @@ _SABOTAGES = {
     ),
     "their redelivery": Sabotage(
         "letters, line = keys.dead_letters(workflow_id),", "letters, line = 'none',", "dead letters"
+    ),
+    "the new digest of a moved run": Sabotage(
+        "'digest', p.digest, 'earlier_plans'", "'earlier_plans'", "moves"
     ),
     "the deletion of a journal": Sabotage("keys.run(run), keys.journal(run), ", "keys.run(run), ", "no leak"),
 }

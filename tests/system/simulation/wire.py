@@ -94,6 +94,8 @@ class Link:
             store.keys = Keys(NAMESPACE)
             store.redis, store.scripts = self, _RewrittenScripts(self, store.keys, rewrites)
             store.sender = _Sender(self)
+            # A keyring that asked Redis would remember the answer from one seed to the next.
+            store.codec.keyring = store.codec.keyring.offline
             store.codec = next(iter(self._stores.values()), store).codec
             self._stores[patience_s, rewrites] = store
         return self._stores[patience_s, rewrites]

@@ -37,7 +37,7 @@ _STUCK_AFTER_S = 20 + 20 * LEASE_S
 _MOST_CALLS = 30_000
 _BEAT_NAP_S = LEASE_S / 4
 _WATCH_S = 5
-_SCRIPTS_OF_A_RUN = ("acquire", "claim", "commit", "decline", "go_on", "linger", "renew", "unlock")
+_SCRIPTS_OF_A_RUN = ("acquire", "claim", "commit", "decline", "go_on", "linger", "move", "renew", "unlock")
 _CONNECTION_LIMITS = (
     ConnectionLimits("shop", concurrency=1),
     ConnectionLimits("shop", rate=Rate(1, 2_000)),
@@ -162,7 +162,7 @@ class World:
             raise Violation("secrets", f"{name} sent a sensitive value to Redis in the clear.")
 
     def inspect_reply(self, name, words, reply):
-        if name in ("start", "commit", "go_on", "admit_waiting"):
+        if name in ("start", "commit", "go_on", "move", "admit_waiting"):
             self._progress_us = self.scheduler.now_us
         if name == "read_waiting" and isinstance(reply, list) and reply[:1] == [b"letters"]:
             self.redeliveries += 1
@@ -257,6 +257,8 @@ class World:
                 self.people.tidy_up(deployment.state)
             for run in self.runs("held"):
                 self.people.attend_to(run)
+            for run in self.runs("suspended"):
+                self.people.release(run)
             quiet = self.people.are_done and self.broker.is_empty and not self._working
             if quiet and self.happened.keys() <= {"mishap"}:
                 with self.observing() as store:
@@ -267,7 +269,7 @@ class World:
                 raise Violation("progress", f"Nothing moves, and these are unfinished: {self._unfinished()}")
 
     def _unfinished(self):
-        statuses = ("running", "waiting", "held", "queued")
+        statuses = ("running", "waiting", "held", "suspended", "queued")
         runs = [f"{run} ({status})" for status in statuses for run in self.runs(status)]
         with self.observing() as store:
             waiting = [
