@@ -459,3 +459,19 @@ def test_runs_are_grouped_by_verdict_and_one_that_moved_can_be_retried(shop):
     waiting.cancel(undo=False)
     shop.until(lambda: waiting.status() == "cancelled")
     assert waiting.retry().reused == 1
+
+
+def test_erasing_takes_ended_runs_and_leaves_their_idempotency_keys(shop):
+    shop.deploy(f"{{inputs: {{customer: string}}, steps: [{WAIT}]}}")
+    whose = {"customer": shop.name}
+    ended, waiting, other = shop.start(whose, idempotency_key="k"), shop.start(whose), shop.start()
+    ended.cancel(), other.cancel()
+    shop.until(lambda: ended.status() == other.status() == "cancelled")
+    assert not shop.client.erase(labels=whose).applied
+    assert ended.status() == "cancelled"
+    erasure = shop.client.erase(labels=whose, apply=True)
+    assert ([run.id for run in erasure.runs], [run.id for run in erasure.left]) == ([ended.id], [waiting.id])
+    assert refusal(ended.status) == "run.not_found"
+    assert shop.start(whose, idempotency_key="k").id == ended.id
+    assert {run.id for run in shop.runs()} == {waiting.id, other.id}
+    assert (shop.client.erasures()[0].runs, refusal(shop.client.erase, apply=True)) == (1, "usage")

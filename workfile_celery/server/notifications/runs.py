@@ -180,7 +180,7 @@ def _is_ours(session: Session, run: RunSummary) -> bool:
 
 
 def _timeline(session: Session, run: RunSummary) -> Timeline:
-    return Timeline(session.store, run.id, session.runtime.programs.plan(run.digest))
+    return Timeline(session.store, run.id, session.runtime.programs.plan)
 
 
 def _status(session: Session, run: RunSummary, timeline: Timeline | None = None) -> str:

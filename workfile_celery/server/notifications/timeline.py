@@ -1,5 +1,6 @@
 """A run's journal, told as this API's steps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final
 
@@ -38,10 +39,10 @@ class Visit:
 
 
 class Timeline(Fold):
-    def __init__(self, store: Store, run: str, plan: Plan) -> None:
+    def __init__(self, store: Store, run: str, plan_of: Callable[[str], Plan]) -> None:
         super().__init__(store, run)
         self.visits: list[Visit] = []
-        self._plan = plan
+        self._plan_of = plan_of
         self._visited: dict[str, int] = {}
         self._is_withdrawn = self._is_quiet = False
         self._hold: inputs.Failure | None = None
@@ -65,7 +66,8 @@ class Timeline(Fold):
 
     def note(self, decision: Decision, at_ms: int) -> None:
         if isinstance(decision, decisions.ScopeOpened) and decision.step == "" and decision.role == "body":
-            step_id, kind, _ = step_of(self._plan, decision.path)
+            # The plan of that moment, since a move may rename the step later.
+            step_id, kind, _ = step_of(self._plan_of(self.created.digest), decision.path)
             if self.visits:
                 self.visits[-1].next_step_id = step_id
             self._begin(Visit(step_id, kind, 0, at_ms))
@@ -91,7 +93,7 @@ class Timeline(Fold):
                 visit.status, visit.next_scheduled_ms = "running", None
             case decisions.StepHeld():
                 visit.status, self._hold = "waiting", decision.error
-            case decisions.StepEnded() if decision.path and step_of(self._plan, decision.path).is_main:
+            case decisions.StepEnded() if decision.path.partition(".")[2] == visit.kind:
                 self._end(visit, decision, at_ms)
             case decisions.Stopped() if visit.kind == "cancel":
                 visit.output = conceal(decision.result)
