@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from benchmarks import blobs, blocking, comparison, costs, fairness, finding, growth, large_files
+from benchmarks import blobs, blocking, comparison, costs, fairness, finding, growth, large_files, migrating
 from benchmarks.report import Figure
 from benchmarks.sandbox import Sandbox, sandbox
 
@@ -21,6 +21,7 @@ _ALONE: Final[dict[str, list[Callable[[Sandbox, bool], Iterator[Figure]]]]] = {
     "blobs": [partial(blobs.paging, with_blobs=choice) for choice in (False, True)],
     "files": [large_files.passing],
     "waits": [growth.waits],
+    "migrating": [migrating.waiting_runs],
     "blocking": blocking.MEASURES,
     "fairness": [fairness.behind_a_flood],
     "footprint": [costs.footprint],
