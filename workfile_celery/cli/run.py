@@ -3,7 +3,7 @@
 import collections
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,9 +22,7 @@ from workfile_celery.cli.arguments import (
     input_texts,
     names_a_file,
     open_session,
-    origin_of,
     read_data,
-    read_file,
 )
 from workfile_celery.cli.output import FAILED, HELD, REFUSED, as_json, print_json, print_json_line, safe, say
 from workfile_celery.errors import WorkfileError
@@ -175,6 +173,7 @@ def trigger(
 
     Example: workfile trigger orders --payload '{"id": "A1"}' --id evt_1
     """
+    from workfile_celery.cli.lines import open_lines
     from workfile_triggers.admission import Incoming
 
     if (payload is None) == (jsonl is None):
@@ -183,11 +182,13 @@ def trigger(
     with open_session() as session:
         if payload is not None:
             event = Incoming(read_data(payload, "--payload", session.project.limits), id)
-            return _deliver(session, name, entry, [event], [None], wait=wait, json=json)
+            return _deliver(session, name, entry, [(None, event)], 1, wait=wait, json=json)
         assert jsonl is not None
-        lines = _lines(jsonl)
-        events = (_event(number, line, id) for number, line in lines)
-        return _deliver(session, name, entry, events, [number for number, _ in lines], wait=wait, json=json)
+        with open_lines(jsonl, _LARGEST_FILE_BYTES, session.project.limits) as lines:
+            # This first pass also refuses a damaged file before any of it is delivered.
+            total = sum(1 for _ in lines)
+            events = ((number, _event(number, line, id)) for number, line in lines)
+            return _deliver(session, name, entry, events, total, wait=wait, json=json)
 
 
 def backfill(
@@ -208,24 +209,9 @@ def backfill(
     from_ms, to_ms = triggers.time_ms(from_, "--from"), triggers.time_ms(to, "--to")
     with open_session() as session:
         entry, ticks = triggers.backfill(session, name, entry, from_ms, to_ms, again=again)
-        return _deliver(session, name, entry, ticks, [None] * len(ticks), wait=wait, json=json)
-
-
-def _lines(name: str) -> list[tuple[int, str]]:
-    """The lines that are not blank. Bytes that are not UTF-8 spoil only their own line."""
-    from workfile_celery.formats.text import UndecodableText, decode_text, normalise_text
-
-    data = read_file(name, _LARGEST_FILE_BYTES)
-    try:
-        text = decode_text(data)
-    except UndecodableText as problem:
-        # UTF-16 or UTF-32, no line of which would read as UTF-8.
-        if b"\0" in data[:4]:
-            raise WorkfileError(problem.code, f"{origin_of(name)}: {problem.message}") from None
-        text = normalise_text(data.decode(errors="surrogateescape"))
-    # Files that were joined have a byte order mark where each began.
-    lines = (line.removeprefix("\ufeff") for line in text.split("\n"))
-    return [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
+        return _deliver(
+            session, name, entry, [(None, tick) for tick in ticks], len(ticks), wait=wait, json=json
+        )
 
 
 def _check_id(id: str | None) -> None:
@@ -265,8 +251,8 @@ def _deliver(
     session: "Session",
     name: str,
     entry: str | None,
-    events: "Sequence[Incoming] | Iterator[Incoming]",
-    lines: Sequence[int | None],
+    events: "Iterable[tuple[int | None, Incoming]]",
+    total: int,
     *,
     wait: bool,
     json: bool,
@@ -274,16 +260,27 @@ def _deliver(
     from workfile_celery.cli import following
     from workfile_celery.client import triggers, waiting
 
+    # The line numbers of the events that have been read and not yet printed.
+    lines: collections.deque[int | None] = collections.deque()
+
+    def noting_lines() -> "Iterator[Incoming]":
+        for line, event in events:
+            lines.append(line)
+            yield event
+
     received: list[Receipt] = []
+    counts: collections.Counter[str] = collections.Counter()
     try:
-        for receipt in _with_progress(triggers.deliver(session, name, entry, events), len(lines)):
-            if not wait:
-                _print(receipt, lines[len(received)], None, json)
-            received.append(receipt)
+        for receipt in _with_progress(triggers.deliver(session, name, entry, noting_lines()), total):
+            counts[receipt.disposition] += 1
+            if wait:
+                received.append(receipt)
+            else:
+                _print(receipt, lines.popleft(), None, json)
     except WorkfileError as refusal:
-        if not received:
+        if not counts:
             raise
-        where = f"Only the first {len(received)} of {len(lines)} events are known to have been delivered."
+        where = f"Only the first {counts.total()} of {total} events are known to have been delivered."
         raise WorkfileError(refusal.code, f"{refusal.message} {where}") from None
     statuses = set()
     if wait:
@@ -296,8 +293,7 @@ def _deliver(
             _print(receipt, line, status, json)
     else:
         following.note_if_unattended(session)
-    counts = collections.Counter(receipt.disposition for receipt in received)
-    if len(received) != 1:
+    if counts.total() != 1:
         say(", ".join(f"{count} {disposition}" for disposition, count in counts.items()) or "No events.")
     if "rejected" in {*counts, *statuses}:
         return REFUSED
