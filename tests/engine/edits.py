@@ -18,7 +18,8 @@ class _Reviser(Writer):
     """Writes each step from a seed of its own, so that one can change while the others stay.
 
     `changes` says, by a step's name, that it is `removed` or `rewritten`, or that a new one is `inserted`
-    before it. Later expressions are written for the bindings that they then have.
+    before it. It may also have all values `retyped`, or all steps `unguarded`.
+    Later expressions are written for the bindings that they then have.
     """
 
     def __init__(self, seed, changes):
@@ -31,7 +32,8 @@ class _Reviser(Writer):
 
     def steps(self, place, most=3):
         names = []
-        for _ in range(self.rng.randint(1, most)):
+        # Small workflows compile quickly, and an edit is then likely to be near the run.
+        for _ in range(self.rng.randint(2, 4) if most > 3 else self.rng.randint(1, 2)):
             name = self.name()
             change = self.changes.get(name)
             names += [f"{name}0"] * (change == "inserted") + [name] * (change != "removed")
@@ -40,8 +42,10 @@ class _Reviser(Writer):
             outer = self.rng, self.prefix, self.count
             self.rng = random.Random(f"{self.seed} {name} {self.changes.get(name) == 'rewritten'}")
             self.prefix, self.count = name, 0
+            self.count += 40 * (len(name) > 3)
             body, kind = self.step(place, name)
-            if self.chance(0.95 if "wf.stop" in body or "wf.fail" in body else 0.12):
+            is_ending = "wf.stop" in body or "wf.fail" in body
+            if self.chance(0.95 if is_ending else 0.2) and (is_ending or "unguarded" not in self.changes):
                 body["when"], kind = self.expr(place, "bool"), kind and optional(kind)
             self.rng, self.prefix, self.count = outer
             self.names.append(name)
@@ -49,6 +53,21 @@ class _Reviser(Writer):
             if kind:
                 bound[name], place = kind, place.bind(**{name: kind})
         return written, bound, place
+
+    def compute(self, place, name):
+        body, kind = super().compute(place, name)
+        if "retyped" in self.changes and "wf.value" in body:
+            names = dict(zip(kind, [*kind][1:] + [*kind][:1], strict=True))
+            return {"wf.value": {names[n]: v for n, v in body["wf.value"].items()}}, {
+                names[n]: k for n, k in kind.items()
+            }
+        return body, kind
+
+    def action(self, place, name):
+        body, kind = super().action(place, name)
+        if "retyped" in self.changes and kind == "int" and "catch" not in body:
+            return {"shop.greet": {"name": "ada"}}, "string"
+        return body, kind
 
     def read(self, place, wanted):
         # What is there to read must not shift the choices that follow.
@@ -58,6 +77,19 @@ class _Reviser(Writer):
             return super().read(place, wanted)
         finally:
             self.rng, self.count = outer, count
+
+    def handler(self, place, **names):
+        inner = place.inner(**names)
+        return self.steps(inner) if len(self.prefix) < 4 and self.chance(0.4) else ([], {}, inner)
+
+    def call(self, place, name):
+        total = "{{ inputs.n + " + str(self.rng.randrange(9)) + " }}"
+        steps = [{"nap": {"wf.wait": {"for": "2s"}}}, {"pay": {"shop.write": {"what": "PAY"}}}]
+        declared = {"n": {"type": "int", "required": True}}
+        file = f"{name.upper()}.yaml"
+        self.files[file] = json.dumps({"inputs": declared, "steps": steps, "outputs": {"total": total}})
+        body = {"wf.call": f"./{file}", "with": {"n": self.value(place, "int")}}
+        return self.caught(place, body, {"total": "int"}, None)
 
     def write(self, place, name):
         body, kind = super().write(place, name)
@@ -83,6 +115,7 @@ def versions(seed, rng, count):
         changes = {}
         if rng.random() < 0.5:
             changes[rng.choice(original.names)] = rng.choice(["inserted", "inserted", "removed", "rewritten"])
+        changes |= {change: True for change in ("retyped", "unguarded") if rng.random() < 0.2}
         writer = _Reviser(seed, changes)
         editor = _Editor(json.loads(writer.workflow()), rng)
         made = [editor.edit() for _ in range(rng.randint(0 if changes else 1, 3))]

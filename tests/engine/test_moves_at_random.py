@@ -20,7 +20,7 @@ from workfile_celery.plan import canonical
 from workfile_celery.plan.limits import Limits
 
 _SEEDS = int(os.environ.get("MOVE_SEEDS", 24))
-_RUNS = 5
+_RUNS = 8
 
 
 class _Mover(_Adversary):

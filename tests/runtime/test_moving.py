@@ -12,7 +12,7 @@ from workfile_celery.notifications.data import NotificationData
 from workfile_celery.notifications.model import Category
 from workfile_celery.project.workflow_files import plan_of
 from workfile_celery.runtime import decider, retrying
-from workfile_celery.runtime.moving import Mover, MoveRequest, Verdict
+from workfile_celery.runtime.moving import Mover, MoveRequest
 from workfile_celery.runtime.views.history import History
 from workfile_celery.server.notifications.timeline import Timeline
 from workfile_celery.testing.from_run import write_test
@@ -195,7 +195,7 @@ def test_a_notification_workflow_reads_a_result_that_its_old_version_did_not_car
     last = {"id": "stop", "kind": "cancel", "reason": "{{ heard.event.why }}"}
     plan = plan_of(shared.session.project, shared.write(document("heard", "PT0.01S", last)))
     fix = Mover(shared.session.runtime, plan, MoveRequest({"first-wait": "heard"}))
-    assert fix.move(run.id) == Verdict(run.id, "moved")
+    assert fix.move(run.id).notes == ("nap.delay has a new time that is already up.",)
     assert run.ended().outputs == {"reason": "fixed"}
     visits = Timeline(shared.session.store, run.id, shared.session.runtime.programs.plan).visits
     assert [(visit.step_id, visit.status) for visit in visits] == [

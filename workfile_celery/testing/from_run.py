@@ -47,7 +47,7 @@ def write_test(project: Project, turns: Sequence[Turn], workflow: Path | None) -
 
 
 def _with_stand_ins(case: dict[str, Value], outline: Outline) -> dict[str, Value]:
-    """Mock the steps that the run never took. From its start, a test meets those that a move put behind it."""
+    """Mock the steps that the run never took. A test also meets those that a move put behind the run."""
     mocks = dict(case.get("mocks", {}))
     recorded = (outline.selector(key) for key in mocks)
     mocked = {step.place for selector in recorded if selector for step in outline.picked_by(selector)}
