@@ -20,7 +20,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import Turn, apply_turn
 from workfile_celery.plan.record import Record
-from workfile_celery.runtime.shedding import Absent, Kept, Shedder, count_in_journal, left_out
+from workfile_celery.runtime.shedding import Absent, InJournal, Kept, Shedder, count_in_journal, left_out
 from workfile_celery.store import journal, records
 from workfile_celery.store.blobs.values import bytes_outside
 from workfile_celery.store.carried import Place
@@ -44,7 +44,8 @@ _LAZY_IN_SNAPSHOT: Final = {**records.MAY_BE_UNLOADED, Kept: ("value",)}
 class Snapshot(Record, frozen=True):
     """The run as of record `head`, and of the first commit after it, which stored this.
 
-    It leaves to the journal the `absent` bindings, and a large first input. `latest` is that of `Carried`.
+    It leaves to the journal the `absent` bindings, the large `inputs` of steps, and a large first input.
+    `latest` is that of `Carried`.
     """
 
     head: int
@@ -52,6 +53,7 @@ class Snapshot(Record, frozen=True):
     waiting: list[Input]
     more: bool
     absent: list[Absent] = []
+    inputs: dict[str, InJournal] = {}
     latest: dict[str, tuple[int, int]] = {}
 
 
@@ -87,6 +89,7 @@ class LoadedRun:
         self.snapshot_bytes = 0
         self.run: Run | None = None
         self._absent_count = 0
+        self._absent_inputs: dict[str, InJournal] = {}
         self._rereader.release()
         self._shedder = Shedder(self._rereader.read)
         self._carried = self._shedder.carried
@@ -189,6 +192,8 @@ class LoadedRun:
                 if self._ahead:
                     self._ahead = False
                     self._carried.numbered(raw.number)
+                    self._shedder.read_inputs(self.state, self._absent_inputs, raw.number)
+                    self._absent_inputs = {}
                     continue
             self.tail_bytes += len(raw.data) + bytes_outside(raw.data)
             record = records.decode(raw, store.codec, sealed, lazily=True)
@@ -200,6 +205,7 @@ class LoadedRun:
         self.position = Position(snapshot.head)
         self.more, self._ahead = snapshot.more, True
         self._shedder.put_back(self.state, snapshot.absent)
+        self._absent_inputs = snapshot.inputs
         self._absent_count = count_in_journal(each.stand_in for each in snapshot.absent)
         for site, key in snapshot.latest.items():
             self._carried.latest[site] = self._carried.pending(Place(*key))
@@ -248,8 +254,8 @@ class LoadedRun:
         if state.created is self._first_input and _is_large(state.created):
             state = replace(state, created=None)
         latest = {site: (place.record, place.index) for site, place in self._carried.latest.items()}
-        with left_out(state) as absent:
-            snapshot = Snapshot(self.head, state, list(self.waiting), self.more, absent, latest)
+        with left_out(state) as absent, self._shedder.inputs_left_out(state) as inputs:
+            snapshot = Snapshot(self.head, state, list(self.waiting), self.more, absent, inputs, latest)
             packed = store.codec.pack(snapshot, may_move=True)
         self.tail_bytes = self._shedder.shed_bytes = 0
         self.snapshot_bytes = len(packed.data) + packed.outside

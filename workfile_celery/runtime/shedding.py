@@ -3,7 +3,7 @@
 A binding that the journal also has becomes an `Unloaded`, which an expression reads back if it needs it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Final, TypeAlias
 
@@ -21,6 +21,8 @@ from workfile_celery.store.recipes import Path
 from workfile_celery.store.records import Accepted, StoredCommit
 
 _SMALLEST_BYTES: Final = 1024
+# The input of a step is read back whenever its run is loaded.
+_SMALLEST_INPUT_BYTES: Final = 16 * 1024
 # A sweep looks at every frame, so it waits until this much has come, in all and for each frame.
 _BYTES_BETWEEN_SWEEPS: Final = 256 * 1024
 _BYTES_PER_FRAME: Final = 256
@@ -133,10 +135,14 @@ class Shedder:
                 self._shed_all(finished.members, finished.members, hold=finished is last)
             swept[step.serial] = len(step.retained)
         self._swept = swept
-        # A result that is not bound yet keeps its place.
+        for table in (state.variables, state.projected or {}):
+            names = [name for name, value in table.items() if not isinstance(value, Unloaded)]
+            self._shed_all(table, [name for name in names if id(table[name]) in self._places], hold=True)
+        # A result that is not bound yet keeps its place, and so does what a step was started with.
         outcomes = [step.attempts.outcome for step in state.steps.values() if step.attempts]
         unbound = [id(each.value) for each in (*outcomes, *waiting) if type(each) is AttemptSucceeded]
-        self._places = {key: self._places[key] for key in unbound if key in self._places}
+        in_use = (*unbound, *(id(step.input) for step in state.steps.values()))
+        self._places = {key: self._places[key] for key in in_use if key in self._places}
         self.shed_bytes, self._fresh_bytes = self.shed_bytes + self._fresh_bytes, 0
 
     def _shed_all(self, table: _Table, names: Iterable[str], *, hold: bool) -> None:
@@ -182,6 +188,31 @@ class Shedder:
                 steps[index] = replace(earlier, value=_JournalValue(self.carried, place, (index,), size))
                 self.shed_bytes += size
         return replace(told, steps=tuple(steps))
+
+    @contextmanager
+    def inputs_left_out(self, state: State) -> Iterator[dict[str, InJournal]]:
+        """As `left_out`, for the large inputs of steps, by path."""
+        taken = [
+            (step, step.input, InJournal(found[1].record, found[1].index, found[2], found[3]))
+            for step in state.steps.values()
+            if (found := self._places.get(id(step.input))) and found[3] >= _SMALLEST_INPUT_BYTES
+        ]
+        try:
+            for step, _, _ in taken:
+                step.input = None
+            yield {step.path: stand_in for step, _, stand_in in taken}
+        finally:
+            for step, given, _ in taken:
+                step.input = given
+
+    def read_inputs(self, state: State, inputs: Mapping[str, InJournal], commit: int) -> None:
+        """Give the steps of a snapshot their inputs, once the number of its `commit` is known."""
+        for path, where in inputs.items():
+            place = Place(where.record or commit, where.index)
+            given = recipes.part_at(self.carried.value_at((place.record, place.index)), where.path)
+            state.steps[path].input = given
+            self._places[id(given)] = (given, place, where.path, where.size)
+            self.carried.lent_bytes += where.size
 
     def put_back(self, state: State, absent: Sequence[Absent]) -> None:
         """Complete the state of a snapshot."""
@@ -246,6 +277,8 @@ def _stand_in(value: _JournalValue | Assembled) -> InJournal | Parts:
 
 def _tables(state: State) -> Iterator[_Table]:
     """Yield every table of bindings that a sweep can reach, in an order that a snapshot keeps."""
+    yield state.variables
+    yield state.projected or {}
     for scope in state.scopes.values():
         yield scope.bindings
     for step in state.steps.values():

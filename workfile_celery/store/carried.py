@@ -24,7 +24,7 @@ from workfile_celery.store.recipes import Key, Path, Share
 from workfile_celery.store.records import Accepted, SharedInput, StoredCommit
 
 _BYTES_KEPT: Final = 2 * 1024 * 1024
-_FEWEST_KEPT: Final = 3
+_FEWEST_KEPT: Final = 6
 _MOST_KEPT: Final = 256
 # What following one reference counts as, and the debt that any value may have.
 _LINK_BYTES: Final = 256
@@ -177,8 +177,11 @@ class Carried:
             uses[key] -= 1
             return values[key] if uses[key] else values.pop(key)
 
-        for key in sorted(shares):
-            values[key] = _made(shares[key], key[0], take)
+        for left, key in zip(range(len(shares), 0, -1), sorted(shares), strict=True):
+            values[key] = _made(share := shares[key], key[0], take)
+            # The next value that is wanted is likely to be made from one of the last.
+            if 1 < left < _FEWEST_KEPT:
+                self._hold(Known(Place(*key), values[key], share.size, share.debt))
         value, share = values[wanted], shares.get(wanted)
         return Known(Place(*wanted), value, share.size if share else weigh(value), share.debt if share else 0)
 
