@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from tests.erasing.support import dump_of_archive, dump_of_files
+from tests.erasing.support import dump_of_archive
 from tests.support.archiving import Archiving
 from tests.support.waiting import wait_until
 from tests.triggers.support import HOLD, ClockedDeployment, TriggerDeployment
@@ -198,9 +198,9 @@ def test_an_uploaded_file_goes_with_its_run_and_a_shared_one_with_the_last(tmp_p
             )
         erasure = erase(shop, BOB)
         assert (erasure.blobs, erasure.blobs_left) == (0, 1)
-        assert "born in 1815" in dump_of_files(tmp_path.glob("blobs/**/*"))
+        [content] = [path for path in tmp_path.glob("blobs/encrypted/**/*") if path.is_file()]
         assert erase(shop).blobs == 1
-        assert "born in 1815" not in dump_of_files(tmp_path.glob("blobs/**/*"))
+        assert not content.exists()
         assert "passport" not in shop.stored_bytes()
 
 
