@@ -15,6 +15,7 @@ from workfile_celery.runtime import claims, decider
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.runtime.runtime import Runtime
+from workfile_celery.runtime.views.progress import Progress
 from workfile_celery.store import journal
 from workfile_celery.store.messages import AttemptRef
 
@@ -181,6 +182,9 @@ def test_results_that_nothing_reads_stay_in_no_process_and_no_snapshot(stepped):
             assert results_held(loaded) < 10
     assert held_by(lambda: stepped.load(run))[0] < 3_000_000
     assert stepped.bytes_of(run) < 60 * 100_000 * 1.25
+    shown = Progress(stepped.session.runtime, run.id)
+    shown.refresh()
+    assert results_held(shown) < 10
     stepped.emit("go")
     stepped.work(run)
     assert run.outputs() == {"last": 6_000_000 + sum(range(60)) + 60, "page": text("each[7].page", 100_000)}

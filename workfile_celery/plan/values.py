@@ -79,6 +79,8 @@ def conceal(value: Value) -> Value:
         return {key: conceal(member) for key, member in value.items()}
     if kind is list or kind is tuple:
         return [conceal(item) for item in value]
+    if isinstance(value, Unloaded):
+        return conceal(value.load())
     return {"$withheld": True} if kind is Secret or kind is Withheld else value
 
 

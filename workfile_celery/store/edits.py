@@ -118,7 +118,8 @@ def _item_pieces(new: Value, old: Value, block: int) -> list[Value]:
     pieces: list[Value] = []
     following = 0
     for item in items:
-        printed, last = imprint(item), pieces[-1] if pieces else [None]
+        printed = imprint(item)
+        last: list[Value] = pieces[-1] if pieces else [None]
         index = following if following < count and prints[following] == printed else found.get(printed)
         if index is not None:
             if last[0] == "copy" and index == following:

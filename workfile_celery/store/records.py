@@ -111,7 +111,7 @@ def decode(
     `lazily` leaves in the blob store what the engine can do without.
     """
     own = sealed.get(seal_of(record.data) or "") if sealed else None
-    lazy = MAY_BE_UNLOADED if lazily else None
+    lazy = MAY_BE_UNLOADED if lazily else {}
     if record.is_commit:
         commit: StoredCommit = codec.unpack(expand(record.data), StoredCommit, own, lazy=lazy)
         return commit

@@ -34,12 +34,15 @@ class TurnFold:
 
 
 class Fold(TurnFold):
-    """The run's state, with its secrets withheld, as of the last call to `read`."""
+    """The run's state, with its secrets withheld, as of the last call to `read`.
+
+    A binding may be `Unloaded`.
+    """
 
     def __init__(self, store: Store, run: str) -> None:
         super().__init__()
         self.run = run
-        self.history = History(store, run)
+        self.history = History(store, run, state=self.state)
         # A view sets this when the rest of the journal cannot change it.
         self.is_complete = False
 

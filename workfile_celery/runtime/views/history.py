@@ -8,11 +8,13 @@ import msgspec
 
 from workfile_celery.engine.decisions import Decision
 from workfile_celery.engine.inputs import Input, JournalEntry, RunCreated
+from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import Turn
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan import times
 from workfile_celery.plan.type_notes import apply_type_notes, with_type_notes
 from workfile_celery.plan.values import WITHHELD, Value
+from workfile_celery.runtime.shedding import Shedder
 from workfile_celery.store import journal, records
 from workfile_celery.store.carried import Carried
 from workfile_celery.store.rereading import Rereader
@@ -20,13 +22,19 @@ from workfile_celery.store.store import Store
 
 
 class History:
-    """Each call to `read` gives the turns that have been committed since the last."""
+    """Each call to `read` gives the turns that have been committed since the last.
 
-    def __init__(self, store: Store, run: str, *, after: int = 0) -> None:
+    If the caller applies each to a `state`, that state's large bindings are left in the journal.
+    """
+
+    def __init__(self, store: Store, run: str, *, after: int = 0, state: State | None = None) -> None:
         self._store = store
         self._run = run
         self._head = after
-        self._carried = Carried(Rereader(store, run, with_secrets=False).read)
+        self._state = state
+        reread = Rereader(store, run, with_secrets=False).read
+        self._shedder = None if state is None else Shedder(reread)
+        self._carried = self._shedder.carried if self._shedder else Carried(reread)
         # An `after` from which another reader would come to the turn that was last given.
         self.resumable = after
         # Inputs that no commit has taken: new ones, or those that came after the run's end.
@@ -54,6 +62,8 @@ class History:
             for turn in record.turns:
                 taken = self.waiting.popleft() if turn.takes_input else None
                 yield Turn(turn.at_ms, taken.input if taken else None, turn.decisions), (taken or turn).at_ms
+            if self._shedder and self._state:
+                self._shedder.sweep(self._state, (accepted.input for accepted in self.waiting))
 
 
 def lines_of(turn: Turn, accepted_ms: int) -> Iterator[dict[str, Value]]:

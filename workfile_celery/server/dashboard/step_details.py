@@ -6,6 +6,7 @@ from msgspec import UNSET
 
 from workfile_celery.engine import decisions, inputs
 from workfile_celery.engine.bindings import binding_of
+from workfile_celery.plan.unloaded import loaded
 from workfile_celery.plan.values import Value
 from workfile_celery.runtime.views.fold import Fold
 from workfile_celery.store.messages import task_id
@@ -62,7 +63,7 @@ class StepDetailsReader(Fold):
                 attempt.status, attempt.ended_ms, attempt.problem = "unknown", at_ms, "A deadline passed."
             case decisions.StepEnded():
                 if decision.binds != "nothing" and decision.outcome != "skipped":
-                    details.result = binding_of(self.state.steps.get(self.path), decision)
+                    details.result = loaded(binding_of(self.state.steps.get(self.path), decision))
                 for attempt in details.attempts.values():
                     if attempt.ended_ms is None:
                         attempt.status, attempt.ended_ms = "cancelled", at_ms
