@@ -83,6 +83,10 @@ def look_ups(box: Sandbox, quick: bool, store: str, count: int = 1_000_000) -> I
             Selector("refunds", search="r0"),
             min(100, len(range(0, count, 1000))),
         ),
+        "a page of a common label on the oldest version": lambda _: (
+            Selector("orders", labels=("region=r1",), version=_OLD_PLAN),
+            100,
+        ),
         "a page of the oldest version": lambda _: (Selector(version=_OLD_PLAN), 100),
     }
     for name, ask in wanted.items():

@@ -49,6 +49,7 @@ class Search:
         def listed(term: _Term, where: ColumnElement[bool]) -> Any:
             query = select(term.created_us, term.id).where(where, *below(after, term.created_us, term.id))
             query = query if oldest is None else query.where(term.created_us >= oldest)
+            # No two runs share a time. Ordering by id as well would have PostgreSQL sort all that match.
             return query.order_by(term.created_us.desc())
 
         def reach(term: _Term) -> int:
@@ -59,7 +60,7 @@ class Search:
         walked = min(terms, key=reach) if len(terms) > 1 else terms[0]
         others = [term for term in terms if term is not walked]
         tests = [term.test(walked.created_us, walked.id) for term in others]
-        queries = [listed(walked, each).where(*tests).order_by(walked.id.desc()) for each in walked.lists]
+        queries = [listed(walked, each).where(*tests) for each in walked.lists]
         found = {(us, id) for query in queries for us, id in connection.execute(query.limit(count))}
         if walked.id_start is not None:
             # Few ids share a start, and a bound on the time would tempt the database to walk that index.
