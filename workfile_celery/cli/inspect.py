@@ -14,10 +14,8 @@ from workfile_celery.cli.arguments import (
     JsonFlag,
     RunId,
     WorkflowName,
-    json_lines,
     names_a_file,
     open_session,
-    origin_of,
 )
 from workfile_celery.cli.output import FAILED, as_json, print_json, print_json_line, print_table, safe, say
 from workfile_celery.cli.selecting import (
@@ -197,13 +195,14 @@ def replay(
 
     Example: workfile replay 0b6f9c1e-5d1c-4c47-9d0e-3f6b1a7c2e55 --against orders.yaml
     """
+    from workfile_celery.cli.lines import HistoryFile, open_lines
     from workfile_celery.client import replays
-    from workfile_celery.runtime.views.history import entry_fields, turns_from_lines
+    from workfile_celery.runtime.views.history import entry_fields
 
     with open_session() as session:
         if target == "-" or names_a_file(target):
-            turns = turns_from_lines(json_lines(target, replays.LARGEST_HISTORY_BYTES), origin_of(target))
-            replayed = replays.replay_turns(session, turns, against)
+            with open_lines(target, replays.LARGEST_HISTORY_BYTES, session.project.limits) as lines:
+                replayed = replays.replay_turns(session, HistoryFile(lines), against)
         else:
             replayed = replays.replay_run(session, target, against)
     found, difference = replayed.divergence, None
