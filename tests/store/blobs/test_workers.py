@@ -280,7 +280,7 @@ def test_a_store_that_hangs_is_given_up_on_and_left_alone(on_s3, monkeypatch):
     on_s3.hang()
     assert on_s3.launch(CHILD, inputs={"text": TEXT}).outputs() == {"text": TEXT}
     monkeypatch.setattr(blobs.folder, "write", lambda *_: pytest.fail("It was tried again at once."))
-    with pytest.raises(WorkfileError, match="timeout"):
+    with pytest.raises(WorkfileError, match="(?i)timeout"):
         blobs.put(b"content", "0a", sensitive=False)
 
 

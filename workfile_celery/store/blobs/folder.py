@@ -20,6 +20,8 @@ BLOB_PAUSE_S: Final = 0.25
 BLOCK_BYTES: Final = 8 * 1024 * 1024
 # A decider waits for these with its run locked, so they must end well within a lease.
 _S3_PATIENCE: Final = {"connect_timeout": 2, "read_timeout": 4, "retries": {"total_max_attempts": 1}}
+_TRIES: Final = 2
+_SLOWEST_BYTES_PER_S: Final = 200_000
 _UNFINISHED: Final = "unfinished"
 
 
@@ -67,7 +69,7 @@ class Folder:
         size, target = content.seek(0, os.SEEK_END), f"{root}/{path}"
         content.seek(0)
         if system.async_impl and size <= BLOCK_BYTES:
-            system.pipe_file(target, content.read())
+            system.pipe_file(target, content.read(), timeout=_upload_s(system, size))
             return
         if system.async_impl:
             # An object store shows nothing of an upload until it is committed.
@@ -140,8 +142,16 @@ class Folder:
             message = f"The blob store at {self.address} cannot be used: {type(error).__name__}."
             raise BlobsUnreachable(UNREACHABLE, message) from None
         if is_s3:
-            system.retries = 2
+            system.retries = _TRIES
+            # An open file sends its parts through this.
+            system.call_s3 = functools.partial(system.call_s3, timeout=_upload_s(system, BLOCK_BYTES))
         return system, f"{path.rstrip('/')}/{self._namespace}"
+
+
+def _upload_s(system: Any, size: int) -> float:
+    """Return how long an upload may take. No timeout of the library's covers the sending of a body."""
+    read_s: float = getattr(system, "config_kwargs", _S3_PATIENCE)["read_timeout"]
+    return _TRIES * read_s + size / _SLOWEST_BYTES_PER_S
 
 
 def _last(path: str) -> str:
