@@ -22,6 +22,7 @@ from workfile_celery.runtime.files import StoredContents
 from workfile_celery.runtime.retrying import RetryRequest
 from workfile_celery.store import erasing as in_redis
 from workfile_celery.store import uploads
+from workfile_celery.store.blobs.notes import KEY
 from workfile_triggers import admission
 
 ADA, BOB = "ada-7f3", "bob-91c"
@@ -198,7 +199,7 @@ def test_an_uploaded_file_goes_with_its_run_and_a_shared_one_with_the_last(tmp_p
             )
         erasure = erase(shop, BOB)
         assert (erasure.blobs, erasure.blobs_left) == (0, 1)
-        [content] = [path for path in tmp_path.glob("blobs/encrypted/**/*") if path.is_file()]
+        [content] = [path for path in tmp_path.glob("blobs/**/*") if KEY.fullmatch(path.name)]
         assert erase(shop).blobs == 1
         assert not content.exists()
         assert "passport" not in shop.stored_bytes()

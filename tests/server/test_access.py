@@ -155,6 +155,10 @@ def test_a_limited_key_reaches_no_other_workflow_by_any_route(foreign, method, p
     if path in ("/key", "/validate", "/plan"):
         assert limited.request(method, path, json={"source": WAITS}).status_code == 200
         return
+    if path == "/files":
+        # An upload belongs to its key, and to no workflow, so only its missing name is at fault.
+        refused(limited.post(path), 422, "request.invalid")
+        return
     response = limited.request(method, filled(path, name="foreign", run=run), json=valid_body(path))
     if "{run}" in path:
         refused(response, 404, "run.not_found")
