@@ -4,10 +4,13 @@ import random
 
 import pytest
 
-from workfile_celery.engine.decisions import StepEnded
+from workfile_celery.engine.apply_decisions import apply_decision
+from workfile_celery.engine.decisions import Projected, StepEnded
 from workfile_celery.engine.inputs import AttemptSucceeded
+from workfile_celery.engine.state import State
 from workfile_celery.plan.typed import DecimalText
 from workfile_celery.plan.values import WITHHELD, Secret
+from workfile_celery.runtime.shedding import Shedder
 from workfile_celery.store import edits, records
 from workfile_celery.store.carried import Carried
 from workfile_celery.store.codec import Codec, seal_of
@@ -156,3 +159,14 @@ def test_a_result_refers_only_to_records_before_its_claim():
     result = AttemptSucceeded("step", 1, rows)
     assert journal.writer.share_result(result, before=1) is result
     assert journal.writer.share_result(result, before=2).share.recipe == ["from", 1, 0, [], None]
+
+
+def test_shedding_a_state_changes_no_entry_that_it_was_made_from():
+    body, state = item(1) * 4000, State()
+    commit = StoredCommit((StoredTurn(0, False, (entry := Projected({"body": body}),)),))
+    shedder = Shedder(lambda number: commit)
+    shedder.carried.restore(1, commit)
+    apply_decision(state, entry)
+    shedder.sweep(state, ())
+    state.projected["body"].unload()
+    assert (type(entry.bindings["body"]), state.projected["body"].load()) == (str, body)

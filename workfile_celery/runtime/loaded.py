@@ -20,6 +20,7 @@ from workfile_celery.engine.run import Run
 from workfile_celery.engine.state import State
 from workfile_celery.engine.turns import Turn, apply_turn
 from workfile_celery.plan.record import Record
+from workfile_celery.plan.values import Value
 from workfile_celery.runtime.shedding import Absent, InJournal, Kept, Shedder, count_in_journal, left_out
 from workfile_celery.store import journal, records
 from workfile_celery.store.blobs.values import bytes_outside
@@ -238,6 +239,10 @@ class LoadedRun:
     def put_down(self) -> None:
         """Let go of the records that were read again."""
         self._rereader.release()
+
+    def shed_too(self, table: dict[str, Value]) -> None:
+        """Leave in the journal the large values of a table that a subclass has made from the latest turn."""
+        self._shedder.others.append(table)
 
     def take_turn(self, turn: Turn) -> None:
         apply_turn(self.state, turn)

@@ -97,6 +97,8 @@ class Shedder:
         # By a frame's serial: how many of its bindings or retained scopes are swept, or -1 for all for good.
         self._swept: dict[int, int] = {}
         self.shed_bytes = 0
+        # Tables of values that someone keeps beside the state, until the next sweep has unloaded them.
+        self.others: list[_Table] = []
 
     def _note(self, known: Known) -> None:
         if known.size < _SMALLEST_BYTES:
@@ -120,6 +122,9 @@ class Shedder:
         earlier, self._held_for_now = self._held_for_now, []
         for value in earlier:
             value.unload()
+        for table in self.others:
+            self._shed_all(table, table, hold=False)
+        self.others.clear()
         swept = {}
         for scope in state.scopes.values():
             done = self._swept.get(scope.serial, 0)
@@ -129,12 +134,17 @@ class Shedder:
                 self._shed_all(scope.bindings, list(scope.bindings)[done:], hold=True)
             swept[scope.serial] = -1 if scope.ended else len(scope.bindings)
         for step in state.steps.values():
-            last = step.finished.get("body")
-            for finished in step.retained[self._swept.get(step.serial, 0) :]:
+            for index in range(self._swept.get(step.serial, 0), len(step.retained)):
                 # The next pass reads the last.
-                self._shed_all(finished.members, finished.members, hold=finished is last)
+                is_last = (finished := step.retained[index]) is step.finished.get("body")
+                members = {name: self._shed(value, is_last, 0) for name, value in finished.members.items()}
+                step.retained[index] = replace(finished, members=members)
+                if is_last:
+                    step.finished["body"] = step.retained[index]
             swept[step.serial] = len(step.retained)
         self._swept = swept
+        # It began as a journal entry's own map, which must stay as it is.
+        state.projected = state.projected and dict(state.projected)
         for table in (state.variables, state.projected or {}):
             names = [name for name, value in table.items() if not isinstance(value, Unloaded)]
             self._shed_all(table, [name for name in names if id(table[name]) in self._places], hold=True)
