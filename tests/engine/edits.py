@@ -18,7 +18,7 @@ class _Reviser(Writer):
     """Writes each step from a seed of its own, so that one can change while the others stay.
 
     `changes` says, by a step's name, that it is `removed` or `rewritten`, or that a new one is `inserted`
-    before it. It may also have all values `retyped`, or all steps `unguarded`.
+    before it. It may also have all values `retyped`, all steps `unguarded`, or all lists `rotated`.
     Later expressions are written for the bindings that they then have.
     """
 
@@ -37,6 +37,8 @@ class _Reviser(Writer):
             name = self.name()
             change = self.changes.get(name)
             names += [f"{name}0"] * (change == "inserted") + [name] * (change != "removed")
+        if "rotated" in self.changes:
+            names = names[1:] + names[:1]
         written, bound = [], {}
         for name in names:
             outer = self.rng, self.prefix, self.count
@@ -115,7 +117,7 @@ def versions(seed, rng, count):
         changes = {}
         if rng.random() < 0.5:
             changes[rng.choice(original.names)] = rng.choice(["inserted", "inserted", "removed", "rewritten"])
-        changes |= {change: True for change in ("retyped", "unguarded") if rng.random() < 0.2}
+        changes |= {change: True for change in ("retyped", "unguarded", "rotated") if rng.random() < 0.2}
         writer = _Reviser(seed, changes)
         editor = _Editor(json.loads(writer.workflow()), rng)
         made = [editor.edit() for _ in range(rng.randint(0 if changes else 1, 3))]

@@ -170,6 +170,14 @@ def test_new_inputs_take_their_defaults_or_what_is_given():
     assert outputs(world) == {"all": {"a": 1, "b": 2, "c": "007", "d": 4}}
 
 
+def test_an_input_that_one_move_drops_comes_back_with_the_next():
+    old = steps(WAIT, more="inputs: {n: {type: int, default: 1}}\noutputs: {n: '{{ inputs.n }}'}")
+    world = first(old, {"n": 5})
+    assert moved(world, steps(WAIT)).notes == ("The input n is not in the new version.",)
+    moved(world, old)
+    assert outputs(world) == {"n": 5}
+
+
 def test_a_rename_to_a_step_that_is_not_there_is_a_mistake():
     with pytest.raises(WorkfileError, match="no step chrage"):
         first(steps("%a", WAIT)).move(plan(steps("%charge", WAIT)), renames={"a": "chrage"})
@@ -231,6 +239,22 @@ def test_a_renamed_state_keeps_its_timer_and_gains_a_way_out():
     assert world.effects == ["a"]
 
 
+def test_what_a_state_was_given_follows_renames_and_is_not_lost_without_one():
+    text = """
+        initial: first
+        states:
+          first: {next: [{goto: second, into: {NAME: 7}}]}
+          second: {accepts: {NAME: int}, steps: [w: {wf.wait: {for: 1d}}], final: true}
+        outputs: {r: "{{ NAME }}"}
+    """
+    world = first(text.replace("NAME", "a"))
+    assert "give --rename" in refused(world, text.replace("NAME", "b"))[1]
+    moved(world, text.replace("NAME", "b"), renames={"a": "b"})
+    moved(world, text.replace("NAME", "c"), renames={"b": "c"})
+    moved(world, text.replace("NAME", "c").replace("1d", "2d"))
+    assert outputs(world) == {"r": 7}
+
+
 def charge(amount, key="k", more=""):
     return steps(
         f"c: {{shop.charge: {{amount: {amount}}}, idempotency_key: \"'{key}'\", {more}}}",
@@ -275,7 +299,8 @@ def test_a_write_in_doubt_is_repeated_as_it_was_and_keeps_its_key_for_an_operato
 
 
 def test_a_write_in_flight_cannot_become_another_or_be_looked_for_under_new_arguments():
-    write = "a: {{shop.write: {{what: {0}}}, reconcile: {{steps: [l: {{shop.lookup: {{what: {0}}}}}], done: l.present}}}}"
+    write = "a: {{shop.write: {{what: {0}}}, "
+    write += "reconcile: {{steps: [l: {{shop.lookup: {{what: {0}}}}}], done: l.present}}}}"
     world = first(steps(write.format("x")), a=[HANG])
     assert "`reconcile`" in refused(world, steps(write.format("y")))[1]
     assert "another action" in refused(world, charge(1).replace("- c:", "- a:"))[1]
@@ -284,12 +309,21 @@ def test_a_write_in_flight_cannot_become_another_or_be_looked_for_under_new_argu
 def test_undos_that_have_yet_to_run_are_the_new_versions():
     inner = "c: {{wf.for_each: [1, 2], as: i, steps: [{}]}}"
     world = first(steps("$a", inner.format("%b"), "$gone", WAIT))
-    undone = "{0}: {{shop.write: {{what: x}}, undo: [u: {{shop.write: {{what: 'new undo {{{{ {0}.id }}}}{1}'}}}}]}}"
+    undone = "{0}: {{shop.write: {{what: x}}, "
+    undone += "undo: [u: {{shop.write: {{what: 'new undo {{{{ {0}.id }}}}{1}'}}}}]}}"
     new = steps(undone.format("first", ""), inner.format(undone.format("b", " {{ i }}")), "%gone", WAIT)
     moved(world, new, renames={"a": "first"})
     assert world.effects == ["a", "b", "b", "gone"]
     world.cancel().audit()
     assert world.effects[4:] == ["new undo b 2", "new undo b 1", "new undo a"]
+
+
+def test_a_run_with_too_much_to_change_in_one_script_is_refused():
+    loop = "e: {{wf.for_each: range(501), as: i, concurrency: 501, steps: [w: {{wf.wait: {{for: {}}}}}]}}"
+    world = World(plan(steps(loop.format("1d"))))
+    world.is_suspicious = False
+    assert "one move" in refused(world.start(), steps(loop.format("2d")))[1]
+    assert world.move(plan(steps(loop.format("1d"), "%z"))).outcome == "moved"
 
 
 def child(result):

@@ -19,7 +19,7 @@ from workfile_celery.engine.retrying.past import Past
 from workfile_celery.plan import canonical
 from workfile_celery.plan.limits import Limits
 
-_SEEDS = int(os.environ.get("MOVE_SEEDS", 24))
+_SEEDS = int(os.environ.get("MOVE_SEEDS", 100))
 _RUNS = 8
 
 
@@ -110,7 +110,7 @@ def _check_writes(world, run, driven):
             doubtful = doubtful if (path, number) in harmless else (number, arguments)
 
 
-@pytest.mark.parametrize("seeds", [range(part, _SEEDS, 4) for part in range(4)], ids=str)
+@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, _SEEDS), marks=pytest.mark.slow)], ids=str)
 def test_every_move_that_is_accepted_ends_with_no_type_fault_and_no_repeated_write_and_replays(seeds):
     verdicts = Counter()
     for seed in seeds:

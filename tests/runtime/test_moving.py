@@ -13,7 +13,7 @@ from workfile_celery.notifications.model import Category
 from workfile_celery.project.workflow_files import plan_of
 from workfile_celery.runtime import decider, retrying
 from workfile_celery.runtime.moving import Mover, MoveRequest
-from workfile_celery.runtime.views.history import History
+from workfile_celery.runtime.views.history import turns_from_lines
 from workfile_celery.server.notifications.timeline import Timeline
 from workfile_celery.testing.from_run import write_test
 from workfile_celery.testing.suite import load_suite
@@ -93,7 +93,11 @@ def test_an_event_that_comes_between_the_check_and_the_move_is_not_missed(idle, 
 def test_a_move_that_is_sent_twice_is_made_once(idle, name, monkeypatch):
     run = idle.launch(waiter(name))
     fix = mover(idle, run, waiter(name, more="timeout: 1d"))
-    intercept(monkeypatch, idle.session.store, lambda script, send: (script == "move" and not send()) or send())
+
+    def twice(script, send):
+        return [send() for _ in range(1 + (script == "move"))][-1]
+
+    intercept(monkeypatch, idle.session.store, twice)
     assert fix.move(run.id).outcome == "moved"
     assert [line["type"] for line in run.history()].count("moved") == 1
 
@@ -217,7 +221,8 @@ def test_a_moved_run_replays_against_either_file_and_becomes_a_test_and_a_retry(
     assert sum(part.decisions for part in parts) == whole.decisions
     assert replays.replay_run(session, run.id, shared.write("steps: [x: 1]", workflow)).divergence
 
-    turns = [turn for turn, _ in History(session.store, run.id).read()]
+    turns = turns_from_lines(enumerate(json.loads(json.dumps(run.history()))), "exported")
+    assert replays.replay_turns(session, turns, None) == whole
     suite = load_suite(write_test(session.project, turns, shared.write(new, workflow)))
     assert not suite.run(suite.cases[0]).failures
 

@@ -252,9 +252,11 @@ class Moved(JournalEntry, frozen=True, tag="moved"):
     # The run's `inputs` and `payload`, and the bindings of its trigger's `into`, if they change.
     given: dict[Literal["inputs", "payload"], Value] = {}
     projected: dict[str, Value] | None = None
-    # The new names of steps, branches and states, by where each was written when it began; and of variables.
+    # The new names of steps, branches and states, by where each was written when it began.
     renamed: dict[str, str] = {}
+    # The same for variables, and for what states accept, by their old names.
     variables: dict[str, str] = {}
+    accepts: dict[str, str] = {}
     scopes: tuple[MovedScope, ...] = ()
     steps: tuple[MovedStep, ...] = ()
     computed: tuple[Computed, ...] = ()

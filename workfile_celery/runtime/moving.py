@@ -34,6 +34,8 @@ from workfile_celery.store.records import StoredTurn
 
 # A run whose journal never rests for long enough is refused after this.
 _LONGEST_CONTEST_S: Final = 10.0
+# A move is one script, which must not keep Redis from its other work. An attempt counts as one.
+_MOST_CHANGES: Final = 1_000
 _PAUSE_S: Final = 0.005
 
 
@@ -88,6 +90,9 @@ class Destination:
             move = check(trail, target)
         except Refusal as refusal:
             return Verdict(run, "refused", refusal.step, refusal.reason)
+        if 2 * len(move.moved.timers) + 5 * len(move.moved.waits) + len(trail.state.working) > _MOST_CHANGES:
+            reason = "It has more timers, waits and attempts to change than one move can take."
+            return Verdict(run, "refused", "(run)", reason)
         moved = replace(move.moved, by=self._request.by, version=self._request.version)
         return Move(moved, move.notes), target.program
 
@@ -136,7 +141,7 @@ class _Traced(LoadedRun):
 
     def forget(self) -> None:
         super().forget()
-        self.trail = Trail(state=self.state)
+        self.trail = Trail(state=self.state, on_table=self.shed_too)
 
     def take_turn(self, turn: Turn) -> None:
         self.trail.take(turn)

@@ -45,14 +45,15 @@ def check(trail: Trail, target: Target) -> Move:
     """
     state, notes = trail.state, list[str]()
     assert state.created is not None
-    assert trail.first is not None
     old = Run(target.program_of(state.created), state)
-    _check_caller(trail.first, target)
+    _check_caller(trail.versions[0], target)
     _check_earlier(state, target)
     matching = Matching(trail, old, target) if ROOT in trail.steps else None
     reads = note_needs(target, matching.root) if matching else reads_of(target.program.workflow.body)
-    moved = Moved(target.digest, target.callee, given=_given(old, target, reads))
-    fitting = Fitting(_after(state, target, moved), target, notes)
+    moved = Moved(
+        target.digest, target.callee, given=_given(old, target, reads, _inputs(trail, old, target, notes))
+    )
+    fitting = Fitting(_after(state, target, moved), target, notes, trail.accepts)
     if entry := fitting.run.trigger_entry():
         was = old.trigger_entry()
         if entry.when and not entry.batch and not (was and was.when == entry.when):
@@ -66,6 +67,7 @@ def check(trail: Trail, target: Target) -> Move:
             moved,
             renamed=matching.renamed,
             variables=matching.variables,
+            accepts=fitting.accepts,
             scopes=tuple(fitting.scopes),
             steps=tuple(fitting.steps),
             computed=tuple(fitting.computed),
@@ -113,10 +115,10 @@ def _check_earlier(state: State, target: Target) -> None:
                 raise Refusal(slot, reason)
 
 
-def _given(old: Run, target: Target, reads: Reads) -> _Given:
+def _given(old: Run, target: Target, reads: Reads, inputs: Value) -> _Given:
     """Return those of the run's `inputs` and `payload` that change."""
     created = old.created
-    given: _Given = {"inputs": _inputs(old, target)}
+    given: _Given = {"inputs": inputs}
     if created.entry is not None:
         was = old.trigger_entry()
         entry = next((each for each in target.program.workflow.triggers if each.name == created.entry), None)
@@ -140,13 +142,19 @@ def _given(old: Run, target: Target, reads: Reads) -> _Given:
     return {name: value for name, value in given.items() if not is_same(value, getattr(created, name))}
 
 
-def _inputs(old: Run, target: Target) -> Value:
+def _inputs(trail: Trail, old: Run, target: Target, notes: list[str]) -> Value:
     workflow, recorded = target.program.workflow, loaded(old.created.inputs)
     fields = {} if workflow.open_input else workflow.inputs.fields
     if type(recorded) is not dict:
         if target.inputs or not workflow.open_input:
             raise Refusal("(inputs)", "The run's input is not a map, so it cannot take named inputs.")
         return recorded
+    if not workflow.open_input and workflow.inputs.closed:
+        lost = [name for name, value in recorded.items() if value is not None and name not in fields]
+        notes += [f"The input {name} is not in the new version." for name in lost]
+    # One that an earlier move dropped comes back.
+    for earlier in (loaded(version.inputs) for version in reversed(trail.versions[:-1])):
+        recorded = earlier | recorded
     # An optional input that was left out is recorded as null.
     inputs = {
         name: value

@@ -1,7 +1,7 @@
 """Giving the recorded values that can still be read the new plan's names and types."""
 
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Final, TypeAlias
 
@@ -34,10 +34,12 @@ LOSES_SECRETS: Final = "It holds a sensitive value, and the new version declares
 class Fitting:
     """`run` has the new plan and the run's own bindings. The lists are parts of the move."""
 
-    def __init__(self, run: Run, target: Target, notes: list[str]) -> None:
+    def __init__(self, run: Run, target: Target, notes: list[str], renames: Mapping[str, str]) -> None:
         self.run, self._target, self._notes = run, target, notes
         self.scopes: list[MovedScope] = []
         self.steps: list[MovedStep] = []
+        self._renames = renames
+        self.accepts: dict[str, str] = {}
         self.computed: list[Computed] = []
 
     def fit(self, step: PlacedStep, visible: Visible) -> Value:
@@ -143,10 +145,29 @@ class Fitting:
             into = state.next[0].into
             return self.run.produce(into, None, visible) if into else {}
 
+    def _new_accept(self, name: str, state: nodes.State) -> str:
+        """Return the present name of something that a state was given, perhaps several moves ago."""
+        name = name if name in state.accepts.fields else self._renames.get(name, name)
+        new = self._target.renamed(name)
+        if new != name and new in state.accepts.fields:
+            self.accepts[name] = new
+        return new if new in state.accepts.fields else name
+
     def _accepted(
         self, path: str, state: nodes.State, given: dict[str, Value], reads: Wanted
     ) -> dict[str, Value]:
-        given = {self._target.renamed(name): value for name, value in given.items()} | given
+        given = {self._new_accept(name, state): value for name, value in given.items()}
+        fields = state.accepts.fields
+        lost = [
+            name
+            for name in given
+            if name not in fields and name not in _CONTEXTUAL and given[name] is not None
+        ]
+        if lost and any(name not in given and below(reads, name) is not None for name in fields):
+            raise Refusal(
+                path,
+                f"It was given {lost[0]}, which it no longer accepts. If that was renamed, give --rename.",
+            )
         accepted = {}
         for name, field in state.accepts.fields.items():
             value = given.get(name)

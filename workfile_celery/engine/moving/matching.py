@@ -100,8 +100,9 @@ class Matching:
             self._check_construct(frame, node)
         if begun.compensated or (begun.ended and (begun.ended.drops_undos or node.recovery == "none")):
             holder = None
+        blocks, visited = dict(nodes.blocks(node)), {visit.name for visit in begun.visits}
         for visit in begun.visits:
-            if (label := self._label(begun, visit, node)) is not None:
+            if (label := self._label(begun, visit, node, blocks, visited)) is not None:
                 placed.scopes.append(self._scope(visit, label, address_of(outer, node.id, label), holder))
         if begun.undo:
             placed.undo = self._scope(begun.undo, "(undo)", address_of(outer, node.id, "(undo)"), None)
@@ -148,11 +149,12 @@ class Matching:
         if problem:
             raise Refusal(frame.path, problem)
 
-    def _label(self, begun: Begun, visit: Visit, node: nodes.Node) -> str | None:
+    def _label(
+        self, begun: Begun, visit: Visit, node: nodes.Node, blocks: dict[str, nodes.Steps], visited: set[str]
+    ) -> str | None:
         """Return the label of the scope's step list in the new node, or None if it has gone and may."""
-        blocks = dict(nodes.blocks(node))
         if visit.frame.role == "body" and isinstance(node, nodes.Parallel | nodes.Machine):
-            label = self._new_name(visit.name, blocks, {each.name for each in begun.visits})
+            label = self._new_name(visit.name, blocks, visited)
             if label != visit.name:
                 self.renamed[visit.address] = label
         elif visit.frame.role == "catch" or (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Final
 
 from workfile_celery.engine.inputs import RunCreated
-from workfile_celery.engine.moving.reads import Reads, Wanted, merged, own_reads, reads_of
+from workfile_celery.engine.moving.reads import Reads, Wanted, own_reads, reads_of
 from workfile_celery.engine.moving.shapes import narrowed
 from workfile_celery.engine.moving.trail import Origin
 from workfile_celery.engine.program import Program
@@ -104,12 +104,14 @@ class Target:
         return {node.id: position for position, node in enumerate(self.program.blocks[address])}
 
     def _reads_from(self, address: str, position: int) -> Reads:
-        return functools.reduce(merged, map(reads_of, self.program.blocks[address][position:]), {})
+        return reads_of(self.program.blocks[address][position:])
 
 
 def names_in(body: nodes.Node) -> set[str]:
-    """Return the ids of the steps, and the names of the branches and states."""
-    return {name for node in nodes.walk(body) for name in (node.id, *dict(nodes.blocks(node)))}
+    """Return the ids of the steps, and the names of the branches, the states and what those accept."""
+    states = (part for part in parts(body) if isinstance(part, nodes.State))
+    accepted = {name for state in states for name in state.accepts.fields}
+    return accepted | {name for node in nodes.walk(body) for name in (node.id, *dict(nodes.blocks(node)))}
 
 
 def result_type(program: Program, node: nodes.Node) -> Type | None:

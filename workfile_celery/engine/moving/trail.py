@@ -1,8 +1,10 @@
 """The steps that a run has begun, as a tree. It is read from the journal alone, across any moves."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from workfile_celery.engine import decisions
 from workfile_celery.engine.apply_decisions import apply_decision
@@ -49,7 +51,8 @@ class Begun:
     visits: list[Visit] = field(default_factory=list)
     undo: Visit | None = None
     ended: decisions.StepEnded | None = None
-    value: Value = None
+    # Its `value`, in a table, so that whoever reads the journal can leave a large one there.
+    table: dict[str, Value] = field(default_factory=dict)
     # Its place among the run's undos, whether it has ever had one, and whether those inside it have run.
     order: int = 0
     undoable: bool = False
@@ -60,13 +63,28 @@ class Begun:
     waiting_ms: int | None = None
     until_ms: int | None = None
 
+    @property
+    def value(self) -> Value:
+        return self.table.get("value")
+
 
 class Trail:
-    def __init__(self, turns: Iterable[Turn] = (), state: State | None = None) -> None:
+    """`on_table` is given each table of values that it keeps, and may unload them."""
+
+    def __init__(
+        self,
+        turns: Iterable[Turn] = (),
+        state: State | None = None,
+        on_table: Callable[[dict[str, Value]], None] = lambda _: None,
+    ) -> None:
+        self._on_table = on_table
         self.state = state or State()
         self.steps: dict[str, Begun] = {}
         self.visits: dict[str, Visit] = {}
-        self.first: RunCreated | None = None
+        # What the run was created with, as of each plan that it has followed.
+        self.versions: list[RunCreated] = []
+        # The present names of what states were given under others.
+        self.accepts: dict[str, str] = {}
         for turn in turns:
             self.take(turn)
 
@@ -74,7 +92,8 @@ class Trail:
         """Apply the turn to the state, and note what it did."""
         state = self.state
         begin_turn(state, turn.at_ms, turn.input)
-        self.first = self.first or state.created
+        if state.created and (isinstance(turn.input, Moved) or not self.versions):
+            self.versions.append(state.created)
         if isinstance(turn.input, Moved):
             self._follow(turn.input)
         for decision in turn.decisions:
@@ -127,10 +146,16 @@ class Trail:
             case decisions.Compensating(path=path) | decisions.UndosSkipped(path=path):
                 self._step(path).compensated = True
             case decisions.ScopeEnded(path=path):
-                self.visits[path].ended = decision
+                visit = self.visits[path]
+                visit.ended = replace(decision, conclusion=None)
+                self._on_table(visit.frame.bindings)
             case decisions.StepEnded(path=path):
                 step = self._step(path)
-                step.ended, step.value = decision, binding_of(self.state.steps.get(path), decision)
+                step.ended, step.table = (
+                    replace(decision, value=None),
+                    {"value": binding_of(self.state.steps.get(path), decision)},
+                )
+                self._on_table(step.table)
                 step.order, step.undoable = self.state.serial, decision.undoable
                 step.variable = decision.assigns
                 if decision.binds != "result":
@@ -145,6 +170,7 @@ class Trail:
         frame = self.state.scopes[opened.path]
         visit = Visit(frame, frame.address, frame.label, frame.label, dict(frame.bindings), origin)
         self.visits[opened.path] = visit
+        self._on_table(visit.given)
         if opened.role == "undo":
             owner.undo = visit
         else:
@@ -158,6 +184,7 @@ class Trail:
                 for step in visit.steps:
                     step.name = moved.renamed.get(place_of(visit, step), step.name)
                     step.variable = step.variable and moved.variables.get(step.variable, step.variable)
+        self.accepts = {old: moved.accepts.get(new, new) for old, new in self.accepts.items()} | moved.accepts
         for computed in moved.computed:
             self._recompute(computed)
         for undo in moved.undos_added:
@@ -172,7 +199,9 @@ class Trail:
         path, visit = computed.path, self.visits[computed.path.rpartition(".")[0]]
         origin = Origin(self.state.created, visit.frame.address, computed.position)
         ended = decisions.StepEnded(path)
-        self.steps[path] = Begun(path, step_id(path), origin, origin, 0, ended=ended, value=computed.value)
+        self.steps[path] = Begun(
+            path, step_id(path), origin, origin, 0, ended=ended, table={"value": computed.value}
+        )
         *done, active = (step for step in visit.steps if step.name != step_id(path))
         visit.steps = [*done, self.steps[path], active]
 
