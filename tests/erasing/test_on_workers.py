@@ -11,6 +11,7 @@ import pytest
 from tests.connectors import postgres
 from tests.erasing.support import BOTH, NEW, dump_of_archive, dump_of_files
 from tests.support.archiving import Archiving
+from tests.support.deployment import Deployment, Started
 from tests.support.redis_server import RedisServer
 from tests.support.replication import Cluster
 from tests.support.server import Server
@@ -246,3 +247,45 @@ def test_the_key_is_replaced_one_process_at_a_time_under_load(tmp_path, redis_se
         assert sorted(paid, key=lambda n: n % 3) == sorted(sent, key=lambda n: n % 3)
         assert not any("SECRET_KEY" in worker.log() for worker in (old, both, last))
         assert shop.json("rekey", "--check", env={"WORKFILE_SECRET_KEY": NEW})["unreadable"] == {}
+
+
+CARDS = """
+from pathlib import Path
+from time import sleep
+from typing import Annotated, TypedDict
+
+from workfile_celery.sdk import SENSITIVE, Connector, Context
+
+cards = Connector("cards", version="1.0.0")
+
+
+class Card(TypedDict):
+    number: Annotated[str, SENSITIVE]
+
+
+@cards.action()
+def issue(ctx: Context) -> Card:
+    Path(f"issued-{ctx.run_id}").touch(exist_ok=False)
+    while not Path("gate").exists():
+        sleep(0.01)
+    return {"number": "4111"}
+"""
+
+
+def test_a_worker_that_was_not_restarted_keeps_its_result_and_begins_no_other_write(tmp_path, redis_server):
+    (tmp_path / "cards.py").write_text(CARDS)
+    text = "steps: [{card: {cards.issue: {}}}]"
+    with Deployment(tmp_path, redis_server.url, lease_ms=5_000, connectors=["cards.py"]) as shop:
+        forgotten = shop.start_worker(pool="threads")
+        shop.start_beat(BOTH)
+        begun = shop.launch(text, "flow")
+        wait_until((tmp_path / f"issued-{begun.id}").exists)
+        assert shop.cli("rekey", env=BOTH).returncode == 0
+        (tmp_path / "gate").touch()
+        wait_until(lambda: "attempt_succeeded" in str(begun.history()), 15)
+        later = Started(shop, shop.json("run", "flow.yaml", "--detach", env=BOTH)["id"], "flow")
+        wait_until(lambda: f"Run {later.id} is left for another worker" in forgotten.log())
+        assert not (tmp_path / f"issued-{later.id}").exists()
+        forgotten.terminate()
+        shop.start_worker(pool="threads", env=BOTH)
+        assert [run.until("succeeded", "held").status for run in (begun, later)] == ["succeeded"] * 2
