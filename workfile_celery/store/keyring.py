@@ -139,6 +139,10 @@ class Keyring:
             raise missing_key()
         return self._chosen().writer
 
+    def check(self) -> None:
+        """Raise unless this process has the key with which the fleet encrypts."""
+        _ = self.writer
+
     def encrypt(self, plain: bytes, context: bytes) -> bytes:
         """Encrypt with AES-256-GCM. The same `context` is needed to decrypt."""
         return self.writer.encrypt(plain, context)
