@@ -153,7 +153,7 @@ steps:
       steps:
         - page: {{bank.text: {{length: 100000}}}}
         - size: "{{{{ len(page) + n }}}}"
-  - last: {{bank.echo: {{value: "{{{{ sum(each.iterations.map(x, x.size)) + each.count }}}}"}}}}
+  - last: {{bank.echo: {{value: "{{{{ sum(each.iterations.map(x, x.size)) + len(each.iterations) }}}}"}}}}
 {HOLD}
 outputs: {{last: "{{{{ last }}}}", page: "{{{{ each.iterations[7].page }}}}"}}
 """
