@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
@@ -103,26 +102,6 @@ def read_file(name: str, limit_bytes: int) -> bytes:
 
 def too_large(origin: str, limit_bytes: int) -> WorkfileError:
     return WorkfileError("usage", f"{origin} is larger than {limit_bytes} bytes.")
-
-
-def json_lines(name: str, limit_bytes: int) -> Iterator[tuple[int, Any]]:
-    """Each line's number and value. The first bad line is refused."""
-    from workfile_celery.formats.text import UndecodableText, decode_text
-    from workfile_celery.formats.yaml import strict_json
-    from workfile_celery.plan.values import Fault
-
-    try:
-        text = decode_text(read_file(name, limit_bytes))
-    except UndecodableText as problem:
-        raise WorkfileError("document.syntax", f"{origin_of(name)}: {problem}") from None
-    for number, line in enumerate(text.split("\n"), start=1):
-        try:
-            if line.strip():
-                yield number, strict_json(line)
-        except (ValueError, RecursionError, Fault):
-            raise WorkfileError(
-                "document.syntax", f"{origin_of(name)}:{number}: This line is not JSON."
-            ) from None
 
 
 def names_a_file(target: str) -> bool:
