@@ -13,6 +13,7 @@ from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.slots import Slot
 from workfile_celery.store import archived, attempts, commits, going_on, journal
+from workfile_celery.store.codec import Codec
 from workfile_celery.store.commits import Commit, Committed, Result
 from workfile_celery.store.journal import Tail
 from workfile_celery.store.messages import AttemptRef
@@ -73,8 +74,16 @@ def take_result(
     Where it can, it decides first and sends both in one call. The last call gets `slot` its next attempt.
     """
     with runtime.cache.checkout(ref.run) as loaded:
-        result = Result(ref.key, nonce, loaded.encode_result(outcome, runtime.store.codec), is_unsafe)
-        may_decide = not is_late and _is_alone(loaded, ref)
+        codec, has_fleets_key = runtime.store.codec, True
+        try:
+            encoded = loaded.encode_result(outcome, codec)
+        except WorkfileError as refusal:
+            if refusal.code != "deployment.secret_key":
+                raise
+            # The fleet has changed its key during the attempt, and can still read the earlier one.
+            encoded, has_fleets_key = loaded.encode_result(outcome, Codec(codec.keyring.offline)), False
+        result = Result(ref.key, nonce, encoded, is_unsafe)
+        may_decide = has_fleets_key and not is_late and _is_alone(loaded, ref)
         commit = _decide_ahead(runtime, loaded, outcome, result) if may_decide else None
         if commit is None:
             # A failure or a win may stop the run's other attempts, so it is decided before one is started.
