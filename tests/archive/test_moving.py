@@ -7,12 +7,14 @@ import pytest
 
 from tests.archive.support import FAILS, SUCCEEDS, WAITS, listed, many, once_before, refused, rows
 from tests.support.archiving import Archiving
+from tests.support.deployment import Started
+from tests.support.replication import Cluster
 from tests.support.waiting import wait_until
 from workfile_celery.archive import removal, writing
 from workfile_celery.archive.mover import Mover
 from workfile_celery.client import retries
 from workfile_celery.runtime.retrying import RetryRequest
-from workfile_celery.store import moving, runs
+from workfile_celery.store import moving, rewinds, runs
 from workfile_celery.store.keys import STORE_FORMAT
 
 
@@ -126,3 +128,29 @@ def test_a_result_that_comes_after_its_run_was_archived_is_kept(archiving):
     history = wait_until(lambda: (lines := run.history())[-1].get("pending") and lines)
     assert archiving.move() == 1 and run.history() == history
     assert "archive:lingering" not in archiving.stored_keys()
+
+
+@pytest.mark.slow
+def test_after_a_restore_only_the_retry_of_a_run_from_before_it_is_held(archiving):
+    text = """
+        inputs: {fails: {type: bool, default: true}}
+        steps: [{no: {wf.fail: a.b, when: inputs.fails}}, {pay: {bank.pay: {what: rent}}}]
+    """
+    old = archiving.launch(text)
+    rewinds.hold(archiving.session.store)
+    new = archiving.launch(text)
+    assert archiving.move() == 2
+    archiving.start_worker(pool="threads")
+    for run, status in ((old, "held"), (new, "succeeded")):
+        again = retries.retry(archiving.session, run.id, RetryRequest(inputs={"fails": False})).run
+        assert Started(archiving, again, "").until("held", "succeeded").status == status
+
+
+@pytest.mark.slow
+def test_runs_move_and_are_retried_on_a_cluster(tmp_path):
+    with Cluster() as cluster, Archiving(tmp_path, cluster.url) as archiving:
+        run = archiving.launch(FAILS)
+        assert archiving.move() == 1
+        again = retries.retry(archiving.session, run.id, RetryRequest()).run
+        archiving.mover.keep_up()
+        assert listed(archiving) == [again, run.id] and run.ended().retried_as == again

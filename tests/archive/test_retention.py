@@ -4,12 +4,15 @@ import pytest
 from sqlalchemy import update
 
 from tests.archive.support import FAILS, SUCCEEDS, listed, many, refused, rows
+from tests.support.archiving import Archiving
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_until
 from workfile_celery.archive import tables
 from workfile_celery.project import load_project
 from workfile_celery.project.config import Retention
 from workfile_celery.store import beats
+from workfile_celery.store.blobs import notes
+from workfile_celery.store.blobs.sweeping import Sweeper
 from workfile_triggers.beat import Beat
 
 DAY_MS = 86_400_000
@@ -84,3 +87,27 @@ def test_a_plan_stays_while_any_run_has_or_had_it(archiving):
     assert listed(archiving) == [moved.id] and store.archive.plan(digest)
     age(archiving, 30)
     assert rows(archiving) == {}
+
+
+def test_a_blob_goes_with_the_last_archived_run_that_refers_to_it(tmp_path, redis_server):
+    folder, order = tmp_path / "blobs", {"order": "x" * 300_000}
+    with Archiving(tmp_path, redis_server.url, env={"WORKFILE_BLOB_URL": str(folder)}) as archiving:
+        store = archiving.session.store
+        sweeper = Sweeper(store, store.archive.blobs_in_use)
+
+        def sweep():
+            """Without the while that is left for readers."""
+            store.blobs.ledger.take_released()
+            for name in store.redis.zrange(store.keys("blobs_due"), 0, -1):
+                store.redis.zadd(store.keys("blobs_due"), {name: 0})
+            sweeper.sweep()
+            return [path for path in folder.rglob("*") if notes.KEY.fullmatch(path.name)]
+
+        payout = archiving.launch(SUCCEEDS, "payout", inputs=order)
+        archiving.launch(SUCCEEDS, inputs=order)
+        beats.set_retention(store, YEAR_FOR_PAYOUTS)
+        assert archiving.move() == 2 and (stored := sweep())
+        age(archiving, 8)
+        assert sweep() == stored and payout.outputs() == {"twice": order["order"] * 2}
+        age(archiving, 365)
+        assert sweep() == []

@@ -51,6 +51,7 @@ def create_retry(store: Store, created: RunCreated, recalled: Recalled, terms: T
         backlog=backlog,
         twins=twins,
         archived=moved,
+        origin=_origin(original),
     )
     if verdict == b"full":
         raise backlog_full(created.workflow, backlog)
@@ -73,6 +74,12 @@ def _original(store: Store, run: str) -> tuple[dict[str, bytes], dict[str, objec
     if found := archived.find(store, run):
         return found.fields, {"quiet": "quiet" in found.fields, "until_ms": until_ms}
     raise journal.no_such_run(run)
+
+
+def _origin(fields: dict[str, bytes]) -> str | None:
+    """Return the number that dates the first run of a chain of retries, which may leave Redis before them."""
+    first = None if "retry_of" in fields else fields.get("since") or fields["created_us"]
+    return fields.get("origin", first or b"").decode() or None
 
 
 def _pieces(recalled: Recalled, codec: Codec) -> Iterator[Recalled]:

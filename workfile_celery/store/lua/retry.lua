@@ -1,6 +1,6 @@
 #!lua
 -- Creates the one retry of an ended run, with the journal that was staged for it. Refused when Redis is full.
--- p: run, of, staged (how many inputs), backlog, twins;
+-- p: run, of, staged (how many inputs), backlog, twins; origin? (for include/rewinds.lua);
 --    archived? {quiet, until_ms} (the archive has the original, and had heard of no retry at most a while before then)
 -- Returns {'started'}, {'exists', the first retry}, {'missing'}, {'again'} (the plan or the inputs expired) or
 --    {'full'}.
@@ -38,6 +38,7 @@ create_run(p.run)
 redis.call('RENAME', staged, keys.journal(p.run.id))
 redis.call('PERSIST', keys.journal(p.run.id))
 redis.call('HSET', keys.run(p.run.id), 'retry_of', p.of)
+if p.origin then redis.call('HSET', keys.run(p.run.id), 'origin', p.origin) end
 if is_archived then
   redis.call('HSET', keys.archive_retries, p.of, p.run.id)
 else

@@ -55,8 +55,11 @@ local function rewind_over(run)
   if not rewind[1] then return nil end
   local fields = { run }
   repeat
-    fields = redis.call('HMGET', keys.run(fields[1] or fields[4]), 'parent', 'since', 'created_us', 'retry_of')
-  until not (fields[1] or fields[4])
-  local is_old = (tonumber(fields[2] or fields[3]) or 0) <= tonumber(rewind[2])
-  return (is_old or fields[2] and redis.call('SISMEMBER', keys.rewind_receipts, fields[2]) == 1) and rewind[2]
+    fields = redis.call('HMGET', keys.run(fields[1] or fields[4]), 'parent', 'since', 'created_us', 'retry_of',
+      'origin')
+  until fields[5] or not (fields[1] or fields[4])
+  -- A receipt's number, or else a run's. An ancestor that has left Redis counts as old.
+  local origin = fields[5] or fields[2] or fields[3] or '0'
+  local is_old = tonumber(origin) <= tonumber(rewind[2])
+  return (is_old or redis.call('SISMEMBER', keys.rewind_receipts, origin) == 1) and rewind[2]
 end
