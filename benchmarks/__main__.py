@@ -11,7 +11,18 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from benchmarks import blobs, blocking, comparison, costs, fairness, finding, growth, large_files, migrating
+from benchmarks import (
+    blobs,
+    blocking,
+    comparison,
+    costs,
+    fairness,
+    finding,
+    growth,
+    large_files,
+    large_values,
+    migrating,
+)
 from benchmarks.report import Figure
 from benchmarks.sandbox import Sandbox, sandbox
 
@@ -20,6 +31,7 @@ _ALONE: Final[dict[str, list[Callable[[Sandbox, bool], Iterator[Figure]]]]] = {
     "finding": [partial(finding.look_ups, store=store) for store in finding.STORES],
     "blobs": [partial(blobs.paging, with_blobs=choice) for choice in (False, True)],
     "files": [large_files.passing],
+    "values": [large_values.growing, large_values.unread, large_values.event],
     "waits": [growth.waits],
     "migrating": [migrating.waiting_runs],
     "blocking": blocking.MEASURES,
