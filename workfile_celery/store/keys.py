@@ -13,6 +13,7 @@ LAYOUT: Final = {
     # away before it starts. With some of its keys gone, the script would otherwise fail halfway.
     "anchor": "anchor",
     # A hash: format, workflow, digest, status, times, the last commit's number, the decider's lock, a note.
+    # `earlier_plans` has the digests that it followed before it was moved.
     "run": "run:{}",
     # A stream whose ids count from 0-1; see `records`.
     "journal": "run:{}:journal",
