@@ -6,12 +6,14 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import func, select
 
+from tests.support.waiting import wait_until
 from workfile_celery.archive import tables
 from workfile_celery.client import runs
 from workfile_celery.client.paging import runs_page
 from workfile_celery.client.selection import Selector
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
+from workfile_celery.runtime import decider
 from workfile_celery.runtime.starting import Request
 
 SUCCEEDS = """
@@ -28,6 +30,12 @@ def many(deployment, text, count, name=None):
     digest = deployment.launch(text, name).view().digest
     first = listed(deployment, limit=1, pages=1)
     return first + [runs.start_plan(deployment.session, digest, Request()) for _ in range(count - 1)]
+
+
+def decide_until_ended(deployment, *started):
+    """As a worker would, for runs whose deciding takes more than one slice."""
+    for run in started:
+        wait_until(lambda run=run: decider.decide(deployment.session.runtime, run.id) or run.view().ended_at)
 
 
 def listed(deployment, limit=100, pages=10_000, between=lambda: None, **selector):

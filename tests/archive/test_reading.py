@@ -6,7 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.archive.support import FAILS, SUCCEEDS, WAITS, listed, many, once_before, refused, rows
+from tests.archive.support import (
+    FAILS,
+    SUCCEEDS,
+    WAITS,
+    decide_until_ended,
+    listed,
+    many,
+    once_before,
+    refused,
+    rows,
+)
 from workfile_celery import AsyncClient, Client
 from workfile_celery.client import deployments, retries, triggers
 from workfile_celery.client.runs import start_deployed
@@ -51,7 +61,7 @@ def test_a_reader_goes_on_where_it_was_when_a_long_journal_moves(anywhere):
     store = anywhere.session.store
     decider.decide(anywhere.session.runtime, run.id)
     anywhere.emit("go", {"text": "x" * 200_000}, run=run.id)
-    decider.decide(anywhere.session.runtime, run.id)
+    decide_until_ended(anywhere, run)
     # As the results of many attempts that a cancellation has overtaken.
     for _ in range(450):
         store.redis.xadd(store.keys("journal", run.id), {"i": '{"type":"cancel_requested"}', "t": 1}, "0-*")

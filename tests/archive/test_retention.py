@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import update
 
-from tests.archive.support import FAILS, SUCCEEDS, listed, many, refused, rows
+from tests.archive.support import FAILS, SUCCEEDS, decide_until_ended, listed, many, refused, rows
 from tests.support.archiving import Archiving
 from tests.support.deployment import Deployment
 from tests.support.waiting import wait_until
@@ -90,7 +90,7 @@ def test_a_plan_stays_while_any_run_has_or_had_it(archiving):
 
 
 def test_a_blob_goes_with_the_last_archived_run_that_refers_to_it(tmp_path, redis_server):
-    folder, order = tmp_path / "blobs", {"order": "x" * 300_000}
+    folder, order = tmp_path / "blobs", {"order": "x" * 100_000}
     with Archiving(tmp_path, redis_server.url, env={"WORKFILE_BLOB_URL": str(folder)}) as archiving:
         store = archiving.session.store
         sweeper = Sweeper(store, store.archive.blobs_in_use)
@@ -100,11 +100,12 @@ def test_a_blob_goes_with_the_last_archived_run_that_refers_to_it(tmp_path, redi
             store.blobs.ledger.take_released()
             for name in store.redis.zrange(store.keys("blobs_due"), 0, -1):
                 store.redis.zadd(store.keys("blobs_due"), {name: 0})
+                store.redis.hincrby(store.keys("blob", name.decode()), "touched", -60_000_000)
             sweeper.sweep()
             return [path for path in folder.rglob("*") if notes.KEY.fullmatch(path.name)]
 
-        payout = archiving.launch(SUCCEEDS, "payout", inputs=order)
-        archiving.launch(SUCCEEDS, inputs=order)
+        payout, plain = (archiving.launch(SUCCEEDS, name, inputs=order) for name in ("payout", "plain"))
+        decide_until_ended(archiving, payout, plain)
         beats.set_retention(store, YEAR_FOR_PAYOUTS)
         assert archiving.move() == 2 and (stored := sweep())
         age(archiving, 8)

@@ -13,7 +13,7 @@ from workfile_celery.project import load_project
 ROOT = CHECKOUT
 # What takes a code as its first argument.
 RAISERS = re.compile(r"(Workfile|Action)Error|Reason|Suppressed|StoreUnavailable|add(_at|_within|_unseen)?")
-FILE_NAME = re.compile(r".*\.(html|json|sock|py|lock|log|yaml|js)|secret\.key")
+FILE_NAME = re.compile(r".*\.(html|json|sock|py|lock|log|yaml|js|sqlite)|secret\.key")
 # Options of the gRPC library, and attributes of a trace.
 NOT_CODES = {"channels.py": "grpc.", "spans.py": ""}
 
