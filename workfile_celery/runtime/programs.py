@@ -11,7 +11,6 @@ from workfile_celery.expressions.evaluator import compile_expression
 from workfile_celery.plan import canonical, nodes
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.workflow import Plan
-from workfile_celery.store.codec import missing_key
 from workfile_celery.store.plans import load_plan
 from workfile_celery.store.store import Store
 
@@ -50,10 +49,8 @@ class Programs:
 
     def check_secret_key(self, plan: Plan | str) -> None:
         """Refuse a plan, or the one with this digest, that lacks the secret key or blob store it needs."""
-        if not self._codec.has_key and (
-            self.needs_secret_key(plan) if isinstance(plan, str) else canonical.needs_secret_key(plan)
-        ):
-            raise missing_key()
+        if self.needs_secret_key(plan) if isinstance(plan, str) else canonical.needs_secret_key(plan):
+            self._codec.keyring.check()
         if not self._blobs.is_configured and (
             self.needs_blob_store(plan) if isinstance(plan, str) else canonical.needs_blob_store(plan)
         ):
