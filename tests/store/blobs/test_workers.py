@@ -302,3 +302,12 @@ def test_an_async_client_stores_and_waits_without_holding_up_its_loop(on_s3, mon
 
     assert asyncio.run(main()) == {"text": TEXT}
     assert threads and threading.current_thread() not in threads
+
+
+def test_a_beat_deletes_the_blob_of_a_run_whose_retention_is_over(tmp_path, redis_server):
+    config, folder = '[retention]\nsucceeded = "1s"\n', tmp_path / "blobs"
+    with Deployment(tmp_path, redis_server.url, config=config, env=with_blobs(folder)) as deployment:
+        deployment.launch(CHILD, inputs={"text": TEXT})
+        assert len(blobs_under(folder)) == 1
+        deployment.start_beat()
+        wait_until(lambda: not blobs_under(folder), 60, "the blob to go")
