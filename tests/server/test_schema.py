@@ -33,9 +33,8 @@ def test_the_schema_has_every_route_with_its_role(server):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_schemathesis_finds_no_fault(tmp_path, redis_server):
-    with Deployment(
-        tmp_path, redis_server.url, config=CONFIG, env={"HOOK_SECRET": HOOK_SECRET}
-    ) as deployment:
+    env = {"HOOK_SECRET": HOOK_SECRET, "WORKFILE_BLOB_URL": str(tmp_path / "blobs")}
+    with Deployment(tmp_path, redis_server.url, config=CONFIG, env=env) as deployment:
         deployment.start_worker(pool="threads")
         server = Server(deployment, "--key-rate", 0, "--hook-rate", 0)
         api = server.api()
@@ -52,7 +51,8 @@ def test_schemathesis_finds_no_fault(tmp_path, redis_server):
             '"path.workflow" = {dictionary = "names", probability = 0.9}\n'
             '"path.run" = {dictionary = "runs", probability = 0.9}\n'
             # The others must stay deployed, and a held run's stream would never end.
-            '[[operations]]\ninclude-operation-id = ["archive_workflow", "deploy_workflow"]\n'
+            "[[operations]]\n"
+            'include-operation-id = ["archive_workflow", "complete_workflow", "deploy_workflow"]\n'
             'parameters = {"path.name" = "spare"}\n'
             '[[operations]]\ninclude-operation-id = "stream_history"\n'
             f'parameters = {{"path.run" = "{ended[0]}"}}\n'
