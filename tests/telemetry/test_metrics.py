@@ -13,7 +13,7 @@ from tests.support.server import Server
 from tests.support.waiting import wait_until
 from tests.telemetry.support import samples
 from workfile_celery.client import deployments
-from workfile_celery.store import measures
+from workfile_celery.store import archived, measures
 from workfile_celery.store.store import Store
 from workfile_celery.telemetry.durations import Durations
 from workfile_celery.telemetry.metrics import exposition
@@ -135,6 +135,8 @@ def test_durations_wait_in_memory_while_redis_is_away_and_fall_in_their_buckets(
 
 def test_the_manual_names_every_metric_and_no_other(idle):
     manual = (CHECKOUT / "docs" / "monitoring.md").read_text()
+    # Some are served only for a fleet that has an archive.
+    archived.adopt(idle.session.store, "0" * 32, "sqlite:///archive.sqlite")
     served = re.findall(r"^# TYPE (\w+)", exposition(idle.session.store).decode(), re.MULTILINE)
     assert set(re.findall(r"\bworkfile_[a-z_]+", manual)) - {"workfile_celery"} == set(served)
 
