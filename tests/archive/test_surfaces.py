@@ -84,7 +84,7 @@ def test_the_api_and_the_dashboard(site):
             f"/runs?workflow={workflow}",
         ]
         # Without how long ago things were.
-        texts = [re.sub(r"just now|[0-9.]+ ?\w+ ago", "", words(visitor.get(page))) for page in pages]
+        texts = [re.sub(r"\bnow\b|[0-9]+ \w+ ago", "", words(visitor.get(page))) for page in pages]
         return [answer.json() for answer in answers], texts
 
     same_after_moving(fleet, run.id, look)
