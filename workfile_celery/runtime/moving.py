@@ -258,7 +258,7 @@ def _is_same_workflow(one: Workflow, other: Workflow) -> bool:
 def _renames(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:
     """Return the renames by id. A step may be given by its path, or by its name as it is written."""
     names = {name for workflow in canonical.workflows(plan) for name in names_in(workflow.body)}
-    renames = {}
+    renames: dict[str, str] = {}
     for old, new in given.items():
         known = next((name for name in _spellings(new) if name in names), None)
         if not (known and old.strip()):
