@@ -326,6 +326,14 @@ def test_a_run_with_too_much_to_change_in_one_script_is_refused():
     assert world.move(plan(steps(loop.format("1d"), "%z"))).outcome == "moved"
 
 
+def test_an_undo_that_a_finished_iteration_has_gained_follows_a_later_rename():
+    loop = "{}: {{wf.for_each: [1], as: i, steps: [{}]}}"
+    world = first(steps(loop.format("each", "%a"), WAIT))
+    moved(world, steps(loop.format("every", "$a"), WAIT), renames={"each": "every"})
+    moved(world, steps(loop.format("each", "$a"), WAIT), renames={"every": "each"})
+    assert world.cancel().effects == ["a", "undo a"]
+
+
 def child(result):
     return {"child.yaml": steps(WAIT, more=f"outputs: {{{result}}}")}
 

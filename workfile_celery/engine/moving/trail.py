@@ -185,6 +185,9 @@ class Trail:
                     step.name = moved.renamed.get(place_of(visit, step), step.name)
                     step.variable = step.variable and moved.variables.get(step.variable, step.variable)
         self.accepts = {old: moved.accepts.get(new, new) for old, new in self.accepts.items()} | moved.accepts
+        for scope in moved.scopes:
+            # A scope that is revived gets a new frame.
+            self.visits[scope.path].frame = self.state.scopes[scope.path]
         for computed in moved.computed:
             self._recompute(computed)
         for undo in moved.undos_added:
