@@ -27,7 +27,8 @@ from workfile_celery.store import uploads
 
 router = keyed_router("files")
 
-_BINARY: Final = {"content": {OCTETS: {"schema": {"type": "string", "format": "binary"}}}}
+_BYTES: Final = {"schema": {"type": "string", "format": "binary"}}
+_UPLOAD: Final = {"requestBody": {"content": {OCTETS: _BYTES}}}
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Upload:
     type: str
 
 
-@router.post("/files", status_code=201, response_model=Upload, openapi_extra={"requestBody": _BINARY})
+@router.post("/files", status_code=201, response_model=Upload, openapi_extra=_UPLOAD)
 async def upload_file(
     key: Operator,
     session: ServerSession,
@@ -63,7 +64,9 @@ async def upload_file(
     return reply(Upload(id, file.name, file.size, file.type), 201)
 
 
-@router.get("/runs/{run}/files/{output}", response_class=Response, responses={200: _BINARY})
+@router.get(
+    "/runs/{run}/files/{output}", response_class=Response, responses={200: {"content": {"*/*": _BYTES}}}
+)
 def download_file(
     key: Viewer,
     session: ServerSession,
