@@ -209,7 +209,9 @@ def on_s3(tmp_path, redis_server, moto_port, monkeypatch):
     with Proxy(moto_port) as proxy, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         reach_s3(monkeypatch, proxy.port)
-        with Deployment(tmp_path, redis_server.url, env=with_blobs("s3://bucket/blobs")) as deployment:
+        # The usual lease, since a gevent worker renews none while it imports the S3 driver.
+        env = with_blobs("s3://bucket/blobs")
+        with Deployment(tmp_path, redis_server.url, lease_ms=15_000, env=env) as deployment:
             deployment.go_away = lambda: (proxy.point_at(closed.getsockname()[1]), proxy.cut())
             deployment.hang = lambda: (closed.listen(), deployment.go_away())
             deployment.come_back = lambda: proxy.point_at(moto_port)
@@ -280,7 +282,7 @@ def test_a_store_that_hangs_is_given_up_on_and_left_alone(on_s3, monkeypatch):
     on_s3.hang()
     assert on_s3.launch(CHILD, inputs={"text": TEXT}).outputs() == {"text": TEXT}
     monkeypatch.setattr(blobs.folder, "write", lambda *_: pytest.fail("It was tried again at once."))
-    with pytest.raises(WorkfileError, match="(?i)timeout"):
+    with pytest.raises(WorkfileError, match=r"(?i)timeout"):
         blobs.put(b"content", "0a", sensitive=False)
 
 
