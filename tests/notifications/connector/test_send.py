@@ -297,8 +297,8 @@ def test_the_api_tells_the_send_after_quiet_hours_as_a_second_attempt(notifier):
     notifier.data.preferences.set_quiet_hours("ada", QuietHours("23:00", "01:00", "UTC"))
     began_ms, run = notifier.now_ms, notifier.play(send())
     notifier.advance(HOUR)
-    plan = notifier.session.runtime.programs.plan(run.ended().digest)
-    visits = Timeline(notifier.store, run.id, plan).visits
+    run.ended()
+    visits = Timeline(notifier.store, run.id, notifier.session.runtime.programs.plan).visits
     assert [(each.attempt_id, each.status, each.outcome, each.started_ms) for each in visits] == [
         (1, "completed", "delayed", began_ms),
         (2, "completed", "sent", began_ms + HOUR),
