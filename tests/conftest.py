@@ -22,6 +22,11 @@ def pytest_configure():
     os.environ["no_proxy"] = "*" if exempt == "*" else f"{exempt},127.0.0.1,localhost,::1".lstrip(",")
 
 
+def pytest_make_parametrize_id(val):
+    # A gzip file holds the time, and xdist's workers must give a test the same name.
+    return "gzip" if isinstance(val, bytes) and val.startswith(b"\x1f\x8b") else None
+
+
 @pytest.fixture(scope="session")
 def redis_server():
     """One server for each xdist worker. A test that stops or reconfigures Redis starts its own."""

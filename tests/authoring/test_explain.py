@@ -63,7 +63,7 @@ def test_no_code_in_the_source_lacks_an_explanation(source, tmp_path):
     families = {each.code.partition(".")[0] for each in explanations() if "." in each.code}
     alike = {text for text, _ in source if re.fullmatch(r"\w+\.\w+", text) and text.split(".")[0] in families}
     codes = {text for text, is_raised in source if is_raised}
-    modules = {f"{path.parent.name}.{path.stem}" for path in (ROOT / "workfile_celery/client").glob("*.py")}
+    modules = {f"{path.parent.name}.{path.stem}" for path in (ROOT / "workfile_celery").glob("*/*.py")}
     codes |= {text for text in alike - operations - modules if not FILE_NAME.fullmatch(text)}
     assert len(codes) > 150
     missing = sorted(code for code in codes if not is_explained(code))

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Annotated, Any, TypedDict
 
 from workfile_celery.sdk import LITERAL, SCHEMA_REGION, ActionError, Connector, Context, File, Item, Retry
-from workfile_connectors import extras
 from workfile_connectors.files import cells, tables
 from workfile_connectors.sql.connection import SqlConnection
 from workfile_connectors.sql.file_options import Format, Reading, Writing
@@ -19,7 +18,7 @@ sql = Connector(
     connection=SqlConnection,
     description="""Queries, writes and new rows, on SQLAlchemy.
 
-    Install `workfile-celery[sql]` for SQLite, `[postgres]` for PostgreSQL, or `[mysql]` for MariaDB and
+    SQLite needs no extra. Install `workfile-celery[postgres]` for PostgreSQL, or `[mysql]` for MariaDB and
     MySQL. The servers are reached through psycopg and PyMySQL, whichever driver the URL names. MySQL itself
     is untested. Any other database needs its own driver, is untested, and takes no `query` or `new_rows`,
     since those could not be kept from writing.
@@ -100,10 +99,6 @@ class Exported(Count):
     file: File
 
 
-def _require_library() -> None:
-    extras.require("sql", "sqlalchemy", "sql")
-
-
 @sql.action(effect="read", retry=_RETRY, check=partial(objections, reads=True))
 def query(ctx: Context, sql: Text, params: dict[str, Any] | None = None) -> Rows:
     """Run one query in a read-only transaction.
@@ -113,7 +108,6 @@ def query(ctx: Context, sql: Text, params: dict[str, Any] | None = None) -> Rows
 
     - `schema`: The type of one row.
     """
-    _require_library()
     from workfile_connectors.sql.operations import fetch_rows
 
     return {"rows": fetch_rows(ctx.connection, sql, params or {}, writes=False)}
@@ -122,7 +116,6 @@ def query(ctx: Context, sql: Text, params: dict[str, Any] | None = None) -> Rows
 @sql.action(retry=_RETRY, check=objections)
 def execute(ctx: Context, sql: Text, params: dict[str, Any] | None = None) -> Count:
     """Run a statement and commit it. `count` is the number of rows that it changed."""
-    _require_library()
     from workfile_connectors.sql import operations
 
     return {"count": operations.execute(ctx.connection, sql, params or {})}
@@ -134,7 +127,6 @@ def execute_returning(ctx: Context, sql: Text, params: dict[str, Any] | None = N
 
     - `schema`: The type of one row.
     """
-    _require_library()
     from workfile_connectors.sql.operations import fetch_rows
 
     return {"rows": fetch_rows(ctx.connection, sql, params or {}, writes=True)}
@@ -159,7 +151,6 @@ def insert_many(ctx: Context, table: str, rows: list[Any], upsert: list[str] | N
     for index, row in enumerate(rows):
         if not isinstance(row, dict):
             raise ActionError("sql.request", f"rows[{index}] is not a map from column to value.")
-    _require_library()
     from workfile_connectors.sql.operations import insert
 
     return {"count": insert(ctx.connection, table, rows, upsert or [])}
@@ -182,7 +173,6 @@ def _check_load(arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 def _load(ctx: Context, table: str, file: File, key: list[str] | None, reading: Reading) -> Count:
     for _, problem in _check_load({"key": key, **vars(reading)}):
         raise ActionError("sql.request", problem)
-    _require_library()
     from workfile_connectors.sql import loading
 
     return {"count": loading.load(ctx, table, file, key or [], reading)}
@@ -269,7 +259,6 @@ def export(
     """
     for _, problem in tables.objections({"delimiter": delimiter, "encoding": encoding}):
         raise ActionError("sql.request", problem)
-    _require_library()
     from workfile_connectors.sql import exporting
 
     writing = Writing(name, format, delimiter, escape_formulas, encoding)
@@ -325,7 +314,6 @@ def new_rows(
     given = {"table": table, "sql": sql, "id": id, "lookback": lookback, "max_rows": max_rows}
     for _, problem in _check_watch(given):
         raise ActionError("sql.request", problem)
-    _require_library()
     from workfile_connectors.sql.poll import find_present, read_new
 
     ids = [id] if isinstance(id, str) else id

@@ -16,7 +16,7 @@ PACKAGES = ["workfile_celery", "triggers/workfile_triggers", "connectors/workfil
 NEEDS_EXTRAS = """
 [connections.db]
 connector = "sql"
-url = "sqlite:///db.sqlite"
+url = "postgresql://127.0.0.1:1/db"
 """
 
 
@@ -47,7 +47,7 @@ def check_main_job(workfile, folder):
 def check_missing_extras(workfile, folder):
     (folder / "workfile.toml").write_text(NEEDS_EXTRAS)
     (folder / "query.yaml").write_text("steps: [{rows: {sql.query: {sql: SELECT 1}}}]")
-    assert "workfile-celery[sql]" in call(workfile, "run", "query.yaml", cwd=folder, expect=1).stderr
+    assert "workfile-celery[postgres]" in call(workfile, "run", "query.yaml", cwd=folder, expect=1).stderr
     assert "workfile-celery[server]" in call(workfile, "serve", "--port", "0", cwd=folder, expect=2).stderr
 
 
