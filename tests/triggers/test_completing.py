@@ -5,6 +5,7 @@ import pytest
 from tests.triggers.support import HOLD
 from workfile_celery.client import deployments
 from workfile_celery.errors import WorkfileError
+from workfile_celery.runtime import starting
 
 HEARS = f"on: {{event.received: {{name: order}}}}\n{HOLD}"
 BOTH = "[{event.received: {name: order}, as: order}, {schedule.every: {interval: 1h}, as: tick}]"
@@ -109,3 +110,21 @@ def test_it_leaves_what_archiving_leaves_and_can_be_deployed_again(clocked):
     clocked.emit("order", 2)
     clocked.settle()
     assert clocked.payloads() == [1, 2]
+
+
+@pytest.mark.parametrize(("has_runs", "code"), [(True, "workflow.completing"), (False, "workflow.archived")])
+def test_a_start_that_read_the_deployment_just_before_is_refused(clocked, monkeypatch, has_runs, code):
+    clocked.deploy(HOLD)
+    if has_runs:
+        clocked.launch_deployed("flow")
+    clocked.session.deployments.clear()
+    start = starting.start
+
+    def start_too_late(*arguments):
+        clocked.set_state("completing")
+        return start(*arguments)
+
+    monkeypatch.setattr(starting, "start", start_too_late)
+    with pytest.raises(WorkfileError) as raised:
+        clocked.launch_deployed("flow")
+    assert (raised.value.code, len(clocked.summaries())) == (code, has_runs)

@@ -1,5 +1,6 @@
 """Operations on one run."""
 
+import contextlib
 import uuid
 from dataclasses import replace
 from pathlib import Path
@@ -39,19 +40,26 @@ def start_deployed(session: Session, name: str, request: Request) -> str:
 
 
 def _start_active(session: Session, name: str, request: Request) -> str:
-    # One id for both tries, since a stray copy of a refused one may yet be carried out.
-    run, by = request.run or str(uuid.uuid4()), request.by or operator()
+    # One id for all tries, since a stray copy of a refused one may yet be carried out.
+    request = replace(request, run=request.run or str(uuid.uuid4()), by=request.by or operator())
     if remembered := session.deployments.get(name):
         try:
-            asked = replace(request, run=run, by=by, remembered=remembered)
-            return starting.start(session.runtime, *_under(session, remembered, asked))
+            return _start_under(session, remembered, request)
         except StoreUnavailable:
             raise
         except (Outdated, WorkfileError):
             # Only the present deployment may refuse a request.
             session.deployments.pop(name, None)
-    deployment = session.deployments[name] = deployments.load(session.store, name)
-    return starting.start(session.runtime, *_under(session, deployment, replace(request, run=run, by=by)))
+    while True:
+        deployment = session.deployments[name] = deployments.load(session.store, name)
+        with contextlib.suppress(Outdated):
+            return _start_under(session, deployment, request)
+
+
+def _start_under(session: Session, deployment: Deployment, request: Request) -> str:
+    """Start the run, or raise `Outdated` if the deployment has changed since it was read."""
+    asked = replace(request, remembered=deployment)
+    return starting.start(session.runtime, *_under(session, deployment, asked))
 
 
 def as_deployed(session: Session, name: str, request: Request) -> tuple[str, Request, Limits]:
