@@ -4,7 +4,18 @@ import pytest
 
 from tests.engine.retried import Retry, first, plan
 from tests.engine.test_agent import WITH_LLM, calls, says
-from tests.support.world import BUSY, DOUBT, HANG, LOST, QUEUED, REFUSED, World, compile_plan
+from tests.support.world import (
+    BUSY,
+    DOUBT,
+    HANG,
+    LEASE_MS,
+    LOST,
+    QUEUED,
+    REFUSED,
+    TIMEOUT,
+    World,
+    compile_plan,
+)
 from workfile_celery.engine import inputs
 from workfile_celery.errors import WorkfileError
 
@@ -283,6 +294,28 @@ def test_a_step_between_retries_takes_the_new_arguments_and_the_new_pause():
     moved(world, charge(2, more=retry.format("5m")))
     assert sent(world.advance("PT3M")) == [(1, "k")]
     assert sent(world.advance("PT1M")) == [(1, "k"), (2, "k")]
+
+
+def test_the_pause_before_a_write_in_doubt_is_repeated_takes_the_new_duration():
+    retry = "retry: {{attempts: 2, backoff: fixed, initial: {0}, max: {0}}}"
+    world = first(charge(1, more=retry.format("1h")), c=[DOUBT]).advance("PT1M")
+    moved(world, charge(2, more=retry.format("5m")))
+    assert sent(world.advance("PT3M")) == [(1, "k")]
+    assert sent(world.advance("PT1M")) == [(1, "k"), (1, "k")]
+
+
+def test_a_pause_that_now_leads_to_a_reconcile_lasts_until_the_write_is_quiet():
+    more = "reconcile: {steps: [l: {shop.lookup: {what: x}}], done: l.present}, "
+    more += "retry: {attempts: 2, backoff: fixed, initial: 1ms, max: 1ms}"
+    world = first(charge(1, more=more), c=[TIMEOUT])
+    moved(world, charge(1, more=more.replace("attempts: 2", "attempts: 1")))
+    assert world.next_due_ms() - world.now_ms == LEASE_MS
+
+
+def test_a_skipped_step_that_is_put_ahead_is_not_said_to_have_run():
+    skipped = "a: {shop.write: {what: a}, when: 'false'}"
+    world = first(steps(skipped, WAIT))
+    assert refused(world, steps(WAIT, skipped))[1].startswith("It was skipped")
 
 
 def test_an_attempt_that_no_worker_has_claimed_is_made_anew():

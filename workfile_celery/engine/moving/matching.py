@@ -275,6 +275,11 @@ class Matching:
         frame = scope.visit.frame
         for step in scope.steps:
             if step.position > scope.cursor:
+                was_skipped = step.begun.ended is not None and step.begun.ended.outcome == "skipped"
+                if was_skipped:
+                    raise Refusal(
+                        step.begun.path, "It was skipped, and the new version has it ahead of the run."
+                    )
                 raise Refusal(step.begun.path, "It has run, and the new version would run it again, later.")
         is_active = frame.active is not None
         ahead = {node.id for node in block[scope.cursor + is_active :]}

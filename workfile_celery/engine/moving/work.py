@@ -158,21 +158,29 @@ class Work:
     def _retry_pause(
         self, begun: Begun, step: Step, attempts: Attempts, was: nodes.Action, node: nodes.Action
     ) -> None:
-        failed = attempts.outcome
-        is_retrying = (
-            isinstance(failed, AttemptFailed) and attempts.paused and not (step.failure or step.open)
-        )
-        if not is_retrying or was.retry == node.retry or begun.waiting_ms is None or step.pause_ms is None:
+        last = attempts.outcome
+        is_pausing = attempts.paused and not (step.failure or step.open)
+        if not is_pausing or was.retry == node.retry or begun.waiting_ms is None or step.pause_ms is None:
             return
-        assert isinstance(failed, AttemptFailed)
         failures = attempts.reasons.get("retry", 0) + 1
-        # With no tries left, the pause was for a `reconcile`, which must not look too early.
-        if failures < min(was.retry.attempts, node.retry.attempts) and failed.retryable:
-            asked_ms = (failed.retry_after_ms or 0) if failed.waits_in_full else 0
-            pause_ms = max(retry_pause_ms(node.retry, failures, failed.retry_after_ms), asked_ms)
-            self._retime(step, "pause", self._at(begun.waiting_ms).after(pause_ms))
-        elif attempts.doubt and node.reconcile:
-            self._retime(step, "pause", max(step.pause_ms, attempts.earlier_quiet_ms))
+        has_tries = failures < min(was.retry.attempts, node.retry.attempts)
+        if isinstance(last, AttemptFailed):
+            is_retried = has_tries and last.retryable
+            asked_ms = (last.retry_after_ms or 0) if last.waits_in_full else 0
+            pause_ms = retry_pause_ms(node.retry, failures, last.retry_after_ms)
+        elif isinstance(last, AttemptUnknown) and last.cause != "lost":
+            is_retried = self._new.program.manifest(node).safe_to_repeat and (
+                has_tries or (last.cause == "error" and failures == 1)
+            )
+            asked_ms, pause_ms = last.retry_after_ms or 0, retry_pause_ms(node.retry, failures, None)
+        else:
+            return
+        if is_retried:
+            self._retime(step, "pause", self._at(begun.waiting_ms).after(max(pause_ms, asked_ms)))
+        elif node.reconcile and (attempts.doubt or isinstance(last, AttemptUnknown)):
+            # With no tries left, the pause is for a `reconcile`, which must not look too early.
+            quiet_ms = max(attempts.earlier_quiet_ms, attempts.quiet_ms or 0)
+            self._retime(step, "pause", max(step.pause_ms, quiet_ms))
 
     def _deadline(self, begun: Begun, step: Step, was: nodes.Node, node: nodes.Node) -> None:
         is_yet_to_be_set = step.path == ROOT and not step.entered and step.deadline_ms is None
