@@ -17,6 +17,7 @@ from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.commits import Commit
 from workfile_celery.store.edits import weigh
+from workfile_celery.store.kept_events import Keeping
 from workfile_celery.store.operations import operation
 from workfile_celery.store.records import StoredCommit, StoredTurn
 
@@ -50,6 +51,8 @@ def make_commit(
     status = state.status
     has_trouble = state.in_doubt or state.undo_errors or status in ("failed", "held")
     retention_ms = kept.succeeded_ms if status == "succeeded" else kept.ended_ms
+    is_suspended = state.suspended and not state.ended
+    awaited = runtime.programs.awaited_fingerprints(state.created.digest) if is_suspended else ()
     return Commit(
         record,
         loaded.head,
@@ -63,7 +66,8 @@ def make_commit(
         retention_ms=retention_ms if state.ended else None,
         is_small=bool(state.ended) and not loaded.snapshot_bytes and loaded.weight < _BULKY_BYTES,
         snapshot=loaded.snapshot_if_due(runtime.store),
-        suspended=state.suspended and not state.ended,
+        suspended=is_suspended,
+        keeping=Keeping(awaited, kept.events_ms) if awaited else None,
     )
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Final
+from typing import Final, TypeVar
 
 from workfile_celery.engine.inputs import RunCreated
 from workfile_celery.engine.program import Program
@@ -11,10 +11,12 @@ from workfile_celery.expressions.evaluator import compile_expression
 from workfile_celery.plan import canonical, nodes
 from workfile_celery.plan.limits import Limits
 from workfile_celery.plan.workflow import Plan
+from workfile_celery.store.kept_events import awaited_fingerprints
 from workfile_celery.store.plans import load_plan
 from workfile_celery.store.store import Store
 
 _PLANS_KEPT: Final = 512
+_Answer = TypeVar("_Answer")
 
 
 def prepare(plan: Plan, limits: Limits | None, callee: str | None = None) -> Program:
@@ -43,6 +45,7 @@ class Programs:
         self.has_links = self._by_digest(canonical.has_links)
         self.may_stop_on_success = self._by_digest(canonical.may_stop_on_success)
         self.reads_cookies = self._by_digest(canonical.reads_cookies)
+        self.awaited_fingerprints = self._by_digest(awaited_fingerprints)
 
     def of(self, created: RunCreated) -> Program:
         return self.program(created.digest, created.limits, created.callee)
@@ -59,7 +62,7 @@ class Programs:
                 "blob.unconfigured", f"This workflow has files, which need a blob store. {advice}"
             )
 
-    def _by_digest(self, question: Callable[[Plan], bool]) -> Callable[[str], bool]:
+    def _by_digest(self, question: Callable[[Plan], _Answer]) -> Callable[[str], _Answer]:
         return functools.lru_cache(_PLANS_KEPT)(lambda digest: question(self.plan(digest)))
 
     def _program(self, digest: str, limits: Limits | None, callee: str | None) -> Program:

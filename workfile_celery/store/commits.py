@@ -7,6 +7,7 @@ from workfile_celery.plan.record import Record
 from workfile_celery.store import journal, slots
 from workfile_celery.store.codec import Packed
 from workfile_celery.store.journal import Position, Tail
+from workfile_celery.store.kept_events import Keeping
 from workfile_celery.store.operations import Operation
 from workfile_celery.store.slots import HandOff
 from workfile_celery.store.store import Store, as_word
@@ -33,6 +34,7 @@ class Commit(Record, frozen=True):
     snapshot: Packed | None = None
     # The status does not say so of a run that is queued or held.
     suspended: bool = False
+    keeping: Keeping | None = None
 
 
 class Result(Record, frozen=True):

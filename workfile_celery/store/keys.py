@@ -122,6 +122,9 @@ LAYOUT: Final = {
     "event": "event:{}",
     "event_counter": "event-counter",
     "event_id": "event-id:{}",
+    # By fingerprint, a sorted set of the runs that keep its events, by the time of the oldest that is kept.
+    # See include/kept_events.lua.
+    "event_keepers": "event-keepers:{}",
     # How far an event for open waits has got, as a hash that expires; see offer_event.lua.
     "waking": "waking:{}",
     # Lexical sorted sets of `fingerprint|number` and `fingerprint|run|path`.

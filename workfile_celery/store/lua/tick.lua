@@ -13,6 +13,7 @@
 --#include waits
 -- In a function of its own, for Lua allows one only 200 local names.
 --#defer due_triggers
+--#defer kept_events
 
 local reap = now <= (p.reap_until_ms or 0)
 local is_rewound = check_mark(p.mark)
@@ -27,6 +28,7 @@ function kinds.task(run, attempt) ask_for_check(run, attempt) end
 function kinds.connection(connection) return call_waiting(connection) end
 function kinds.slot(connection, ticket) return free_slot(connection, ticket) end
 function kinds.remove_run(run) return remove_run(run) end
+function kinds.release_events(run, fingerprint) kept_events().release(run, fingerprint) end
 function kinds.remove_notification(id) remove_notification(id) end
 
 function kinds.remove_dead_letter(number, workflow_id)
@@ -110,7 +112,8 @@ local function leave_for_ms(kind, subject, detail)
   if kind == 'remove_run' and redis.call('HEXISTS', keys.archive, 'id') == 1 then return 3600 * LEFT_FOR_MS end
   -- The retention may have grown since it was set due.
   local at_ms = removed and removal_ms[kind](subject)
-  return at_ms and at_ms > now and at_ms - now
+  if at_ms and at_ms > now then return at_ms - now end
+  return kind == 'remove_event' and kept_events().is_kept(subject) and 3600 * LEFT_FOR_MS
 end
 
 local left = p.budget

@@ -4,6 +4,7 @@
 --#include gates
 --#include notifications
 --#include waits
+--#defer kept_events
 
 local rare = { announce = announce_event, set_status = set_status, tell_of_end = tell_of_end }
 
@@ -22,6 +23,13 @@ function rare.start_child(_, op)
     create_run(op.run)
     if enter_gates(op.run) then wake(op.run.id) end
   end
+end
+
+-- For a commit that leaves the run suspended, or may be the first since it was.
+function rare.follow_suspension(run, commit)
+  if not commit.suspended then return kept_events().let_go(run, ENDED[commit.status]) end
+  redis.call('HSET', keys.run(run), 'suspended', 1)
+  if commit.keeping then kept_events().keep(run, commit.keeping) end
 end
 
 function rare.end_run(run, kept_ms)

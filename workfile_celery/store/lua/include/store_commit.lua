@@ -59,8 +59,8 @@ local function store_commit(run, commit)
   keep_sealed(run, data(commit.record), sealed(commit.record))
   local number = append(run, 'c', data(commit.record), 't', now)
   redis.call('HSET', keys.run(run), 'commit', number)
-  redis.call('HDEL', keys.run(run), 'crashes', 'resends', 'note', 'suspended')
-  if commit.suspended then redis.call('HSET', keys.run(run), 'suspended', 1) end
+  local cleared = redis.call('HDEL', keys.run(run), 'crashes', 'resends', 'note', 'suspended')
+  if commit.suspended or cleared > 0 then operation('follow_suspension')(run, commit) end
   for _, op in ipairs(commit.operations) do operation(op.op)(run, op) end
   if commit.snapshot then
     local outdated = redis.call('GETRANGE', keys.snapshot(run), 1, 16)

@@ -1,0 +1,32 @@
+"""The published events that outlast their retention for a suspended run; see include/kept_events.lua."""
+
+from workfile_celery.plan import canonical, expressions, nodes
+from workfile_celery.plan.record import Record
+from workfile_celery.plan.workflow import Plan
+from workfile_celery.store.fingerprints import EVERY_EVENT, name_fingerprint
+
+
+class Keeping(Record, frozen=True):
+    """`retention_ms` counts only until the fleet has stored its own."""
+
+    fingerprints: tuple[str, ...]
+    retention_ms: int
+
+
+def awaited_fingerprints(plan: Plan) -> tuple[str, ...]:
+    """Return the fingerprints under which every event is found that the plan's waits can look back to."""
+    found = {
+        _fingerprint(subscription)
+        for workflow in canonical.workflows(plan)
+        for node in nodes.walk(workflow.body)
+        for subscription in nodes.subscriptions(node).values()
+        if not subscription.fresh
+    }
+    return tuple(sorted(found))
+
+
+def _fingerprint(subscription: nodes.Subscription) -> str:
+    name = subscription.event_name
+    if subscription.any_name or not isinstance(name, expressions.Const):
+        return EVERY_EVENT
+    return name_fingerprint(str(name.value))
