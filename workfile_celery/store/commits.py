@@ -49,6 +49,10 @@ class Result(Record, frozen=True):
     unsafe: bool = False
 
 
+class Moved(Exception):
+    """The run has been moved to another plan since the caller read it. Nothing was stored."""
+
+
 class Committed(NamedTuple):
     """With `again`, the caller holds the lock and has more to decide. A `tail` has what it has not seen."""
 
@@ -70,11 +74,13 @@ def acquire(
     revive: bool = False,
     hand_off: HandOff | None = None,
     may_defer: bool = False,
+    digest: str | None = None,
 ) -> Tail | Literal["busy", "deferred", "stuck", "ended", "missing"]:
     """Store the result or input, and take the lock. Returns the journal's tail if the caller has it.
 
     A run that is `stuck` has crashed its deciders, and only a call that may `revive` it gets the lock.
     With `may_defer`, a slot that is handed another attempt of the run decides in one of its next calls.
+    An input that was checked against the plan `digest` raises `Moved` if the run now follows another.
     """
     verdict, *rest = slots.send(
         store,
@@ -90,7 +96,10 @@ def acquire(
         input=input,
         revive=revive,
         may_defer=may_defer,
+        digest=digest,
     )
+    if verdict == b"moved":
+        raise Moved
     if verdict == b"newer_format":
         journal.check_format(rest[0])
     return journal.as_tail(rest[0]) if verdict == b"yours" else as_word(verdict)
