@@ -68,7 +68,10 @@ class Redirect:
             self._sent.add(row)
             self._destination.send(row, call)
 
-    def forget(self, row: str) -> None:
+    def keep(self, row: Row) -> None:
+        pass
+
+    def forget(self, row: Row) -> None:
         pass
 
     def _send_all(self, table: Table) -> int:

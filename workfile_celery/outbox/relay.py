@@ -15,6 +15,7 @@ from typing import Final, TypeVar
 from workfile_celery.client.deferred import Call, Fleet
 from workfile_celery.client.session import Session
 from workfile_celery.errors import WorkfileError
+from workfile_celery.outbox import keeping
 from workfile_celery.outbox.rows import new_row
 from workfile_celery.outbox.sending import Pass, is_outage
 from workfile_celery.outbox.table import Row, Table
@@ -59,6 +60,8 @@ class Relay:
         # By table, the commit that is sending now.
         self._turns: dict[str, Future[None]] = {}
         self._troubles: dict[str, str] = {}
+        # By table, when the files of its rows are next to be kept for longer.
+        self._renew_at: dict[str, float] = {}
 
     @property
     def fleet(self) -> Fleet:
@@ -76,6 +79,8 @@ class Relay:
         if not self._redis_is_away:
             try:
                 _in_time(table, functools.partial(self.fleet.check, call))
+                if keeping.files_of(row):
+                    _in_time(table, functools.partial(keeping.keep_new, session.store, row))
                 return row
             except WorkfileError as refusal:
                 if refusal.code == "deployment.secret_key":
@@ -185,6 +190,7 @@ class Relay:
         if self._redis_is_away:
             self.fleet.session.store.now_ms()
             self._redis_is_away = False
+        self._keep_files(table)
         # Without rows there is no call for a session, which may mean starting the embedded stack.
         if not (table.ready(1) or table.rows("delayed", 0, 1)):
             return 0
@@ -192,6 +198,17 @@ class Relay:
         sending.send_delayed()
         sending.send_ready()
         return sending.sent
+
+    def _keep_files(self, table: Table) -> None:
+        if time.monotonic() < self._renew_at.get(table.name, 0):
+            return
+        for row in filter(keeping.files_of, table.unsent()):
+            store = self.fleet.session.store
+            keeping.keep_unsent(store, row)
+            # Another process may have sent it meanwhile.
+            if table.find(row.id) is None:
+                keeping.let_go(store, row)
+        self._renew_at[table.name] = time.monotonic() + keeping.RENEWED_EVERY_S
 
     def _note(self, table: Table, error: Exception) -> None:
         if isinstance(error, WorkfileError) and is_outage(error):
@@ -216,8 +233,14 @@ class _Receiver:
     def send(self, row: str, call: Call) -> None:
         self.make(lambda: self.fleet.send(row, call))
 
-    def forget(self, row: str) -> None:
-        self.make(lambda: self.fleet.forget(row))
+    def keep(self, row: Row) -> None:
+        if keeping.files_of(row):
+            self.make(lambda: keeping.keep_unsent(self.fleet.session.store, row))
+
+    def forget(self, row: Row) -> None:
+        self.make(lambda: self.fleet.forget(row.id))
+        if keeping.files_of(row):
+            self.make(lambda: keeping.let_go(self.fleet.session.store, row))
 
 
 def _in_time(table: Table, call: Callable[[], None]) -> None:

@@ -25,7 +25,10 @@ class Receiver(Protocol):
 
     def send(self, row: str, call: Call) -> None: ...
 
-    def forget(self, row: str) -> None: ...
+    def keep(self, row: Row) -> None:
+        """Keep the files of a row that stays in the table."""
+
+    def forget(self, row: Row) -> None: ...
 
 
 def is_outage(refusal: WorkfileError) -> bool:
@@ -69,7 +72,7 @@ class Pass:
             return self._keep(row, refusal)
         self._table.delete(row)
         self.sent += 1
-        self._receiver.forget(row.id)
+        self._receiver.forget(row)
         return None
 
     def _refusal_of(self, row: Row) -> WorkfileError | None:
@@ -90,6 +93,7 @@ class Pass:
         state: State = "delayed" if refusal.code.startswith(_DELAYS) else "refused"
         self.refusals.append(refusal)
         if (row.state, row.code) != (state, refusal.code):
+            self._receiver.keep(row)
             self._table.update(row, state, refusal.code, storable(refusal.message))
             _log.log(
                 logging.ERROR if state == "refused" else logging.WARNING,

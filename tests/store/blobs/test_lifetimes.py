@@ -281,7 +281,7 @@ def test_an_erasure_deletes_at_once_all_that_nothing_else_holds(clocked):
 
 def test_a_blob_of_many_runs_is_released_in_bounded_steps(clocked):
     name = clocked.store.blobs.put(b"popular", "0a", sensitive=False)
-    clocked.store.blobs.ledger.unpin(name, "0a")
+    clocked.store.blobs.ledger.unpin([name], "0a")
     clocked.store.redis.hset(clocked.store.keys("blob", name), mapping={f"run {n}": "" for n in range(5000)})
     clocked.skip(MINUTE)
     assert clocked.sweeper.sweep() and clocked.blobs() == [name]

@@ -6,7 +6,7 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO, Final, TypeVar
 
@@ -92,6 +92,9 @@ class Blobs:
         """Raise unless this is the fleet's blob store and it answers. Returns the fleet's id."""
         return "0" * notes.FLEET_DIGITS
 
+    def unpin(self, names: Iterable[str], pin: str) -> None:
+        """Let the blobs go, unless something else keeps them."""
+
     def report(self, problem: str) -> None:
         """Say, where `doctor` will find it, why a value could not be stored."""
 
@@ -110,7 +113,7 @@ class Blobs:
             self._call(lambda: self.folder.write(path_of(name), writer.spool))
         if run:
             # The run may have ended during the write, which only the pin then covered.
-            self._unpin(name, pin)
+            self.unpin([name], pin)
         return name
 
     def _reader(self, name: str, *, waits: bool = True) -> Reader:
@@ -130,14 +133,15 @@ class Blobs:
         except FileNotFoundError:
             # It may be the whole store that is missing, as when a volume is not mounted.
             self._doubt()
-            message = f"The blob {name} is not in the blob store at {self.folder.address}."
+            message = (
+                f"The blob {name} is not in the blob store at {self.folder.address}. It may have been "
+                "deleted since the backup from which Redis or the archive was restored, or be a file that "
+                f"nothing kept. To go on, put back {path_of(name)} in the namespace's folder."
+            )
             raise WorkfileError("blob.missing", message) from None
 
     def _reserve(self, name: str, run: str | None, pin: str) -> str:
         return name
-
-    def _unpin(self, name: str, pin: str) -> None:
-        pass
 
     def _doubt(self) -> None:
         pass
@@ -176,6 +180,9 @@ class FleetBlobs(Blobs):
         self._call(lambda: self.folder.write(path, io.BytesIO(b"probe")))
         self._call(lambda: self.folder.delete(path))
 
+    def unpin(self, names: Iterable[str], pin: str) -> None:
+        self.ledger.unpin(names, pin)
+
     def report(self, problem: str) -> None:
         self.ledger.note_problem(problem)
 
@@ -208,7 +215,7 @@ class FleetBlobs(Blobs):
                     while block := reader.read(cipher.CHUNK_BYTES):
                         writer.write(block)
         finally:
-            self.ledger.unpin(reserved, pin)
+            self.ledger.unpin([reserved], pin)
 
     def _found(self) -> str:
         id = uuid.uuid4().hex
@@ -238,9 +245,6 @@ class FleetBlobs(Blobs):
 
     def _reserve(self, name: str, run: str | None, pin: str) -> str:
         return self.ledger.reserve(name, pin, run)
-
-    def _unpin(self, name: str, pin: str) -> None:
-        self.ledger.unpin(name, pin)
 
     def _call(self, call: Callable[[], T]) -> T:
         began = time.monotonic()

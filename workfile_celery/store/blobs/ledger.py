@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 # How long a blob waits for its first holder. Only a crash or an unused upload leaves one that long.
 PIN_MS: Final = 24 * 3_600_000
 UPLOAD: Final = "upload"
+# The one pin that does not stop an erasure.
+USED: Final = "used"
 _AT_ONCE: Final = 200
 
 
@@ -56,13 +58,14 @@ class Ledger:
         now_ms = store.now_ms()
         return State(bool(fleet), problem or None, now_ms - int(at_ms), now_ms - int(float(due_ms or now_ms)))
 
-    def reserve(self, name: str, pin: str, run: str | None = None) -> str:
+    def reserve(self, name: str, pin: str, run: str | None = None, *, pin_ms: int = PIN_MS) -> str:
         """Pin the name, and hold it for the `run` until that ends. Returns the generation to use."""
-        reply = self._store.replicated("any", "reserve_blob", name=name, run=run, pin=pin, pin_ms=PIN_MS)
+        reply = self._store.replicated("any", "reserve_blob", name=name, run=run, pin=pin, pin_ms=pin_ms)
         return str(reply.decode())
 
-    def unpin(self, name: str, pin: str) -> None:
-        self._store.script("release_blobs", names=[name], pin=pin)
+    def unpin(self, names: Iterable[str], pin: str) -> None:
+        for some in pieces(names):
+            self._store.script("release_blobs", names=some, pin=pin)
 
     def of_run(self, run: str) -> set[str]:
         return set(self._store.members(self._store.keys("run_blobs", run)))
