@@ -20,6 +20,7 @@ from workfile_celery.plan.values import Fault, Secret, Value, check_size
 from workfile_celery.runtime.programs import Programs
 from workfile_celery.store import admit, arrivals, deployments, receipts
 from workfile_celery.store.admit import Admitted, Advance, ClosedGroup, Instruction, KeptEvents, Verdict
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.blobs.values import unless_unreadable
 from workfile_celery.store.deployments import Deployment, Version
 from workfile_celery.store.digests import Digest, digest_of, plain_digest, twins_of
@@ -73,6 +74,7 @@ class Admission:
         self._store = store
         self._programs = programs
 
+    @unpinning
     def deliver(self, name: str, entry: str | None, events: Sequence[Incoming]) -> list[Receipt]:
         """Admit the events in one script, and return their receipts.
 
@@ -86,6 +88,7 @@ class Admission:
             if found is not None:
                 return found
 
+    @unpinning
     def check(self, name: str, entry: str | None, payload: Value) -> None:
         """Raise if the active version would reject the event for its payload. Nothing is stored."""
         deployment = deployments.load(self._store, name)
@@ -114,6 +117,7 @@ class Admission:
             admit.leave_waiting(self._store, workflow_id, f"A worker could not admit it: {refusal.message}")
             _log.warning("Events are left for another worker. %s", refusal.message)
 
+    @unpinning
     def work_off(self, workflow_id: str, for_s: float) -> bool:
         """Admit what waits, for up to `for_s`. Returns whether nothing is left."""
         stop_at = time.monotonic() + for_s

@@ -13,6 +13,7 @@ from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.slots import Slot
 from workfile_celery.store import archived, attempts, commits, going_on, journal
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.codec import Codec
 from workfile_celery.store.commits import Commit, Committed, Result
 from workfile_celery.store.journal import Tail
@@ -26,12 +27,14 @@ _OPERATOR_SLICE_S: Final = 0.05
 _log: Final = logging.getLogger("workfile.runtime")
 
 
+@unpinning
 def decide(runtime: Runtime, run: str) -> None:
     """Decide on the run's waiting inputs, unless another process is already doing so."""
     with runtime.cache.checkout(run) as loaded:
         _acquire_and_decide(runtime, loaded, uuid.uuid4().hex, WORKER_SLICE_S)
 
 
+@unpinning
 def deliver(runtime: Runtime, run: str, input: Input | None) -> bool:
     """Store an operator's request and make the first decisions on it. Returns False if the run has ended."""
     store, token = runtime.store, uuid.uuid4().hex
@@ -59,6 +62,7 @@ def _unlocking_if_interrupted(runtime: Runtime, run: str, token: str) -> Iterato
         raise
 
 
+@unpinning
 def take_result(
     runtime: Runtime,
     ref: AttemptRef,

@@ -31,6 +31,7 @@ from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.starting import register
 from workfile_celery.runtime.views import ENDED, RunSummary
 from workfile_celery.runtime.views.history import History
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.retries import create_retry
 
 
@@ -97,6 +98,7 @@ class StoredRuns:
     def now_ms(self) -> int:
         return self._runtime.clock.now_ms()
 
+    @unpinning
     def start(self, proposal: Proposal) -> str:
         created, program, store = proposal.created, proposal.program, self._runtime.store
         while True:

@@ -13,6 +13,7 @@ from workfile_celery.plan import canonical, expressions, nodes, types
 from workfile_celery.plan.values import Secret, Value
 from workfile_celery.plan.workflow import Plan
 from workfile_celery.store import archived
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.codec import seal_of
 from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprints, name_fingerprint
 from workfile_celery.store.outbox import note_of
@@ -37,6 +38,7 @@ class Published:
     woken: int
 
 
+@unpinning
 def publish(
     store: Store,
     event: Event,

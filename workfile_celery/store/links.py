@@ -8,6 +8,7 @@ from workfile_celery.engine.decisions import Filter
 from workfile_celery.engine.inputs import Event
 from workfile_celery.plan.record import Record
 from workfile_celery.store import archived
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.fingerprints import filter_fingerprints
 from workfile_celery.store.store import Store, as_word
 
@@ -46,6 +47,7 @@ def deadline_ms(store: Store, run: str, path: str) -> int | None:
     return msgspec.json.decode(text).get("until_ms") if text else None
 
 
+@unpinning
 def follow(
     store: Store, run: str, path: str, wait: str, wanted: Filter, event: Event, label: str, *, after: int
 ) -> Literal["followed", "changed"]:

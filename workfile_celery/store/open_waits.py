@@ -4,11 +4,13 @@ import uuid
 
 from workfile_celery.engine.inputs import Event
 from workfile_celery.store import archived, journal
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.events import as_indexed, needs_key
 from workfile_celery.store.fingerprints import EVERY_EVENT, event_fingerprint, exact_event_fingerprint
 from workfile_celery.store.store import Store
 
 
+@unpinning
 def offer(store: Store, event: Event, *, run: str | None = None, workflow: str | None = None) -> int:
     """Offer the event, and return how many runs took it, among those of `workflow`, or the one `run`."""
     assert (run is None) != (workflow is None)

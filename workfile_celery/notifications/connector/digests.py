@@ -27,6 +27,7 @@ from workfile_celery.runtime.host import Host
 from workfile_celery.sdk import ActionError, Context
 from workfile_celery.store import deployments
 from workfile_celery.store.admit import Admitted, Gather, Instruction, Verdict, check_group_format
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.digests import plain_digest
 from workfile_celery.store.gates import workflow_id_of
@@ -73,6 +74,7 @@ def _check_sendable(host: Host, message: Message) -> None:
     data.preferences.verdict(None, message.category, message.channel, 0)
 
 
+@unpinning
 def _admit(ctx: Context, host: Host, item: dict[str, Any], closing: Closing) -> Receipt:
     store = host.runtime.store
 

@@ -4,9 +4,7 @@ In a record, one is the mark `blob <size> <plain blob or -> <the blob of each fi
 in an encrypted blob of their own, which the record's sealed values name, and which goes when the run ends.
 """
 
-import hashlib
 import logging
-import os
 import re
 import threading
 import time
@@ -16,21 +14,19 @@ from contextlib import contextmanager
 from typing import Final, NamedTuple
 
 import msgspec
-from greenlet import getcurrent  # type: ignore[import-untyped]
 
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.typed import Numeral, Typed
 from workfile_celery.plan.unloaded import Assembled, Unloaded
 from workfile_celery.plan.values import WITHHELD, Secret, Value
 from workfile_celery.store import marks
-from workfile_celery.store.blobs import notes
+from workfile_celery.store.blobs import notes, pins
 from workfile_celery.store.blobs.content import UNCONFIGURED, Blobs
 from workfile_celery.store.blobs.folder import UNREACHABLE
 from workfile_celery.store.blobs.moving import with_large_parts
 
 _BYTES_KEPT: Final = 16 * 1024 * 1024
 _QUIET_S: Final = 60.0
-_SALT: Final = os.urandom(16).hex()
 _NAME: Final = notes.KEY.pattern.encode()
 _FILE: Final = re.compile(rb"\x01file (%b) " % _NAME)
 _BLOB: Final = re.compile(rb'\x01blob ([0-9]+) ([^"]*)"')
@@ -132,7 +128,7 @@ class Move:
         self.bytes = 0
         # By the name of each blob that was written or reused, the pin that its first holder takes away.
         self.pins: dict[str, str] = {}
-        self._values, self._pin = values, _own_pin()
+        self._values = values
         self._has_failed = False
 
     def of(self, value: Value) -> Value:
@@ -177,14 +173,9 @@ class Move:
         )
 
     def _put(self, content: bytes, *, sensitive: bool) -> str:
-        name = self._values.blobs.put(content, self._pin, sensitive=sensitive)
-        self.pins[name] = self._pin
+        name, pin = pins.put(self._values.blobs, content, sensitive=sensitive)
+        self.pins[name] = pin
         return name
-
-
-def _own_pin() -> str:
-    """Return the pin of this thread or greenlet, so that packing a record again leaves none behind."""
-    return hashlib.sha256(f"{_SALT} {os.getpid()} {id(getcurrent())}".encode()).hexdigest()[:16]
 
 
 def _files_in(data: bytes, hidden: bytes) -> Iterator[str]:
