@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
-from tests.archive.support import FAILS, listed, refused, rows
+from tests.archive.support import FAILS, SUCCEEDS, listed, refused, rows
 from tests.support.archiving import Archiving
 from tests.support.waiting import wait_until
 from workfile_celery.archive import engines, migrations, tables
@@ -26,6 +26,22 @@ while not os.path.exists("go"):
     time.sleep(0.002)
 print(database.own_id())
 """
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_postgresql_keeps_no_samples_of_runs_data(anywhere):
+    for order in ("ada-7f3", "ada-7f3", "bob-91c"):
+        anywhere.launch(SUCCEEDS, inputs={"order": order})
+    anywhere.move()
+
+    def samples(connection):
+        connection.exec_driver_sql("ANALYZE")
+        return repr(connection.exec_driver_sql("SELECT CAST(s AS text) FROM pg_stats s").all())
+
+    sampled = anywhere.session.store.archive.read(samples)
+    assert "workfile_labels" in sampled
+    assert "ada-7f3" not in sampled and b"ada-7f3".hex() not in sampled
 
 
 def test_the_revisions_make_just_the_tables_that_the_code_uses(anywhere):

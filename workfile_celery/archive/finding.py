@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, or_, select
 
 from workfile_celery.archive.reading import below, is_storable
 from workfile_celery.archive.tables import labels, runs
@@ -86,9 +86,7 @@ class Search:
 
     def _with_label(self, name: str, value: str) -> _Term:
         def test(created_us: _Column, id: _Column) -> ColumnElement[bool]:
-            own = labels.alias()
-            is_its = own.c.namespace == self.namespace, own.c.created_us == created_us, own.c.run == id
-            return exists().where(*is_its, own.c.value == value, own.c.name == name)
+            return self._has_label(created_us, id, [name], value)
 
         return _Term(labels.c.created_us, labels.c.run, [self._list(name, value)], test)
 
@@ -96,9 +94,7 @@ class Search:
         id_start = self.lookup.id_start
 
         def test(created_us: _Column, id: _Column) -> ColumnElement[bool]:
-            own = labels.alias()
-            is_its = own.c.namespace == self.namespace, own.c.created_us == created_us, own.c.run == id
-            has_it = exists().where(*is_its, own.c.value == value, own.c.name.in_(names))
+            has_it = self._has_label(created_us, id, names, value)
             return has_it if id_start is None else or_(has_it, _starts(id, id_start))
 
         return _Term(labels.c.created_us, labels.c.run, [self._list(n, value) for n in names], test, id_start)
@@ -111,6 +107,15 @@ class Search:
 
         lists = [and_(runs.c.namespace == self.namespace, runs.c[column] == each) for each in wanted]
         return _Term(runs.c.created_us, runs.c.id, lists, test)
+
+    def _has_label(
+        self, created_us: _Column, id: _Column, names: list[str], value: str
+    ) -> ColumnElement[bool]:
+        own = labels.alias()
+        is_its = own.c.namespace == self.namespace, own.c.created_us == created_us, own.c.run == id
+        found = select(own.c.run).where(*is_its, own.c.value == value, own.c.name.in_(names))
+        # PostgreSQL would make a join of EXISTS, and has no samples to tell it that a label is too common.
+        return found.limit(1).scalar_subquery().is_not(None)
 
     def _list(self, name: str, value: str) -> ColumnElement[bool]:
         return and_(labels.c.namespace == self.namespace, labels.c.value == value, labels.c.name == name)

@@ -10,6 +10,8 @@ from workfile_celery.archive.column_types import BYTES, exact_text
 revision = "0001"
 down_revision = None
 
+_WITH_DATA = ("runs", "fields"), ("runs", "ending"), ("journals", "records"), ("labels", "value")
+
 
 def upgrade() -> None:
     _create("archives", Column("id", exact_text(32), nullable=False), Column("retention", BYTES))
@@ -60,6 +62,10 @@ def upgrade() -> None:
         Column("at_ms", BigInteger, nullable=False),
         Column("record", Text, nullable=False),
     )
+    if op.get_context().dialect.name == "postgresql":
+        # ANALYZE copies sample values into `pg_stats`, where they would outlast an erasure.
+        for table, name in _WITH_DATA:
+            op.execute(f"ALTER TABLE workfile_{table} ALTER COLUMN {name} SET STATISTICS 0")
 
 
 def _key(name: str, length: int) -> Column[str]:
