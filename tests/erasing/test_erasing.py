@@ -2,9 +2,11 @@
 
 import dataclasses
 import threading
+from pathlib import Path
 
 import pytest
 
+from tests.archive.support import session_with
 from tests.erasing.support import dump_of_archive
 from tests.support.archiving import Archiving
 from tests.support.waiting import wait_until
@@ -37,6 +39,19 @@ steps:
   - shipped:
       wf.wait_for: {event.received: {name: shipped, schema: Shipped}}
       match: {order: "{{ inputs.order }}"}
+"""
+STRANGER = """
+inputs: {cart: {type: Cart, required: true}}
+schemas:
+  Cart: {properties: {id: {type: string}}, required: [id]}
+  Shipped: {properties: {order: {type: string}}, required: [order]}
+steps:
+  EARLY
+  - go: {wf.wait_for: {event.received: {name: done}}}
+  LATE
+  - shipped:
+      wf.wait_for: {event.received: {name: shipped, schema: Shipped}}
+      match: {order: "{{ MATCH }}"}
 """
 
 
@@ -205,6 +220,33 @@ def test_an_uploaded_file_goes_with_its_run_and_a_shared_one_with_the_last(tmp_p
         assert "passport" not in shop.stored_bytes()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"rot")])
+def test_lost_blobs_stop_no_erasure(tmp_path, redis_server, damage):
+    with TriggerDeployment(
+        tmp_path, redis_server.url, env={"WORKFILE_BLOB_URL": str(tmp_path / "blobs")}
+    ) as shop:
+        shop.write("steps: []", "part")
+        text = (
+            "inputs: {customer: string, text: string}\nsteps: [part: {wf.call: ./part.yaml}]\n"
+            "outputs: {text: '{{ inputs.text }}'}"
+        )
+        run = shop.launch(text, inputs={"customer": ADA, "text": "a" * 500_000})
+        for customer in (ADA, BOB):
+            shop.emit("noted", {"customer": customer, "text": customer * 100_000})
+        shop.start_worker()
+        wait_until(lambda: run.view().status == "succeeded")
+        blobs = [path for path in tmp_path.glob("blobs/**/*") if KEY.fullmatch(path.name)]
+        assert len(blobs) >= 3
+        for path in blobs:
+            damage(path)
+        assert erase(shop, apply=False).events == 1
+        erasure = erase(shop, run=run.id)
+        assert [each.why for each in erasure.runs] == ["selected", "child"]
+        assert erase(shop).events == 1
+        assert ADA not in shop.stored_bytes() and BOB in shop.stored_bytes()
+
+
 class TestEvents:
     def test_one_that_a_run_took_goes_though_it_names_no_customer(self, shop):
         run, _ = start(shop, SHIPS, order="o-1"), start(shop, SHIPS, BOB, order="o-2")
@@ -224,6 +266,54 @@ class TestEvents:
         shop.finish(later)
         assert views.summary(shop.store, later).status == "succeeded"
         assert erase(shop).events == 1
+
+    @pytest.mark.parametrize(
+        ("early", "late", "match"),
+        [
+            ("", "", "inputs.cart.id"),
+            ("- first: '{{ inputs.cart.id }}'", "", "first"),
+            ("", "- later: '{{ inputs.cart.id }}'", "later"),
+        ],
+    )
+    def test_one_stays_for_a_stranger_whose_match_is_no_label(self, shop, early, late, match):
+        text = STRANGER.replace("EARLY", early).replace("LATE", late).replace("MATCH", match)
+        stranger = shop.launch(text, inputs={"cart": {"id": "o-1"}}).id
+        for order in ("o-1", "o-2"):
+            shop.emit("shipped", {"order": order, "customer": ADA})
+        erasure = erase(shop)
+        # What a step that has yet to run will give is not known.
+        assert (erasure.events, erasure.events_left) == ((0, 2) if late else (1, 1))
+        shop.finish(stranger)
+        assert views.summary(shop.store, stranger).status == "succeeded"
+        assert erase(shop).events_left == 0
+
+    @pytest.mark.parametrize(("lookback", "left"), [("", 0), (", lookback: 1h", 1)])
+    def test_a_later_run_keeps_one_only_if_it_looks_back(self, shop, lookback, left):
+        shop.emit("shipped", {"customer": ADA})
+        shop.skip(1)
+        wait = f"{{wf.wait_for: {{event.received: {{name: shipped}}}}{lookback}}}"
+        shop.launch(HOLD.removesuffix("]") + f", shipped: {wait}]")
+        assert erase(shop).events_left == left
+
+    def test_one_goes_when_every_run_is_past_its_wait(self, shop):
+        shop.launch(
+            "steps:\n- a: {wf.wait_for: {event.received: {name: shipped}}}\n- b: {wf.wait: {for: 1d}}"
+        )
+        shop.emit("shipped", {"customer": BOB})
+        shop.settle()
+        shop.emit("shipped", {"customer": ADA})
+        assert erase(shop).events == 1
+
+    def test_a_process_without_the_key_goes_by_what_it_can_read(self, shop):
+        shop.deploy(
+            "on: {event.received: {name: paid, schema: Paid}}\nsteps: []\n"
+            "schemas: {Paid: {properties: {customer: {type: string}, card: {type: string, sensitive: true}}}}"
+        )
+        shop.emit("paid", {"customer": ADA, "card": "4242"})
+        shop.settle()
+        with session_with(shop, secret_key=None) as session:
+            erasure = erasing.erase(session, Selector(labels=(f"customer={ADA}",)), apply=True)
+        assert (len(erasure.runs), erasure.events) == (1, 1)
 
     def test_one_for_everybody_stays_while_anybody_may_wait_for_it(self, shop):
         text = INPUTS + HOLD.removesuffix("]") + ", {open: {wf.wait_for: {event.received: {name: opened}}}}]"

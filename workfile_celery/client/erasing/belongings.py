@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Final
+
+from msgspec.structs import replace
 
 from workfile_celery.client.erasing.awaited import Awaited
+from workfile_celery.client.erasing.damage import remains_of
 from workfile_celery.client.erasing.journals import Journals
 from workfile_celery.client.erasing.reports import Erasure
 from workfile_celery.client.erasing.subject import Subject
@@ -35,7 +38,7 @@ class Belongings:
         self._subject = Subject.of(selector)
         self._workflow = selector.workflow and listed_name(session, selector.workflow)
         self._period_ms = period_of(selector, session.runtime.clock.now_ms())
-        self._is_awaited = Awaited(session.runtime, erasure.left)
+        self._is_awaited = Awaited(session.runtime)
         self.events: set[str] = set()
         self.events_left: set[str] = set()
         self.letters: set[tuple[str, str]] = set()
@@ -53,7 +56,7 @@ class Belongings:
     def _find_events(self, starting: set[str]) -> None:
         subject, journals = None if self._workflow else self._subject, self._journals
         for trace in traces.events(self._store):
-            event: Event = self._opened(trace, Event)
+            event = self._opened(trace)
             names_subject = bool(self._subject and self._subject.is_in(event.payload))
             if not (
                 (subject and names_subject and self._is_in_period(int(trace.id) // 1000))
@@ -63,14 +66,14 @@ class Belongings:
                 or journals.have_published(trace.id, event.name, event.payload)
             ):
                 continue
-            if self._is_awaited(event, is_subjects=names_subject):
+            if self._is_awaited(trace.id, event):
                 self.events_left.add(trace.id)
             else:
                 self.events.add(trace.id)
                 self._take_blobs(trace)
         for trace in traces.waiting_events(self._store):
             if self._names_a_run(trace) or (
-                self._subject and self._subject.is_in(self._opened(trace, Event).payload)
+                self._subject and self._subject.is_in(self._opened(trace).payload)
             ):
                 self.events_left.add(trace.id)
 
@@ -81,7 +84,7 @@ class Belongings:
             for trace in traces.letters(self._store, workflow_id):
                 is_found = self._names_a_run(trace)
                 if subject and not is_found and self._is_in_period(int(trace.id) // 1000):
-                    payload = self._opened(trace, Event).payload
+                    payload = self._opened(trace).payload
                     is_found = subject.is_in(payload, labels(trace.note, payload))
                 if is_found:
                     self.letters.add((workflow_id, trace.id))
@@ -133,13 +136,17 @@ class Belongings:
                 program = self._session.runtime.programs.program(version.record.digest, None, None)
         return labels
 
-    def _opened(self, trace: Trace, kind: Any) -> Any:
+    def _opened(self, trace: Trace) -> Event:
+        def read(sealed: bytes | None) -> Event:
+            event: Event = self._store.codec.unpack(trace.data, Event, sealed, lazy=True)
+            return replace(event, payload=remains_of(event.payload))
+
         try:
-            return self._store.codec.unpack(trace.data, kind, trace.sealed)
+            return read(trace.sealed)
         except WorkfileError as refusal:
             if refusal.code != "deployment.secret_key":
                 raise
-            return self._store.codec.unpack(trace.data, kind)
+            return read(None)
 
     def _names_a_run(self, trace: Trace) -> bool:
         return any(id.decode() in self._runs for id in _RUN_ID.findall(trace.data))

@@ -1,8 +1,12 @@
 """What the journals of the runs to be erased lead to."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Final
 
+from msgspec.structs import replace
+
+from workfile_celery.client.erasing.damage import LOST, remains_of
 from workfile_celery.client.erasing.reports import Why
 from workfile_celery.engine.decisions import ChildStarted, StepEnded, StepStarted
 from workfile_celery.engine.inputs import EventReceived, Input
@@ -12,8 +16,11 @@ from workfile_celery.plan.values import Value, conceal
 from workfile_celery.runtime import views
 from workfile_celery.runtime.views import RunSummary
 from workfile_celery.runtime.views.history import History
+from workfile_celery.store import journal
+from workfile_celery.store.abbreviations import expand
 from workfile_celery.store.digests import plain_digest
 from workfile_celery.store.finding import Lookup
+from workfile_celery.store.records import SharedInput, StoredCommit
 from workfile_celery.store.store import Store
 
 # The member of `workflow.changed` that names the run, and so a label of the run that it starts.
@@ -46,27 +53,53 @@ class Journals:
         return any(first_ms <= int(number) // 1000 <= last_ms for first_ms, last_ms in lives)
 
     def _read(self, run: RunSummary) -> list[str]:
-        history, children, publishing = History(self._store, run.id), list[str](), set[str]()
-        life = _ms(run.created_at), _ms(run.ended_at or run.created_at)
-        for turn, _ in history.read():
-            self._note(turn.input)
-            for decision in turn.decisions:
-                match decision:
-                    case ChildStarted():
-                        children.append(decision.run)
-                    case StepStarted(action="event.emit", input={"name": name} as given):
-                        self._published[_digest(name, given.get("payload"))].append(life)
-                    case StepStarted(action="event.publish"):
-                        publishing.add(decision.path)
-                    case StepEnded(value={"type": name}) if decision.path in publishing:
-                        self._published[_digest(name, decision.value)].append(life)
-        for accepted in history.waiting:
-            self._note(accepted.input)
-        return children
+        try:
+            return self._note(run, self._entries(run.id))
+        except WorkfileError as refusal:
+            if refusal.code not in LOST:
+                raise
+            return self._note(run, self._remains(run.id))
 
-    def _note(self, input: Input | None) -> None:
-        if isinstance(input, EventReceived):
-            self.taken.add(str(input.number))
+    def _entries(self, run: str) -> Iterator[object]:
+        history = History(self._store, run)
+        for turn, _ in history.read():
+            yield from (turn.input, *turn.decisions)
+        yield from (accepted.input for accepted in history.waiting)
+
+    def _remains(self, run: str) -> Iterator[object]:
+        """Yield the entries, reading each record by itself, with the blobs that are left."""
+        codec = self._store.codec
+        for raw in journal.read_records(self._store, run):
+            if not raw.is_commit:
+                yield codec.unpack(expand(raw.data), Input | SharedInput, lazy=True)
+                continue
+            for turn in codec.unpack(expand(raw.data), StoredCommit, lazy=True).turns:
+                for decision in turn.decisions:
+                    match decision:
+                        case StepStarted(action="event.emit"):
+                            yield replace(decision, input=remains_of(decision.input))
+                        case StepEnded():
+                            yield replace(decision, value=remains_of(decision.value))
+                        case _:
+                            yield decision
+
+    def _note(self, run: RunSummary, entries: Iterable[object]) -> list[str]:
+        """Return the run's children."""
+        children, publishing = list[str](), set[str]()
+        life = _ms(run.created_at), _ms(run.ended_at or run.created_at)
+        for entry in entries:
+            match entry:
+                case EventReceived():
+                    self.taken.add(str(entry.number))
+                case ChildStarted():
+                    children.append(entry.run)
+                case StepStarted(action="event.emit", input={"name": name} as given):
+                    self._published[_digest(name, given.get("payload"))].append(life)
+                case StepStarted(action="event.publish"):
+                    publishing.add(entry.path)
+                case StepEnded(value={"type": name}) if entry.path in publishing:
+                    self._published[_digest(name, entry.value)].append(life)
+        return children
 
 
 def _digest(name: Value, payload: Value) -> str:

@@ -7,7 +7,7 @@ from typing import Final
 from workfile_celery.client.selection import Selector
 from workfile_celery.engine.labels import default_labels
 from workfile_celery.plan.labels import pairs, spelt, spelt_number
-from workfile_celery.plan.values import Value, reveal
+from workfile_celery.plan.values import WITHHELD, Secret, Value
 from workfile_celery.store.finding import Lookup
 
 # A shorter value, or a number, may as well be a quantity or a code deep in someone else's data.
@@ -30,7 +30,7 @@ class Subject:
 
     def is_in(self, data: Value, labels: Mapping[str, str | list[str] | None] | None = None) -> bool:
         """Whether the data has each label as a member, at any depth, or a run of it would have `labels`."""
-        data = reveal(data)
+        data = _readable(data)
         given = default_labels({}, data) | dict(labels or {})
         labelled = set(pairs({name: held for name, held in given.items() if held}))
         members = labelled | set(_members(data))
@@ -43,7 +43,16 @@ class Subject:
         return all(word.search(text) for word in self._words)
 
 
-def as_label(value: Value) -> str | None:
+def _readable(data: Value) -> Value:
+    """Return plain data, with null for each secret that this process has no key for."""
+    if type(data) is dict:
+        return {name: _readable(member) for name, member in data.items()}
+    if type(data) is list:
+        return [_readable(item) for item in data]
+    return data.value if type(data) is Secret else None if data is WITHHELD else data
+
+
+def _as_label(value: Value) -> str | None:
     """Return a scalar as a label would hold it."""
     if isinstance(value, str):
         return spelt(str(value))
@@ -59,5 +68,5 @@ def _members(data: Value) -> Iterator[tuple[str, str]]:
             rest += value.items()
         elif isinstance(value, list):
             rest += [(name, item) for item in value]
-        elif text := as_label(value):
+        elif text := _as_label(value):
             yield name, text
