@@ -26,6 +26,7 @@ from workfile_celery.plan.workflow import Plan, Workflow
 from workfile_celery.runtime import invocation
 from workfile_celery.runtime.commits import engine_run, make_commit
 from workfile_celery.runtime.loaded import LoadedRun
+from workfile_celery.runtime.moved_labels import made_sensitive
 from workfile_celery.runtime.programs import may_meet_secrets, prepare
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.starting import register
@@ -230,6 +231,8 @@ class Mover:
         if self._lacks_shapes(before.created.digest):
             waits = {path: step.wait.filters.values() for path, step in state.steps.items() if step.wait}
             migrating.index_inbox(store, run, waits)
+        first = loaded.trail.versions[0]
+        unlabelled = made_sensitive(first, runtime.programs.of(first), program)
         record = records.encode(move.moved, store.codec)
         loaded.expect(move.moved, len(record.data))
         loaded.waiting.clear()
@@ -237,7 +240,7 @@ class Mover:
         taken.append(StoredTurn(state.now_ms, True))
         loaded.more = True
         commit = make_commit(runtime, loaded, token, hand_over=True, taken=tuple(taken), asked=asked)
-        verdict = migrating.move(store, run, loaded.position, destination.digest, record, commit)
+        verdict = migrating.move(store, run, loaded.position, destination.digest, record, commit, unlabelled)
         self._is_registered = verdict != "no_plan"
         return Verdict(run, "moved", notes=move.notes) if verdict == "moved" else move
 

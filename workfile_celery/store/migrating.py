@@ -1,6 +1,6 @@
 """Storing a run's move to another plan."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final, Literal
 
 from workfile_celery.engine.decisions import Filter
@@ -18,11 +18,27 @@ _CHUNK: Final = 50
 
 
 def move(
-    store: Store, run: str, position: Position, digest: str, moved: Packed, commit: Commit
+    store: Store,
+    run: str,
+    position: Position,
+    digest: str,
+    moved: Packed,
+    commit: Commit,
+    unlabelled: Sequence[str] = (),
 ) -> Literal["moved", "conflict", "no_plan"]:
-    """Store the move and its commit, unless the journal has gone beyond the record before the move."""
+    """Store the move and its commit, unless the journal has gone beyond the record before the move.
+
+    The run loses the labels that `unlabelled` names.
+    """
     verdict = store.replicated(
-        "any", "move", run=run, digest=digest, input=moved, commit=commit, seen=position.seen
+        "any",
+        "move",
+        run=run,
+        digest=digest,
+        input=moved,
+        commit=commit,
+        seen=position.seen,
+        unlabelled=unlabelled or None,
     )
     return as_word(verdict)  # type: ignore[no-any-return]
 

@@ -2,7 +2,7 @@
 -- Stores a move to another plan with the commit that takes it, unless anything has reached the journal since the
 -- move was checked. Results, claims, events and timers all arrive as records, so none can come in between.
 -- A full Redis takes it, for the new plan may be what lets the run end.
--- p: run, digest, input (the move), commit (whose `head` is the move), seen
+-- p: run, digest, input (the move), commit (whose `head` is the move), seen, unlabelled? (the names of labels that it loses)
 -- Returns 'moved', 'conflict' or 'no_plan'.
 --#include labels
 --#include plans
@@ -20,6 +20,7 @@ for digest in string.gmatch((fields[2] or '') .. ' ' .. fields[1], '%S+') do
   if digest == p.digest then is_held = true else earlier[#earlier + 1] = digest end
 end
 if not is_held then hold_plan(p.digest) end
+if p.unlabelled then finding.drop(p.run, p.unlabelled) end
 finding.move(p.run, p.digest)
 -- A release that knows only an older format must now leave the run alone.
 redis.call('HSET', keys.run(p.run), 'digest', p.digest, 'earlier_plans', table.concat(earlier, ' '), 'format', FORMAT)

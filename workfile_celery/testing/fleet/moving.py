@@ -6,6 +6,7 @@ from workfile_celery.client.migrating import MigrationRequest, Target, no_such_v
 from workfile_celery.engine.moving.trail import Trail
 from workfile_celery.engine.turns import Turn
 from workfile_celery.errors import WorkfileError
+from workfile_celery.runtime.moved_labels import made_sensitive
 from workfile_celery.runtime.moving import Destination, MoveRequest, Verdict
 from workfile_celery.runtime.views import RunSummary
 from workfile_celery.sdk.plain import to_plain
@@ -49,10 +50,14 @@ class StagedVersions:
 
     def _judge(self, destination: Destination, subject: Subject, run: str, apply: bool) -> Verdict:
         world, staged = self._world, self._world.runs[run]
-        judged = destination.judge(run, Trail([*staged.turns, Turn(world.now_ms, None, ())]))
+        trail = Trail([*staged.turns, Turn(world.now_ms, None, ())])
+        judged = destination.judge(run, trail)
         if isinstance(judged, Verdict):
             return judged
         move, program = judged
         if apply:
+            first = trail.versions[0]
+            lost = made_sensitive(first, world.program_of(first), program)
+            staged.labels = {name: held for name, held in staged.labels.items() if name not in lost}
             world.move_to(subject, staged, move.moved, program)
         return Verdict(run, "moved" if apply else "movable", notes=move.notes)

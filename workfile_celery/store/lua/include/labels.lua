@@ -58,6 +58,17 @@ function finding.remove(run)
   return redis.call('ZREM', keys.run_index, unpack(finding.entries(run, fields[1], fields[2], fields[3])))
 end
 
+-- Takes the labels of these names from a run. One that is not yet in the index has none.
+function finding.drop(run, names)
+  local fields = redis.call('HMGET', keys.run(run), 'created_us', 'digest', 'labels')
+  if not fields[3] then return end
+  local kept = cjson.decode(fields[3])
+  for _, name in ipairs(names) do kept[name] = nil end
+  finding.remove(run)
+  redis.call('HDEL', keys.run(run), 'labels')
+  finding.add(run, fields[1], fields[2], next(kept) and cjson.encode(kept))
+end
+
 -- Before the run's hash gets its new digest. A run that is not yet in the index joins it whole, later.
 function finding.move(run, digest)
   local fields = redis.call('HMGET', keys.run(run), 'created_us', 'digest')
