@@ -89,6 +89,16 @@ def test_stats_count_each_run_once_wherever_it_is_and_fold_loops(archiving):  # 
     assert [each.runs for each in stats(archiving.session, Selector(labels=("bad=7",)))] == [2]
 
 
+def test_stats_leave_out_dry_runs(archiving):  # noqa: F811
+    start = starter(archiving, LOOP, "loop")
+    start({"bad": 0}), start({"bad": 9}, dry_run=True)
+    for moved in (2, 0):
+        [loop] = stats(archiving.session, Selector())
+        assert (loop.runs, loop.failure_rate, loop.steps[0].count) == (1, 1, 1)
+        assert stats(archiving.session, Selector(labels=("bad=9",))) == []
+        assert archiving.move() == moved
+
+
 def test_stats_are_a_table_or_json(idle):
     idle.launch(LOOP, "loop", inputs={"bad": 0})
     rows = [line.split() for line in idle.cli("stats").stdout.splitlines()]

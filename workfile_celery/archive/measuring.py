@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from workfile_celery.archive import packing
 from workfile_celery.archive.reading import below, is_storable
 from workfile_celery.archive.tables import runs
 from workfile_celery.store.paging import Place
+from workfile_celery.store.runs import is_dry
 
 
 class Measured(NamedTuple):
@@ -17,6 +19,11 @@ class Measured(NamedTuple):
     started_ms: int | None
     ended_ms: int
     step_times: bytes | None
+    fields: bytes
+
+    @property
+    def dry_run(self) -> bool:
+        return is_dry(packing.fields_in(self.fields))
 
 
 def measured(

@@ -21,7 +21,10 @@ _ROWS_AT_ONCE: Final = 1_000
 
 
 def stats(session: Session, selector: Selector) -> list[WorkflowStats]:
-    """Return them by workflow. A run counts in the period in which it was created, with all its steps."""
+    """Return them by workflow, without dry runs.
+
+    A run counts in the period in which it was created, with all its steps.
+    """
     store, totals = session.store, Stats()
     if replace(selector, workflow=None, since=None, until=None):
         for chunk in paging.in_chunks((0, run.id) for run in select(session, selector)):
@@ -43,7 +46,7 @@ def stats(session: Session, selector: Selector) -> list[WorkflowStats]:
 def _add_from_journals(store: Store, totals: Stats, found: Sequence[runs.StoredRun]) -> list[str]:
     """Return the ids of those that were still there. A run in a newer format counts without its steps."""
     added = []
-    for run, records in _with_journals(store, found):
+    for run, records in _with_journals(store, [run for run in found if not run.dry_run]):
         try:
             steps = step_times.read(records, store.codec)
         except WorkfileError as refusal:
@@ -83,7 +86,7 @@ def _add_archived(
     read = functools.partial(measured, namespace=archive.namespace, workflow=workflow, oldest=oldest)
     while rows := archive.read(functools.partial(read, after=after, count=_ROWS_AT_ONCE)):
         for row in rows:
-            if row.id not in counted:
+            if row.id not in counted and not row.dry_run:
                 steps = step_times.unpack(row.step_times) if row.step_times else {}
                 totals.add(row.workflow, row.status, row.started_ms, row.ended_ms, steps)
         after = rows[-1].created_us, rows[-1].id

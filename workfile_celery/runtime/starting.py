@@ -130,6 +130,7 @@ def _create(runtime: Runtime, created: RunCreated, request: Request, terms: Term
         started = runs.start(
             store,
             new_run(created, store.codec, gates, terms.labels),
+            asked_ms=runtime.clock.now_ms(),
             twins=twins,
             first=None if may_wait else make_commit(runtime, loaded, created.run, hand_over=True),
             backlog=(created.limits or Limits()).backlog if may_wait else None,

@@ -1,7 +1,8 @@
 """Starting a run, and what can be asked about runs without reading their journals."""
 
+import functools
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -58,12 +59,14 @@ class StoredRun(NamedTuple):
     suspended: bool = False
     # As JSON; see `labels`.
     labels: bytes | None = None
+    dry_run: bool = False
 
 
 def start(
     store: Store,
     run: NewRun,
     *,
+    asked_ms: int,
     first: Commit | None,
     backlog: int | None,
     idempotency: Idempotency | None,
@@ -74,9 +77,10 @@ def start(
     """Create the run, with its `first` commit, or else under the `backlog` of runs that may wait.
 
     A `conflict` is an idempotency key that another request has used. It raises if the deployment is not
-    as `remembered`.
+    as `remembered`. `asked_ms` is a time that Redis's clock has reached.
     """
-    verdict, *rest = store.replicated(
+    send = functools.partial(
+        store.replicated,
         "new",
         "start",
         run=run,
@@ -87,6 +91,11 @@ def start(
         outbox_note=note_of(outbox_row),
         deployment=remembered and {"workflow_id": remembered.id, "token": remembered.token},
     )
+    verdict, *rest = send(after_us=asked_ms * 1000 - 1)
+    while verdict == b"late":
+        if is_archived(store, run.id):
+            return Started(run.id)
+        verdict, *rest = send(after_us=int(rest[0]))
     if verdict == b"outdated":
         raise Outdated
     if verdict == b"full":
@@ -183,7 +192,13 @@ def _stored(id: str, fields: dict[str, bytes], ending: RawRecord | None) -> Stor
         ending,
         "suspended" in text,
         fields.get("labels"),
+        is_dry(fields),
     )
+
+
+def is_dry(fields: Mapping[str, bytes]) -> bool:
+    """Whether a run's hash is that of a dry run, the only kind that passes no gates."""
+    return "quiet" in fields and "gates" not in fields
 
 
 def newest_first(

@@ -25,6 +25,7 @@ end
 if redis.call('HEXISTS', keys.archive, 'id') == 0 then return { #p.runs, 0 } end
 
 local done, dropped, work, last_ends = 0, 0, 0, {}
+local newest_us = tonumber(redis.call('HGET', keys.archive, 'newest_us')) or 0
 while done < #p.runs and work < MOST_WORK do
   done = done + 1
   local run, stamp = unpack(p.runs[done])
@@ -36,6 +37,7 @@ while done < #p.runs and work < MOST_WORK do
       work = work + 2
     else
       last_ends[named.workflow] = math.max(last_ends[named.workflow] or 0, named.ended_ms)
+      newest_us = math.max(newest_us, named.created_us)
       clear_due('remove_run', run)
       work, dropped = work + remove_run(run), dropped + 1
     end
@@ -47,5 +49,7 @@ for workflow, ended_ms in pairs(last_ends) do
   local field = 'ended|' .. workflow
   redis.call('HSET', keys.archive, field, int(math.max(ended_ms, redis.call('HGET', keys.archive, field) or 0)))
 end
+-- When the newest run that has left was created, for start.lua.
+redis.call('HSET', keys.archive, 'newest_us', int(newest_us))
 redis.call('HINCRBY', keys.archive, 'moved', dropped)
 return { done, dropped }

@@ -1,9 +1,10 @@
 #!lua
 -- Creates and starts a run, with its first decisions if the caller has made them. Refused when Redis is full.
 -- p: run, twins?, commit? or backlog? (for a run that may have to wait), idempotency? {key, request, ttl_ms}, outbox_note?,
---    deployment? {workflow_id, token} (as the caller remembers it)
+--    deployment? {workflow_id, token} (as the caller remembers it),
+--    after_us (if another sending of this request has created the run, then it did so after this)
 -- Returns {'started', what store_commit returns}, {'exists', run id}, {'conflict', run id}, {'outdated'},
--- {'no_plan'} or {'full'}.
+-- {'no_plan'}, {'full'}, or {'late', the next after_us} if the caller must first look for the run in the archive.
 --#include gates
 --#include outbox
 --#include retention
@@ -12,6 +13,9 @@
 local earlier = noted(p.outbox_note)
 if earlier then return { 'exists', earlier } end
 if redis.call('EXISTS', keys.run(p.run.id)) == 1 then return { 'exists', p.run.id } end
+-- A request that was held up, or is resent after an outage, may find that its run has come and gone.
+local archived_us = redis.call('HGET', keys.archive, 'newest_us')
+if archived_us and tonumber(archived_us) > p.after_us then return { 'late', archived_us } end
 if p.deployment and redis.call('HGET', keys.deployment(p.deployment.workflow_id), 'token') ~= p.deployment.token then
   return { 'outdated' }
 end
