@@ -96,6 +96,7 @@ class Admission:
         if instruction.verdict == "rejected":
             raise WorkfileError(instruction.code or "invocation.trigger", instruction.reason or "")
 
+    @unpinning
     def advance(
         self, deployment: Deployment | None, events: Sequence[Incoming], source: Advance, *, help_s: float
     ) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from workfile_celery.store.admit import Advance, Instruction, Staged, Verdict, admit, in_pieces
+from workfile_celery.store.blobs import pins
 from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.store import Store
 
@@ -19,6 +20,7 @@ def keep_polled(
     pieces = list(in_pieces(instructions, _size_of))
     if len(pieces) <= 1 and (verdict := admit(store, deployment, instructions, source=source)) != "behind":
         return verdict
+    pins.leave()
     staged = Staged(uuid.uuid4().hex, len(pieces), len(instructions))
     try:
         for number, piece in enumerate(pieces, start=1):

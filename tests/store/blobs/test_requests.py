@@ -4,6 +4,7 @@ import pytest
 
 from tests.store.blobs.support import DAY, blobs_under, large
 from tests.store.blobs.test_lifetimes import KEEP, ORDERS, A, B, start
+from tests.triggers.test_large_polls import POLLED, poll, take_in
 from workfile_celery import WorkfileError
 from workfile_celery.client import erasing
 from workfile_celery.client.selection import Selector
@@ -12,7 +13,7 @@ from workfile_celery.runtime import decider, views
 from workfile_celery.store import open_waits
 from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.store import StoreUnavailable
-from workfile_triggers.admission import Admission
+from workfile_triggers.admission import Admission, Incoming
 
 
 def test_an_erasure_takes_the_blob_that_a_repeated_start_brought_again(clocked):
@@ -90,3 +91,21 @@ def test_a_run_whose_blob_has_gone_names_the_file_and_goes_on_once_it_is_back(cl
     path.write_bytes(content)
     clocked.advance(120_000, 20_000)
     assert run.outputs() == {"text": A}
+
+
+def test_an_item_that_a_poll_finds_again_leaves_no_blob(clocked):
+    clocked.deploy(POLLED)
+    for count in (1, 2):
+        poll(clocked, count, lambda n: Incoming({"n": n, "customer": large(n)}, "same"))
+    assert clocked.holds(large(1))
+    clocked.sweep()
+    assert clocked.holds(large(0)) and not clocked.holds(large(1))
+
+
+def test_the_items_of_a_staged_poll_stay_pinned_until_they_are_taken_in(clocked):
+    clocked.deploy(POLLED)
+    poll(clocked, 120, lambda n: Incoming({"n": n, "customer": large(n)}))
+    [name] = [path.name for path in blobs_under(clocked.folder) if large(119).encode() in path.read_bytes()]
+    fields = clocked.store.redis.hkeys(clocked.store.keys("blob", name))
+    assert any(field.startswith(b"pin ") for field in fields)
+    assert take_in(clocked) == list(range(120))

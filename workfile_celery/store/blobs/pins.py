@@ -61,6 +61,12 @@ def unpinning(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
+def leave() -> None:
+    """Keep `unpinning` from taking away the pins so far, whose holders come after its function has ended."""
+    if taken := _of_call.get():
+        taken.clear()
+
+
 def _own_pin() -> str:
     """Return the pin of this thread or greenlet, so that packing a record again leaves none behind."""
     return hashlib.sha256(f"{_SALT} {os.getpid()} {id(getcurrent())}".encode()).hexdigest()[:16]
