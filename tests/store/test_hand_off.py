@@ -27,42 +27,56 @@ class Worker:
         self.runtime = Runtime(self.store, session.settings.lease_ms, session.project.retention)
         self.slot = slots.Slot(self.runtime, "test", slots.Kinds())
         self.slot.serve(["default"], lambda: True)
-        self.calls, self.lose_reply_of = Counter(), None
-        self._call, self.store.scripts.call = self.store.scripts.call, self._counted
+        self.performed, self.calls, self.lose_reply_of, self._last = [], Counter(), None, None
+        self.during = {}
+        self._command, self.store.scripts.command = self.store.scripts.command, self._counted
+        self._using, self.store.sender._using = self.store.sender._using, self._losing
 
-    def _counted(self, connection, name, *rest):
-        reply = self._call(connection, name, *rest)
+    def _counted(self, name, parameters):
         self.calls[name] += name not in ("meet_server", "now")
-        if name == self.lose_reply_of:
-            self.lose_reply_of = None
-            raise ConnectionError("The reply was lost.")
-        return reply
+        self._last = name
+        return self._command(name, parameters)
+
+    def _losing(self, connection, calls):
+        def lose(connection):
+            reply = calls(connection)
+            if self._last == self.lose_reply_of and isinstance(reply, list):
+                self.lose_reply_of = None
+                raise ConnectionError("The reply was lost.")
+            return reply
+
+        return self._using(connection, lose)
 
     def from_broker(self):
         return messages.attempt_in(self.store.command("RPOP", self.store.keys("queue", "default")))
 
     def perform(self, ref, *, fails=False):
+        if not self.slot.confirm(ref):
+            return self.slot.take_next()
         handed = self.slot.begin(ref)
+        self.performed.append(ref.step)
         claim = Claim(ref, risk="unsafe_write", **({"nonce": handed.nonce} if handed else {}))
         self.slot.kinds.learn(ref, claim.risk)
         assert claims.take(self.runtime, claim, "test", handed and handed.claim)
+        self.during.get(ref.step, list)()
         failure = AttemptFailed(ref.step, ref.attempt, "bank.refused", "No.")
         outcome = failure if fails else AttemptSucceeded(ref.step, ref.attempt, "paid")
         claims.finish(self.runtime, claim, outcome, self.slot)
         return self.slot.take_next()
 
     def work(self, ref):
-        done = []
+        self.performed.clear()
         while ref:
-            done.append(ref.step)
             ref = self.perform(ref)
-        return done
+        return self.performed
 
 
 @pytest.fixture
 def worker(idle, monkeypatch):
     monkeypatch.setattr(slots, "QUICK_S", 3600)
+    monkeypatch.setattr(slots, "TURN_S", 3600)
     made = Worker(idle)
+    made.store.command("SCRIPT", "LOAD", made.store.scripts.source("go_on"))
     yield made
     made.store.close()
 
@@ -72,16 +86,32 @@ def test_a_step_of_a_chain_is_one_call_and_is_claimed_once(idle, worker, lost):
     run, worker.lose_reply_of = idle.launch(chain(20)), lost
     assert worker.work(worker.from_broker()) == [f"s{n}" for n in range(20)]
     assert lost or +worker.calls == {"claim": 1, "go_on": 19, "commit": 1}
-    assert run.outputs() == {}
+    assert (run.outputs(), worker.lose_reply_of) == ({}, None)
     assert sum(line["type"] == "attempt_claimed" for line in run.history()) == 20
 
 
 def test_a_slot_does_not_go_on_past_a_cancellation(idle, worker):
     run = idle.launch(chain(3))
-    second = worker.perform(worker.from_broker())
-    run.cancel()
-    assert worker.perform(second) is None
+    worker.during["s1"] = run.cancel
+    assert worker.work(worker.from_broker()) == ["s0", "s1"]
     assert (run.ended().status, list(run.outcomes())) == ("cancelled", ["s0", "s1"])
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_result_is_stored_even_if_its_slot_never_reads_the_reply(idle, worker, is_cancelled):
+    run = idle.launch(chain(3))
+    worker.during["s0"] = run.cancel if is_cancelled else list
+    assert worker.perform(worker.from_broker()).step == "s1"
+    wait_until(lambda: any(line["type"] == "attempt_succeeded" for line in run.history()))
+
+
+def test_another_thread_does_not_meet_decisions_that_are_unconfirmed(idle, worker):
+    run = idle.launch(chain(3))
+    worker.during["s0"] = run.cancel
+    expected = worker.perform(worker.from_broker())
+    wait_until(lambda: any(line["type"] == "attempt_succeeded" for line in run.history()))
+    decider.decide(worker.runtime, run.id)
+    assert (worker.work(expected), run.ended().status, list(run.outcomes())) == ([], "cancelled", ["s0"])
 
 
 def test_a_step_of_a_fan_out_is_one_call_and_a_share_of_a_commit(idle, worker):

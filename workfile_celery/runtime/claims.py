@@ -24,7 +24,7 @@ from workfile_celery.plan.manifest import Risk
 from workfile_celery.plan.unloaded import Unloaded
 from workfile_celery.plan.values import Value, hidden_parts
 from workfile_celery.project.connection_limits import ConnectionLimits
-from workfile_celery.runtime import decider
+from workfile_celery.runtime import decider, results
 from workfile_celery.runtime.commits import engine_run
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
@@ -240,7 +240,7 @@ def finish(runtime: Runtime, claim: Claim, outcome: AttemptOutcome, slot: Slot |
         if claim.new_progress:
             # Whoever looks at the failure wants to know how far it got.
             renew(runtime, [claim])
-    decider.take_result(
+    results.take_result(
         runtime,
         claim.ref,
         claim.nonce,

@@ -89,6 +89,8 @@ class LoadedRun:
         self.tail_bytes = 0
         self.snapshot_bytes = 0
         self.run: Run | None = None
+        # The call that carries decisions which the state holds, if its reply has yet to be read.
+        self.unconfirmed: object = None
         self._absent_count = 0
         self._absent_inputs: dict[str, InJournal] = {}
         self._rereader.release()
@@ -282,13 +284,17 @@ class RunCache:
         self._total_weight = 0
 
     @contextmanager
-    def checkout(self, run: str) -> Iterator[LoadedRun]:
+    def checkout(self, run: str, confirming: object = None) -> Iterator[LoadedRun]:
+        """Lend the run. Decisions that are unconfirmed stay only for the caller who is `confirming` them."""
         with self._lock:
             if run not in self._runs:
                 self._runs[run] = LoadedRun(run), threading.RLock()
             self._runs.move_to_end(run)
             loaded, own_lock = self._runs[run]
         with own_lock:
+            if loaded.unconfirmed is not confirming:
+                loaded.forget()
+            loaded.unconfirmed = None
             try:
                 yield loaded
             except BaseException:
@@ -319,5 +325,5 @@ class NoRunCache(RunCache):
     """Gives each caller a run of its own, for tasks that share a thread, and so would share its locks."""
 
     @contextmanager
-    def checkout(self, run: str) -> Iterator[LoadedRun]:
+    def checkout(self, run: str, confirming: object = None) -> Iterator[LoadedRun]:
         yield LoadedRun(run)

@@ -55,6 +55,8 @@ class Slot:
         self._hand_off: HandOff | None = None
         self._handed: Handed | None = None
         self._found_nothing = False
+        self._expected: AttemptRef | None = None
+        self._receive: Callable[[], None] | None = None
         self._run, self._turn_ends_at, self._began_at = "", 0.0, 0.0
         self.serve((), lambda: False)
 
@@ -67,7 +69,8 @@ class Slot:
     def begin(self, ref: AttemptRef) -> Handed | None:
         """Note that the attempt begins, and return its hand-off if it came by one."""
         self._began_at = self._runtime.clock.monotonic()
-        if ref.run != self._run:
+        # A run that is handed on after its turn was next in fair order, or nothing else was waiting.
+        if ref.run != self._run or self._began_at >= self._turn_ends_at:
             self._run, self._turn_ends_at = ref.run, self._began_at + TURN_S
         handed, self._handed = self._handed, None
         return handed if handed and handed.ref == ref else None
@@ -100,7 +103,24 @@ class Slot:
         self._hand_off = HandOff(offer, known.examples, monotonic)
         return self._hand_off
 
+    def expect(self, ref: AttemptRef, receive: Callable[[], None]) -> None:
+        """Note that the offer is on its way, and all but sure to be handed `ref`. `receive` awaits that."""
+        self._expected, self._receive = ref, receive
+
+    def confirm(self, ref: AttemptRef) -> bool:
+        """Return whether the attempt that `take_next` gave is the slot's. Call it before `begin`."""
+        if self._receive is None:
+            return True
+        self._await_reply()
+        handed = self._hand_off and self._hand_off.handed
+        return bool(handed and handed.ref == ref and self.take_next())
+
     def take_next(self) -> AttemptRef | None:
+        """Return the next attempt. One that is only expected lets its task start up while Redis syncs."""
+        if self._expected:
+            expected, self._expected = self._expected, None
+            return expected
+        self._await_reply()
         self._handed = self._hand_off.handed if self._hand_off else None
         self._found_nothing, self._hand_off = bool(self._hand_off and not self._handed), None
         return self._handed.ref if self._handed else None
@@ -113,3 +133,8 @@ class Slot:
         if self._found_nothing and len(self._queues) == 1 and (hand_off := self.offer()):
             lingering.linger(self._runtime.store, hand_off, LINGER_S, is_stopping)
         return self.take_next()
+
+    def _await_reply(self) -> None:
+        if receive := self._receive:
+            self._receive = None
+            receive()

@@ -38,15 +38,18 @@ class Scripts:
 
     def call(self, connection: Any, name: str, parameters: Mapping[str, object], *ahead: Command) -> Any:
         """Return the script's reply. The commands `ahead` of it are sent in the same write."""
+        command = self.command(name, parameters)
+        try:
+            return self._sender.exchange(connection, *ahead, command)
+        except NoScriptError:
+            return self._sender.exchange(connection, ("EVAL", self._assembled[name][0], *command[2:]))
+
+    def command(self, name: str, parameters: Mapping[str, object]) -> Command:
+        """Return the command that calls the script, if Redis has met it before."""
         if name not in self._assembled:
             source = self.source(name)
             self._assembled[name] = source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
-        source, sha = self._assembled[name]
-        arguments = _arguments(parameters)
-        try:
-            return self._sender.exchange(connection, *ahead, ("EVALSHA", sha, 1, self._anchor, *arguments))
-        except NoScriptError:
-            return self._sender.exchange(connection, ("EVAL", source, 1, self._anchor, *arguments))
+        return "EVALSHA", self._assembled[name][1], 1, self._anchor, *_arguments(parameters)
 
     def source(self, name: str) -> str:
         shebang, _, text = (LUA / f"{name}.lua").read_text(encoding="utf-8").partition("\n")

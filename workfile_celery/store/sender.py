@@ -62,8 +62,32 @@ class Sender:
     def on_one_connection(self, calls: Callable[[Any], T]) -> T:
         """Lend `calls` a connection, so that all that it sends reaches the same server."""
         connection = self.take()
+        reply = self._using(connection, calls)
+        self.give_back(connection, WARM_S)
+        return reply
+
+    def ahead(self, command: Command, may_send: Callable[[Any], bool]) -> Callable[[], Any] | None:
+        """Send the command if its connection `may_send` it, and return a function that awaits the reply."""
+
+        def send(connection: Any) -> bool:
+            if is_sent := may_send(connection):
+                send_together(connection, command)
+            return is_sent
+
+        def receive() -> Any:
+            reply = self._using(connection, _read)
+            self.give_back(connection, WARM_S)
+            return reply
+
+        connection = self.take()
+        if self._using(connection, send):
+            return receive
+        self.give_back(connection, WARM_S)
+        return None
+
+    def _using(self, connection: Any, calls: Callable[[Any], T]) -> T:
         try:
-            reply = calls(connection)
+            return calls(connection)
         except BaseException as error:
             if not isinstance(error, exceptions.ResponseError | WorkfileError):
                 # A signal or a cancellation may have come between the request and its reply.
@@ -71,8 +95,6 @@ class Sender:
             # It is the next to be taken, and then finds out for all the others if the primary has moved.
             self.give_back(connection)
             raise
-        self.give_back(connection, WARM_S)
-        return reply
 
     def take(self) -> Any:
         """Return an open connection, which the caller must give back or disconnect."""
@@ -110,6 +132,10 @@ class Sender:
             self._resting = []
             self._pid = os.getpid()
         return self._resting
+
+
+def _read(connection: Any) -> Any:
+    return connection.read_response()
 
 
 def _drain(idle: Idle) -> Iterator[tuple[Any, float]]:

@@ -195,6 +195,24 @@ class Store:
         except exceptions.RedisError as error:
             raise self._refusal(error) from None
 
+    def ahead(self, name: str, parameters: Mapping[str, object]) -> Callable[[], Any] | None:
+        """Send the script once, and return a function that awaits its reply, or gives None if that fails.
+
+        Returns None if it could not be sent, or if there are replicas to wait for.
+        """
+        try:
+            receive = self.sender.ahead(self.scripts.command(name, parameters), self._has_no_replicas)
+        except exceptions.RedisError:
+            return None
+
+        def reply() -> Any:
+            try:
+                return receive() if receive else None
+            except exceptions.RedisError:
+                return None
+
+        return reply if receive else None
+
     def check_fit(self, work: Work) -> None:
         """Raise unless the server takes a write now, and is fit for such work."""
         probe = self._probe
@@ -308,6 +326,9 @@ class Store:
 
     def _on_one_connection(self, calls: Callable[[Any], T]) -> T:
         return self.send(lambda: self.sender.on_one_connection(calls))
+
+    def _has_no_replicas(self, connection: Any) -> bool:
+        return not self._check(connection, "any").replicas_to_await
 
     def _check(self, connection: Any, work: Work) -> Standing:
         standing: Standing | None = connection.standing

@@ -28,16 +28,16 @@ def perform(process: WorkerProcess, ref: AttemptRef, slot: Slot | None = None) -
 
     With a `slot`, the attempt may have been claimed already, and storing the outcome may get it another.
     """
+    ready = _make_ready(process, ref)
+    if slot and not slot.confirm(ref):
+        return None
     runtime, handed = process.runtime, slot.begin(ref) if slot else None
-    try:
-        action = _action(process, ref)
-        connection = process.project.open_connection(ref.connector, ref.connection)
-        process.host.prepare(ref.connector, action.function)
-    except WorkfileError as refusal:
+    if isinstance(ready, WorkfileError):
         if slot:
             slot.kinds.forget(ref)
-        decider.decline(runtime, ref.run, refusal, ref.key, nonce=handed.nonce if handed else None)
+        decider.decline(runtime, ref.run, ready, ref.key, nonce=handed.nonce if handed else None)
         return None
+    action, connection = ready
     manifest = action.manifest
     nonce = handed.nonce if handed else uuid.uuid4().hex
     claim = Claim(
@@ -54,6 +54,17 @@ def perform(process: WorkerProcess, ref: AttemptRef, slot: Slot | None = None) -
         outcome = process.observer.attempt(ref, lambda: _call(process, claim, work, action, connection))
         claims.finish(runtime, claim, outcome, slot)
         return outcome
+
+
+def _make_ready(process: WorkerProcess, ref: AttemptRef) -> tuple[BoundAction, OpenConnection] | WorkfileError:
+    """Return the action and its connection, or why this process cannot call it."""
+    try:
+        action = _action(process, ref)
+        connection = process.project.open_connection(ref.connector, ref.connection)
+        process.host.prepare(ref.connector, action.function)
+    except WorkfileError as refusal:
+        return refusal
+    return action, connection
 
 
 def _action(process: WorkerProcess, ref: AttemptRef) -> BoundAction:

@@ -39,6 +39,11 @@ class _Sender:
     def on_one_connection(self, calls):
         return calls(self._link)
 
+    def ahead(self, command, may_send):
+        self._link.script = "go_on"
+        reply = self._link.execute_command(*command)
+        return lambda: reply
+
     def exchange(self, link, *commands):
         script = link.script
         for words in commands:

@@ -1,32 +1,29 @@
 #!lua flags=allow-oom
 -- The commonest call of commit.lua, at half its cost: stores a result and a commit whose one effect is the run's
--- next attempt, and claims that for the slot. It changes nothing if anything is unusual, and the caller then sends
--- commit.lua, which also recognises a copy of this call that has gone through.
--- p: run, seen (the record before the result), attempt, nonce, input, record (the commit), next (the attempt), kind,
---    claim (its record), id, next_nonce and lease_ms (the slot's); timeout_ms?; unsafe? and mark?;
---    gives_way_to? (queues)
--- Returns {'claimed', the time, mark or 0} or {'unusual'}.
+-- next attempt, and claims that for the slot. If anything is unusual, it stores only the result.
+-- p: run, seen (the record before the result), result, record (the commit), next (the attempt), kind, claim (its
+--    record), slot {id, nonce, lease_ms}; timeout_ms?; unsafe? and mark?
+-- Returns {'claimed', the time, mark or 0}, or {'conflict', the hand-off of an earlier copy if there is one}.
 --#include claims
 --#include rewinds
+--#defer result_alone
 
-local run, work = p.run, keys.work(p.run)
+local run, work, result = p.run, keys.work(p.run), p.result
 local fields = redis.call('HMGET', keys.run(run), 'status', 'decider', 'crashes', 'resends', 'note')
-local held = redis.call('HMGET', work, p.attempt, 'limit|' .. p.attempt, 'task|' .. p.attempt)
+local held = redis.call('HMGET', work, result.attempt, 'limit|' .. result.attempt, 'task|' .. result.attempt)
 local last = redis.call('XREVRANGE', keys.journal(run), '+', '-', 'COUNT', '1')[1]
 if fields[1] ~= 'running' or fields[2] or fields[3] or fields[4] or fields[5]
-  or held[1] ~= 'claimed|' .. p.nonce or held[2] or held[3]
+  or held[1] ~= 'claimed|' .. result.nonce or held[2] or held[3]
   or last[1] ~= '0-' .. int(p.seen[1]) or tonumber(last[2][4]) ~= p.seen[2]
   or (p.unsafe and may_be_rewound(run, p.mark)) then
-  return { 'unusual' }
-end
-for _, queue in ipairs(p.gives_way_to or {}) do
-  if redis.call('EXISTS', keys.queue(queue)) == 1 then return { 'unusual' } end
+  result_alone()(run, result)
+  return { 'conflict', earlier_hand_off() }
 end
 
-redis.call('HDEL', work, p.attempt)
-end_lease(run, p.attempt)
-append_input(run, data(p.input), sealed(p.input))
+redis.call('HDEL', work, result.attempt)
+end_lease(run, result.attempt)
+append_input(run, data(result.input), sealed(result.input))
 keep_sealed(run, data(p.record), sealed(p.record))
 redis.call('HSET', keys.run(run), 'commit', append(run, 'c', data(p.record), 't', now))
-note_hand_off({ id = p.id, nonce = p.next_nonce, lease_ms = p.lease_ms }, run, p.next, p.kind, p.timeout_ms, p.claim)
+note_hand_off(p.slot, run, p.next, p.kind, p.timeout_ms, p.claim)
 return { 'claimed', now, p.unsafe and leave_mark() or 0 }

@@ -22,6 +22,13 @@ local function note_hand_off(slot, run, attempt, kind, timeout_ms, record)
   redis.call('SET', keys.slot(slot.id), slot.nonce .. '|' .. kind .. '|' .. run .. '|' .. attempt, 'PX', SLOT_KEPT_MS)
 end
 
+-- What an earlier copy of this call has claimed for `p.slot`, if anything.
+local function earlier_hand_off()
+  local nonce, kind, run, attempt =
+    string.match(redis.call('GET', keys.slot(p.slot.id)) or '', '^([^|]*)|([^|]*)|([^|]*)|(.*)$')
+  return nonce == p.slot.nonce and { 'again', run, attempt, kind }
+end
+
 local function end_lease(run, attempt)
   redis.call('ZREM', keys.leases, run .. '|' .. attempt)
   clear_due('timeout', run, attempt)

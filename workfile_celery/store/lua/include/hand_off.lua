@@ -20,12 +20,6 @@ local function claim_for_slot(run, attempt, kind, timeout_ms, after)
   return { 'claimed', run, attempt, kind, read_tail(run, after), risk == 'U' and leave_mark() or 0 }
 end
 
-local function earlier_hand_off()
-  local nonce, kind, run, attempt =
-    string.match(redis.call('GET', keys.slot(slot.id)) or '', '^([^|]*)|([^|]*)|([^|]*)|(.*)$')
-  return nonce == slot.nonce and { 'again', run, attempt, kind }
-end
-
 -- Returns the queue's next message, with its kind, run and attempt if it is an attempt's.
 local function listed(queue)
   local message = redis.call('LINDEX', keys.queue(queue), -1) or ''
