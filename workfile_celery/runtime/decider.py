@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Final
 
-from workfile_celery.engine.inputs import AttemptClaimed, AttemptOutcome, AttemptSucceeded, Input
+from workfile_celery.engine.inputs import Input
 from workfile_celery.errors import WorkfileError
 from workfile_celery.runtime.commits import make_commit
 from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.slots import Slot
-from workfile_celery.store import archived, attempts, commits, going_on, journal
+from workfile_celery.store import archived, attempts, commits, journal
 from workfile_celery.store.blobs.pins import unpinning
-from workfile_celery.store.codec import Codec
-from workfile_celery.store.commits import Commit, Committed, Result
+from workfile_celery.store.commits import Committed, Result
 from workfile_celery.store.journal import Tail
-from workfile_celery.store.messages import AttemptRef
 from workfile_celery.store.slots import HandOff
 from workfile_celery.store.store import StoreUnavailable
 
@@ -31,7 +29,7 @@ _log: Final = logging.getLogger("workfile.runtime")
 def decide(runtime: Runtime, run: str) -> None:
     """Decide on the run's waiting inputs, unless another process is already doing so."""
     with runtime.cache.checkout(run) as loaded:
-        _acquire_and_decide(runtime, loaded, uuid.uuid4().hex, WORKER_SLICE_S)
+        acquire_and_decide(runtime, loaded, uuid.uuid4().hex)
 
 
 @unpinning
@@ -44,7 +42,7 @@ def deliver(runtime: Runtime, run: str, input: Input | None) -> bool:
             store, run, loaded.position, token, runtime.lease_ms, input=packed, revive=True
         )
         if isinstance(tail, Tail):
-            _decide_while_locked(runtime, loaded, token, _OPERATOR_SLICE_S, tail)
+            decide_while_locked(runtime, loaded, token, _OPERATOR_SLICE_S, tail)
     if tail == "missing" and not archived.find(store, run):
         raise journal.no_such_run(run)
     return tail not in ("ended", "missing")
@@ -62,71 +60,6 @@ def _unlocking_if_interrupted(runtime: Runtime, run: str, token: str) -> Iterato
         raise
 
 
-@unpinning
-def take_result(
-    runtime: Runtime,
-    ref: AttemptRef,
-    nonce: str,
-    outcome: AttemptOutcome,
-    *,
-    is_late: bool,
-    is_unsafe: bool,
-    slot: Slot | None = None,
-) -> None:
-    """Store an attempt's outcome, and decide what follows it unless another process is deciding.
-
-    Where it can, it decides first and sends both in one call. The last call gets `slot` its next attempt.
-    """
-    with runtime.cache.checkout(ref.run) as loaded:
-        codec, has_fleets_key = runtime.store.codec, True
-        try:
-            encoded = loaded.encode_result(outcome, codec)
-        except WorkfileError as refusal:
-            if refusal.code != "deployment.secret_key":
-                raise
-            # The fleet has changed its key during the attempt, and can still read the earlier one.
-            encoded, has_fleets_key = loaded.encode_result(outcome, Codec(codec.keyring.offline)), False
-        result = Result(ref.key, nonce, encoded, is_unsafe)
-        may_decide = has_fleets_key and not is_late and _is_alone(loaded, ref)
-        commit = _decide_ahead(runtime, loaded, outcome, result) if may_decide else None
-        if commit is None:
-            # A failure or a win may stop the run's other attempts, so it is decided before one is started.
-            can_wait = type(outcome) is AttemptSucceeded and not runtime.programs.may_stop_on_success(
-                ref.digest
-            )
-            early = slot.offer() if slot and can_wait else None
-            _acquire_and_decide(runtime, loaded, uuid.uuid4().hex, WORKER_SLICE_S, result, slot, early)
-            return
-        hand_off = slot.offer(is_alone=True) if slot else None
-        if (
-            slot
-            and hand_off
-            and (went_on := going_on.send(runtime.store, loaded.position, commit, result, hand_off))
-        ):
-            loaded.note_committed(loaded.head + 1, went_on.at_ms)
-            loaded.note_claimed(
-                AttemptClaimed(went_on.ref.step, went_on.ref.attempt, slot.worker), went_on.claim_bytes
-            )
-            return
-        committed = commits.commit(
-            runtime.store, loaded.id, loaded.position, loaded.last_commit, commit, result, hand_off
-        )
-        try:
-            _follow(runtime, loaded, committed)
-        except StoreUnavailable:
-            raise
-        except WorkfileError as refusal:
-            # What came meanwhile is unreadable here, but the result is stored and the slot may hold a claim.
-            loaded.forget()
-            if committed and committed.again:
-                decline(runtime, loaded.id, refusal, token=nonce)
-            return
-        if committed is None:
-            _acquire_and_decide(runtime, loaded, nonce, WORKER_SLICE_S, slot=slot)
-        elif committed.again:
-            _decide_while_locked(runtime, loaded, nonce, WORKER_SLICE_S, slot=slot)
-
-
 def decline(
     runtime: Runtime,
     run: str,
@@ -142,36 +75,15 @@ def decline(
         _log.warning("Run %s is left for another worker. %s", run, refusal.message)
 
 
-def _is_alone(loaded: LoadedRun, ref: AttemptRef) -> bool:
-    """Whether this is the run's only attempt in flight.
-
-    Only then do we decide without the lock, since a conflict forces a reload.
-    """
-    only_claims = all(type(input) is AttemptClaimed for input in loaded.waiting)
-    return only_claims and not loaded.more and loaded.state.working == {ref.step}
-
-
-def _decide_ahead(
-    runtime: Runtime, loaded: LoadedRun, outcome: AttemptOutcome, result: Result
-) -> Commit | None:
-    loaded.expect(outcome, len(result.input.data) + result.input.outside)
-    try:
-        return make_commit(runtime, loaded, result.nonce)
-    except Exception:
-        # The result must be stored even if deciding on it crashes.
-        loaded.forget()
-        return None
-
-
-def _acquire_and_decide(
+def acquire_and_decide(
     runtime: Runtime,
     loaded: LoadedRun,
     token: str,
-    slice_s: float,
     result: Result | None = None,
     slot: Slot | None = None,
     hand_off: HandOff | None = None,
 ) -> None:
+    """Store the result if there is one, and decide unless another process has the lock."""
     tail = commits.acquire(
         runtime.store,
         loaded.id,
@@ -183,10 +95,10 @@ def _acquire_and_decide(
         may_defer=bool(hand_off and slot and slot.is_quick()),
     )
     if isinstance(tail, Tail):
-        _decide_while_locked(runtime, loaded, token, slice_s, tail, slot)
+        decide_while_locked(runtime, loaded, token, WORKER_SLICE_S, tail, slot)
 
 
-def _decide_while_locked(
+def decide_while_locked(
     runtime: Runtime,
     loaded: LoadedRun,
     token: str,
@@ -205,9 +117,11 @@ def _decide_while_locked(
             runtime.catch_up(loaded, tail)
         while (loaded.waiting or loaded.more) and not loaded.state.ended:
             commit = make_commit(runtime, loaded, token, hand_over=clock.monotonic() > hand_over_at)
-            committed = _store(
-                runtime, loaded, commit, None, slot.offer() if slot and not commit.more else None
+            hand_off = slot.offer() if slot and not commit.more else None
+            committed = commits.commit(
+                store, loaded.id, loaded.position, loaded.last_commit, commit, None, hand_off
             )
+            follow(runtime, loaded, committed)
             if committed is None:
                 # This commit may itself have been stored, with only its reply lost.
                 commits.unlock(store, loaded.id, token)
@@ -221,18 +135,8 @@ def _decide_while_locked(
         decline(runtime, loaded.id, refusal, token=token)
 
 
-def _store(
-    runtime: Runtime, loaded: LoadedRun, commit: Commit, result: Result | None, hand_off: HandOff | None
-) -> Committed | None:
-    """Send the commit, and bring `loaded` in line with the answer."""
-    committed = commits.commit(
-        runtime.store, loaded.id, loaded.position, loaded.last_commit, commit, result, hand_off
-    )
-    _follow(runtime, loaded, committed)
-    return committed
-
-
-def _follow(runtime: Runtime, loaded: LoadedRun, committed: Committed | None) -> None:
+def follow(runtime: Runtime, loaded: LoadedRun, committed: Committed | None) -> None:
+    """Bring `loaded` in line with the answer to its commit."""
     if committed is None:
         loaded.forget()
     elif committed.tail:

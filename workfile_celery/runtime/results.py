@@ -11,6 +11,7 @@ from workfile_celery.runtime.loaded import LoadedRun
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.slots import Slot
 from workfile_celery.store import commits, going_on
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.codec import Codec, Packed
 from workfile_celery.store.commits import Commit, Result
 from workfile_celery.store.messages import AttemptRef
@@ -18,6 +19,7 @@ from workfile_celery.store.slots import HandOff
 from workfile_celery.store.store import StoreUnavailable
 
 
+@unpinning
 def take_result(
     runtime: Runtime,
     ref: AttemptRef,
@@ -39,13 +41,17 @@ def take_result(
         commit = _decide_ahead(runtime, loaded, outcome, result) if may_decide else None
         if commit is None:
             # A failure or a win may stop the run's other attempts, so it is decided before one is started.
-            may_stop = type(outcome) is not AttemptSucceeded or runtime.programs.may_stop_on_success(ref.digest)
+            may_stop = type(outcome) is not AttemptSucceeded or runtime.programs.may_stop_on_success(
+                ref.digest
+            )
             early = slot.offer() if slot and not may_stop else None
             decider.acquire_and_decide(runtime, loaded, uuid.uuid4().hex, result, slot, early)
             return
         hand_off = slot.offer(is_alone=True) if slot else None
         if slot and hand_off and (step := going_on.next_step(loaded.position, commit, result, hand_off)):
-            loaded.unconfirmed = sent = going_on.Sent(runtime.store, loaded.position, commit, result, hand_off, step)
+            loaded.unconfirmed = sent = going_on.Sent(
+                runtime.store, loaded.position, commit, result, hand_off, step
+            )
             slot.expect(sent.ref, functools.partial(_receive, runtime, slot, sent))
         else:
             _commit(runtime, loaded, commit, result, slot, hand_off)
@@ -84,6 +90,7 @@ def _decide_ahead(
         return None
 
 
+@unpinning
 def _receive(runtime: Runtime, slot: Slot, sent: going_on.Sent) -> None:
     ref, at_ms = sent.ref, sent.receive()
     with runtime.cache.checkout(ref.run, confirming=sent) as loaded:

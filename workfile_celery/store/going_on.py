@@ -34,7 +34,13 @@ class Sent:
     """
 
     def __init__(
-        self, store: Store, position: Position, commit: Commit, result: Result, hand_off: HandOff, to: Dispatch
+        self,
+        store: Store,
+        position: Position,
+        commit: Commit,
+        result: Result,
+        hand_off: HandOff,
+        to: Dispatch,
     ) -> None:
         offer, self.ref = hand_off.offer, to.message.ref
         kind, (before, first, rest) = self.ref.kind, offer.record
@@ -59,7 +65,7 @@ class Sent:
         self._answer = None if self._reply_of else self._exchange()
 
     def receive(self) -> int | None:
-        """Wait for the reply, and return when all three were stored. After None, only the result surely is."""
+        """Wait for the reply, and return when all three were stored. None vouches only for the result."""
         early = self._reply_of() if self._reply_of else None
         (verdict, *rest), is_replicated = (early, True) if early else self._answer or self._exchange()
         hand_off = self._hand_off

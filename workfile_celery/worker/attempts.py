@@ -56,7 +56,9 @@ def perform(process: WorkerProcess, ref: AttemptRef, slot: Slot | None = None) -
         return outcome
 
 
-def _make_ready(process: WorkerProcess, ref: AttemptRef) -> tuple[BoundAction, OpenConnection] | WorkfileError:
+def _make_ready(
+    process: WorkerProcess, ref: AttemptRef
+) -> tuple[BoundAction, OpenConnection] | WorkfileError:
     """Return the action and its connection, or why this process cannot call it."""
     try:
         action = _action(process, ref)
