@@ -172,7 +172,7 @@ def test_a_full_backlog_delays_its_transaction_and_no_other(app, shop):
     assert sweep() == 0
     assert shop.runs() == [running, queued, other]
     assert states(app) == [("delayed", "trigger.backlog"), ("new", ""), ("delayed", "outbox.waiting")]
-    shop.operations.cancel(queued)
+    shop.operations.cancel(queued, undo=True)
     assert sweep() == 3
     assert (shop.runs()[3:], app.rows()) == ([delayed, behind], [])
 

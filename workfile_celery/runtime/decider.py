@@ -33,13 +33,16 @@ def decide(runtime: Runtime, run: str) -> None:
 
 
 @unpinning
-def deliver(runtime: Runtime, run: str, input: Input | None) -> bool:
-    """Store an operator's request and make the first decisions on it. Returns False if the run has ended."""
+def deliver(runtime: Runtime, run: str, input: Input | None, *, digest: str | None = None) -> bool:
+    """Store an operator's request and make the first decisions on it. Returns False if the run has ended.
+
+    With the `digest` of the plan that the request was checked against, it may raise `commits.Moved`.
+    """
     store, token = runtime.store, uuid.uuid4().hex
     packed = store.codec.pack(input) if input else None
     with runtime.cache.checkout(run) as loaded, _unlocking_if_interrupted(runtime, run, token):
         tail = commits.acquire(
-            store, run, loaded.position, token, runtime.lease_ms, input=packed, revive=True
+            store, run, loaded.position, token, runtime.lease_ms, input=packed, revive=True, digest=digest
         )
         if isinstance(tail, Tail):
             decide_while_locked(runtime, loaded, token, _OPERATOR_SLICE_S, tail)
