@@ -43,6 +43,8 @@ local function acquire()
   return { 'yours', read_tail(p.run, p.after, true) }
 end
 
+-- The caller may have taken a message from the control queue, whatever has become of its run.
+if not p.result then fill_list(CONTROL_QUEUE) end
 local verdict = acquire()
 if not slot then return { verdict } end
 if not is_new then return { verdict, earlier_hand_off() } end

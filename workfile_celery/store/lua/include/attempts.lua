@@ -48,6 +48,7 @@ local function resend(run, attempt, not_before_ms)
     if not not_before_ms then return line_up(open.queue, run, attempt, open.message) end
     publish(open.queue, run .. '|' .. attempt, open.message, not_before_ms)
   elseif not ENDED[redis.call('HGET', keys.run(run), 'status') or 'cancelled'] then
+    if not not_before_ms then return line_up(CONTROL_QUEUE, run, '') end
     publish_decide(run, not_before_ms)
   end
 end

@@ -8,7 +8,9 @@ local function publish(queue, ticket, message, not_before_ms)
   redis.call('SADD', keys.queues, queue)
 end
 
-local function publish_decide(run, not_before_ms)
+-- `due_ms` is when a run that has waited in line joined it.
+local function publish_decide(run, not_before_ms, due_ms)
   local message = string.gsub(DECIDE_MESSAGE, '@(%u+)@', { RUN = run, NOW = int(now_us) })
+  if due_ms then message = '{"due":' .. int(due_ms) .. ',' .. string.sub(message, 2) end
   publish(CONTROL_QUEUE, run .. '|', message, not_before_ms)
 end

@@ -2,6 +2,7 @@
 -- The lock only saves wasted work: a commit is checked against the journal whoever holds it.
 --#include broker
 --#include due
+--#include fair_lines
 --#include journal
 
 local MAX_CRASHES = 5
@@ -11,7 +12,7 @@ local function wake(run)
   if not fields[1] or ENDED[fields[1]] or fields[2] or (tonumber(fields[3]) or 0) >= MAX_CRASHES then
     return
   end
-  if not redis.call('ZSCORE', keys.sent(CONTROL_QUEUE), run .. '|') then publish_decide(run) end
+  if not redis.call('ZSCORE', keys.sent(CONTROL_QUEUE), run .. '|') then line_up(CONTROL_QUEUE, run, '') end
 end
 
 -- Stores an input and marks the run due. A run that is gone takes none.
@@ -24,7 +25,10 @@ end
 
 local function lock(run, token, lease_ms)
   redis.call('HSET', keys.run(run), 'decider', token)
-  redis.call('ZREM', keys.sent(CONTROL_QUEUE), run .. '|')
+  if redis.call('ZREM', keys.sent(CONTROL_QUEUE), run .. '|') == 1
+    and redis.call('HEXISTS', keys.fair_counts, CONTROL_QUEUE) == 1 then
+    leave_line(CONTROL_QUEUE, run, run .. '|')
+  end
   set_due(now + lease_ms, 'decider', run)
 end
 

@@ -3,12 +3,16 @@
 -- workflow, and the lines take turns. Within a line, runs take turns as in weighted fair queueing: an attempt
 -- is due at its run's last place, or the line's clock if that is later, plus a stride that priority shortens.
 -- Whoever takes a message from the list fills it up again, and so does the beat.
+-- Runs that need a decider share the control queue in the same way, with '' for the attempt. While one is in line,
+-- its ticket is in `sent` at IN_LINE_MS past the time it joined, so it is neither asked for twice nor taken for lost.
 --#include broker
 --#include due
 --#include open_attempts
 
-local LISTED = 2
+-- Deciding is quick, and messages for admission take up room in that list too.
+local LISTED = { attempts = 2, [CONTROL_QUEUE] = 32 }
 local SKIPPED_AT_ONCE = 20
+local IN_LINE_MS = 1e15
 -- Far less than the shortest stride. It keeps equals in the order in which they came.
 local HAIR = 2 ^ -16
 
@@ -72,23 +76,32 @@ end
 
 local function fill_list(queue)
   if redis.call('HEXISTS', keys.fair_counts, queue) == 0 then return end
-  local room = LISTED - redis.call('LLEN', keys.queue(queue))
+  local room = (LISTED[queue] or LISTED.attempts) - redis.call('LLEN', keys.queue(queue))
   for _ = 1, SKIPPED_AT_ONCE do
     if room <= 0 then return end
     local run, attempt = next_in_line(queue)
     if not run then return end
-    local open = open_attempt(run, attempt)
+    local open = attempt ~= '' and open_attempt(run, attempt)
+    local sent_ms = attempt == '' and tonumber(redis.call('ZSCORE', keys.sent(queue), run .. '|')) or 0
     if open then
       publish(queue, run .. '|' .. attempt, open.message)
+      room = room - 1
+    elseif sent_ms > IN_LINE_MS then
+      publish_decide(run, nil, sent_ms - IN_LINE_MS)
       room = room - 1
     end
   end
 end
 
--- Sends an open attempt's message now, or when its turn comes.
+-- Sends an open attempt's message, or without one asks for a decider, now or when its turn comes.
 local function line_up(queue, run, attempt, message)
-  local ticket, has_room = run .. '|' .. attempt, redis.call('LLEN', keys.queue(queue)) < LISTED
-  if has_room and redis.call('HEXISTS', keys.fair_counts, queue) == 0 then return publish(queue, ticket, message) end
+  local ticket = run .. '|' .. attempt
+  local has_room = redis.call('LLEN', keys.queue(queue)) < (LISTED[queue] or LISTED.attempts)
+  if has_room and redis.call('HEXISTS', keys.fair_counts, queue) == 0 then
+    if message then return publish(queue, ticket, message) end
+    return publish_decide(run)
+  end
+  if not message then redis.call('ZADD', keys.sent(queue), int(IN_LINE_MS + now), ticket) end
   join_line(queue, run, ticket)
   if has_room then fill_list(queue) end
 end
