@@ -101,3 +101,13 @@ def test_a_script_lists_its_includes_at_its_top_and_none_leads_back_to_it(path):
         reached.add(file := pending.pop())
         pending += set(included(file)) - reached
     assert path not in reached
+
+
+@pytest.mark.parametrize(
+    "option", ["protocol=3", "decode_responses=True", "encoding=utf-16", "health_check_interval=1"]
+)
+def test_a_urls_options_do_not_change_what_is_sent_and_read(redis, option):
+    store = Store(f"{redis.url}?{option}", "any")
+    store.redis.hset("é", "a", "é")
+    assert store.command("HGETALL", "é") == [b"a", "é".encode()]
+    assert not store.sender.new_connection().health_check_interval

@@ -51,7 +51,13 @@ _ELSEWHERE: Final = (
     ("CLUSTERDOWN", exceptions.ClusterDownError, "The cluster is down."),
 )
 # The options of a URL that a connection does not take.
-_NOT_PASSED_ON: Final = ("connection_class", "max_connections", "sentinel_username", "sentinel_password")
+_NOT_PASSED_ON: Final = (
+    *("connection_class", "max_connections", "sentinel_username", "sentinel_password"),
+    # A URL that is shared with a cache may have these. They would change the bytes that we send or read.
+    *("protocol", "legacy_responses", "decode_responses", "encoding", "encoding_errors"),
+    # Its check reads from the connection before a command, and would take a subscription's replies.
+    "health_check_interval",
+)
 
 
 @dataclass(frozen=True)
