@@ -1,5 +1,5 @@
 -- A suspended run cannot reach its later waits, so the published events that they might take outlast their
--- retention. They are kept while it is suspended, and for one more retention after it is resumed.
+-- retention. They are kept while it is suspended, and for one more retention after it is resumed, unless it ends.
 -- An event is kept by the fingerprint of its name. The run's field `keeps` lists those that it keeps.
 --#include due
 --#include retention
@@ -18,15 +18,24 @@ function kept_events.keep(run, keeping)
   redis.call('HSET', keys.run(run), 'keeps', listed, 'keeps_for_ms', keeping.retention_ms)
 end
 
-function kept_events.let_go(run, has_ended)
+function kept_events.release(run, fingerprint) redis.call('ZREM', keys.event_keepers(fingerprint), run) end
+
+-- For a run that is not suspended. A time that was set when it was resumed stands.
+function kept_events.release_later(run)
   local listed, callers_ms = unpack(redis.call('HMGET', keys.run(run), 'keeps', 'keeps_for_ms'))
-  if not listed then return end
-  redis.call('HDEL', keys.run(run), 'keeps', 'keeps_for_ms')
-  local at_ms = has_ended and now or now + retention_ms('events', tonumber(callers_ms))
-  for fingerprint in string.gmatch(listed, '%S+') do set_due(at_ms, 'release_events', run, fingerprint) end
+  for fingerprint in string.gmatch(listed or '', '%S+') do
+    redis.call('ZADD', keys.due, 'NX', now + retention_ms('events', tonumber(callers_ms)),
+      due_member('release_events', run, fingerprint))
+  end
 end
 
-function kept_events.release(run, fingerprint) redis.call('ZREM', keys.event_keepers(fingerprint), run) end
+function kept_events.release_all(run)
+  for fingerprint in string.gmatch(redis.call('HGET', keys.run(run), 'keeps'), '%S+') do
+    kept_events.release(run, fingerprint)
+    clear_due('release_events', run, fingerprint)
+  end
+  redis.call('HDEL', keys.run(run), 'keeps', 'keeps_for_ms')
+end
 
 function kept_events.is_kept(number)
   for fingerprint in string.gmatch(redis.call('HGET', keys.event(number), 'fingerprints') or '', '%S+') do

@@ -27,12 +27,13 @@ end
 
 -- For a commit that leaves the run suspended, or may be the first since it was.
 function rare.follow_suspension(run, commit)
-  if not commit.suspended then return kept_events().let_go(run, ENDED[commit.status]) end
+  if not commit.suspended then return kept_events().release_later(run) end
   redis.call('HSET', keys.run(run), 'suspended', 1)
   if commit.keeping then kept_events().keep(run, commit.keeping) end
 end
 
 function rare.end_run(run, kept_ms)
+  if redis.call('HEXISTS', keys.run(run), 'keeps') == 1 then kept_events().release_all(run) end
   end_run(run, kept_ms)
   leave_gates(run)
 end
