@@ -20,9 +20,9 @@ from tests.system.simulation.shop import Outside
 from tests.system.simulation.verdicts import Violation, check_cache, check_nothing_awaits_rescue
 from tests.system.simulation.wire import Wire, with_tiny_bounds
 from workfile_celery.project.connection_limits import ConnectionLimits, Rate
-from workfile_celery.runtime import commits, decider, loaded, slots
+from workfile_celery.runtime import commits, decider, loaded, shedding, slots
 from workfile_celery.runtime.runtime import Runtime
-from workfile_celery.store import compression, deployments, messages
+from workfile_celery.store import carried, compression, deployments, messages
 from workfile_celery.store.gates import workflow_id_of
 from workfile_celery.store.rewinds import Witness
 from workfile_celery.telemetry.durations import Durations
@@ -53,6 +53,11 @@ _TINY = (
     (slots, "_MOST_KINDS", (1,)),
     (beat, "_BUDGET", (1, 2)),
     (compression, "_SMALLEST_TO_COMPRESS", (0,)),
+    (carried, "_BYTES_KEPT", (0, 500)),
+    (carried, "_FREE_DEBT", (0,)),
+    (shedding, "_SMALLEST_BYTES", (1,)),
+    (shedding, "_SMALLEST_INPUT_BYTES", (1,)),
+    (shedding, "_BYTES_BETWEEN_SWEEPS", (0,)),
 )
 
 
