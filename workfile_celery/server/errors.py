@@ -69,7 +69,8 @@ _CODES: Final = {
 _FAULTS_NAMED: Final = 5
 # Operations word their refusals for the command line, whose flags are members or parameters here.
 _FLAG: Final = re.compile(
-    r"(?<!\S)--(accept|against|code|force|from|inputs|payload|rename|since|status|step|to|until|workflow)\b"
+    r"(?<!\S)--(accept|against|code|force|from|inputs|label|payload|rename|search|since|status|step|to|until"
+    r"|version|workflow)\b"
 )
 
 
