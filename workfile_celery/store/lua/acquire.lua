@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Stores an input unconditionally, if one is given, and makes the caller the run's decider if it has none.
 -- p: run, token, lease_ms, after, seen?; result? {attempt, nonce, input}; input?; revive? (an operator's request);
+--    digest? (of the plan that the input was checked against: with another, the verdict is {'moved'});
 --    slot?, and with it may_defer? (the result is of a kind that can be decided on with the next few)
 -- Returns {verdict; a hand-off, if there is one}. The verdict is {'yours', tail}, {'busy'}, {'deferred'}, {'stuck'},
 -- {'ended'}, {'missing'} or {'newer_format', format}.
@@ -19,6 +20,10 @@ local function acquire()
   if p.revive and (tonumber(fields[4]) or 0) > FORMAT then return { 'newer_format', tonumber(fields[4]) } end
   is_new = p.result and store_result(p.run, p.result)
   if ENDED[fields[1]] then return { 'ended' } end
+  if p.digest and redis.call('HGET', keys.run(p.run), 'digest') ~= p.digest
+    and redis.call('HEXISTS', keys.work(p.run), 'request|' .. p.token) == 0 then
+    return { 'moved' }
+  end
   -- A second cancellation abandons what has been held since the first, so a resent one must not count as such.
   if p.input and redis.call('HSETNX', keys.work(p.run), 'request|' .. p.token, 1) == 1 then
     append_input(p.run, data(p.input), sealed(p.input))
