@@ -8,6 +8,7 @@ import pytest
 from tests.support.scripts import intercept
 from tests.support.waiting import wait_until
 from workfile_celery.client import replays
+from workfile_celery.errors import WorkfileError
 from workfile_celery.notifications.data import NotificationData
 from workfile_celery.notifications.model import Category
 from workfile_celery.project.workflow_files import plan_of
@@ -228,3 +229,22 @@ def test_a_moved_run_replays_against_either_file_and_becomes_a_test_and_a_retry(
 
     proposal = retrying.propose(retrying.StoredRuns(session.runtime), run.view(), retrying.RetryRequest())
     assert (proposal.repeats, proposal.rehearsal.reused) == ([], ["b", "w"])
+
+
+def test_a_value_for_a_held_step_is_checked_against_the_plan_that_takes_it(shared, monkeypatch):
+    held = "recovery: hold\nsteps: [a: {{{}}}]"
+    run = shared.launch(held.format("bank.echo: {value: '{{ 1 / 0 }}'}"))
+    run.until("held")
+    deliver = decider.deliver
+
+    def deliver_after_a_move(*arguments, **options):
+        monkeypatch.undo()
+        move(shared, run, held.format("bank.pay: {what: a}"))
+        return deliver(*arguments, **options)
+
+    monkeypatch.setattr(decider, "deliver", deliver_after_a_move)
+    with pytest.raises(WorkfileError) as raised:
+        run.resolve("a", "value", 7)
+    assert (raised.value.code, run.view().status) == ("action.output", "held")
+    run.resolve("a", "value", {"id": "found"})
+    assert run.ended().status == "succeeded"

@@ -20,7 +20,7 @@ from workfile_celery.runtime import abandoning, decider, resolving, starting
 from workfile_celery.runtime.starting import Request
 from workfile_celery.runtime.views import RUN_PATH, RunView
 from workfile_celery.runtime.views.progress import Progress
-from workfile_celery.store import deployments
+from workfile_celery.store import commits, deployments
 from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.runs import Outdated
 from workfile_celery.store.store import StoreUnavailable
@@ -148,5 +148,10 @@ def resolve(
     assert progress.state.created is not None
     engine = Run(session.runtime.programs.of(progress.state.created), progress.state)
     resolved = resolving.resolution(engine, step, how, value, by or operator())
-    if not preview:
-        decider.deliver(session.runtime, run, resolved)
+    if preview:
+        return
+    try:
+        decider.deliver(session.runtime, run, resolved, digest=progress.state.created.digest)
+    except commits.Moved:
+        # The value must have the type that the run's new plan declares.
+        resolve(session, run, path, how, value, by=by, hold=step.hold)
