@@ -109,8 +109,9 @@ LAYOUT: Final = {
     "rewind_receipts": "rewind:receipts",
     # A hash of the fleet's `[retention]`; see include/retention.lua.
     "retention": "retention",
-    # Hashes: the archive that the fleet uses, and how its mover fares; by archived run, its retry that SQL has
-    # yet to hear of; by archived run that stays for a late result, what it held then. See store/moving.py.
+    # Hashes: the archive that the fleet uses, and how its mover fares; by archived run, its retry that SQL
+    # has yet to hear of; by archived run that stays for a late result, what it held then.
+    # See store/moving.py.
     "archive": "archive",
     "archive_retries": "archive:retries",
     "archive_lingering": "archive:lingering",
