@@ -130,7 +130,7 @@ def test_a_run_that_succeeds_tells_of_its_writes_in_doubt(shared, client):
 @pytest.mark.parametrize(("blocking", "awaited"), [(Client, AsyncClient), (Run, AsyncRun)])
 def test_both_clients_have_the_same_methods(blocking, awaited):
     def methods(kind):
-        found = {name: method for name, method in vars(kind).items() if not name.startswith("_")}
+        found = {name: getattr(kind, name) for name in dir(kind) if not name.startswith("_")}
         return {name: inspect.signature(method).parameters for name, method in found.items()}
 
     assert methods(awaited) == methods(blocking)

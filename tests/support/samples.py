@@ -3,13 +3,15 @@
 import re
 
 from workfile_celery.plan import types
-from workfile_celery.plan.typed import DateText, DecimalText, UuidText
+from workfile_celery.plan.files import File
+from workfile_celery.plan.typed import DateText, DecimalText, FileText, UuidText
 
 SCALARS = {
     types.Int: [0, 1, -2, 3, 2**62],
     types.Number: [0.5, -1.5, 2, 2.0, 1e300],
     types.String: ["", "a", "12", "high", "1h"],
     types.Bool: [True, False],
+    types.File: [FileText.of(File(_key="", name="a.csv", size=3, type="text/csv"))],
     types.Timestamp: ["2026-01-01T00:00:00Z", "2026-01-01T00:00:00.5Z"],
     types.Duration: ["PT0S", "PT9H", "-P1D"],
     types.Decimal: [DecimalText(text) for text in ("0", "19.90", "-2.5", "19.9", "9" * 600)],

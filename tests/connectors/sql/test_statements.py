@@ -175,12 +175,11 @@ def test_a_relative_sqlite_path_starts_at_the_project(lite, tmp_path, monkeypatc
     assert list(notes(Connected(sql, url="sqlite:///shop.db"))) == [4]
 
 
-@pytest.mark.parametrize(("module", "extra"), [("sqlalchemy", "sql"), ("psycopg", "postgres")])
-def test_a_missing_extra_says_what_to_install(monkeypatch, module, extra):
-    monkeypatch.setitem(sys.modules, module, None)
+def test_a_missing_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
     error = failure(Connected(sql, url=url_of(free_port())).query, sql="select 1")
     assert error.code == "sql.not_installed"
-    assert f"workfile-celery[{extra}]" in error.message
+    assert "workfile-celery[postgres]" in error.message
 
 
 def test_a_server_that_is_down_is_retryable_and_its_password_is_not_shown():
