@@ -31,6 +31,7 @@ from workfile_celery.runtime.programs import may_meet_secrets, prepare
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.runtime.starting import register
 from workfile_celery.store import commits, journal, migrating, records
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.records import StoredTurn
 
 # A run whose journal never rests for long enough is refused after this.
@@ -162,6 +163,7 @@ class Mover:
         judged = self._judge(run, [], [])[1]
         return judged if isinstance(judged, Verdict) else Verdict(run, "movable", notes=judged[0].notes)
 
+    @unpinning
     def move(self, run: str) -> Verdict:
         """Check the run, and move it if it fits. If anything reaches it meanwhile, it is checked again."""
         runtime, token = self._runtime, uuid.uuid4().hex

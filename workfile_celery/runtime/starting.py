@@ -20,6 +20,7 @@ from workfile_celery.runtime import invocation, links
 from workfile_celery.runtime.commits import make_commit
 from workfile_celery.runtime.runtime import Runtime
 from workfile_celery.store import runs
+from workfile_celery.store.blobs.pins import unpinning
 from workfile_celery.store.deployments import Deployment
 from workfile_celery.store.gates import gates_for
 from workfile_celery.store.operations import new_run
@@ -94,6 +95,7 @@ def register(runtime: Runtime, plan: Plan) -> str:
     return save_plan(runtime.store, plan)
 
 
+@unpinning
 def start(runtime: Runtime, digest: str, request: Request, limits: Limits) -> str:
     """Start a run, and return its id, or that of the one that the idempotency key already started."""
     own_limits = None if limits == Limits() else limits
