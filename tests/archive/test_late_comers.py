@@ -7,6 +7,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from tests.archive.support import FAILS, SUCCEEDS, listed, once_before
 from tests.support.waiting import wait_until
+from workfile_celery.project.workflow_files import plan_of
+from workfile_celery.runtime.starting import register
 from workfile_celery.store import runs
 from workfile_celery.store.measures import take_ended
 from workfile_celery.telemetry import spans
@@ -17,10 +19,13 @@ def test_a_start_that_was_held_up_does_not_create_its_run_again(archiving, monke
     store, sent = archiving.session.store, []
     send = store.replicated
     monkeypatch.setattr(store, "replicated", lambda *call, **p: sent.append((call, p)) or send(*call, **p))
-    run = archiving.launch(SUCCEEDS)
+    run = archiving.launch(SUCCEEDS, "shop")
     [(call, parameters)] = [each for each in sent if each[0][1] == "start"]
+    plan = plan_of(archiving.session.project, archiving.write(SUCCEEDS, "shop"))
     assert archiving.move() == 1
-    send(*call, **parameters)
+    # As another run of the plan would keep it.
+    register(archiving.session.runtime, plan)
+    assert send(*call, **parameters)[0] == b"late"
     assert archiving.in_redis(run.id) == []
 
 
