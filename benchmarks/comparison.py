@@ -18,7 +18,7 @@ from benchmarks.workloads import Sizes
 ON_CELERY: Final = ("workfile", "watched", "ceiling", "canvas")
 PEERS: Final = ("dbos", "temporal", "prefect")
 _QUICK: Final = Sizes(
-    runs=6, steps=3, long_steps=5, long_runs=1, samples=3, rested_samples=1, width=10, warm_up=2
+    runs=6, steps=3, long_steps=5, long_runs=1, samples=3, rested_samples=1, width=10, warm_up=2, settle_s=0
 )
 # The slowest would take many minutes. Their figures are rates, so they still compare.
 _FEWER: Final = {

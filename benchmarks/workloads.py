@@ -23,6 +23,7 @@ class Sizes:
     width: int = 1000
     warm_up: int = 20
     keys: int = 30
+    settle_s: float = 2
 
 
 class Contender(Protocol):
@@ -48,6 +49,9 @@ def compete(start: Callable[[Sandbox, Sizes], Contender], package: str) -> None:
 
 
 def _measure(contender: Contender, box: Sandbox, sizes: Sizes) -> dict[str, object]:
+    _time_chains(contender, 1, 1)
+    # A fleet answers before all of its processes have started up, and those would take a core from the rest.
+    time.sleep(sizes.settle_s)
     _time_chains(contender, sizes.warm_up, sizes.steps)
     _time_fan_out(contender, 2)
     long_s = [_time_chains(contender, 1, sizes.long_steps) for _ in range(sizes.long_runs)]

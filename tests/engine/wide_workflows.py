@@ -35,6 +35,7 @@ _SCHEMAS = {
 }
 _INPUTS = {name.lower(): {"$ref": name, "required": True} for name in _SCHEMAS}
 _INPUTS |= {"at": {"type": "timestamp", "required": True}, "label": "string"}
+_INPUTS |= {"document": {"type": "file", "required": True}}
 _CALLEE = {
     "schemas": _SCHEMAS,
     "inputs": {name: _INPUTS[name] for name in ("exact", "mixed")},
@@ -123,6 +124,8 @@ class WideWriter(Writer):
                 return self.members(place, declared)
             case types.Json() | types.Region():
                 return [self.value(place, "int"), "{{ inputs.mixed }}"]
+            case types.File():
+                return "{{ inputs.document }}"
             case types.Timestamp():
                 return "{{ inputs.at }}"
         if type(declared) in _SCALARS:

@@ -16,7 +16,7 @@ def test_the_project_is_the_nearest_folder_with_the_file(make_project, tmp_path,
 def test_without_the_file_it_is_the_folder_itself_with_defaults(tmp_path):
     project = load_project(tmp_path)
     assert (project.root, project.limits, project.deployment_inputs("a")) == (tmp_path, Limits(), {})
-    assert [span_ms / DAY_MS for span_ms in vars(project.retention).values()] == [7, 30, 7, 1, 90]
+    assert list(vars(project.retention).values()) == [*(days * DAY_MS for days in (7, 30, 7, 1, 90)), {}]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])

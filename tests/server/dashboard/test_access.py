@@ -108,7 +108,7 @@ def test_a_limited_key_sees_nothing_of_another_workflow(site, ask, ended):
         assert not any(secret in text for secret in ("guarded", "unreleased", ended.id))
     for query in ("workflow=guarded", f"id={ended.id}"):
         assert f"/runs/{ended.id}" not in limited.get(f"/runs?{query}").text
-    assert "0 held 1 succeeded" in words(limited.get("/"))
+    assert "0 held 0 suspended 1 succeeded" in words(limited.get("/"))
     calling = {"source": "steps: [c: {wf.call: guarded}]"}
     assert limited.post("/workflows/permitted/check", data=calling).json()["verdict"] == "invalid"
     assert site.visitor().post("/workflows/permitted/check", data=calling).json()["verdict"] == "valid"
