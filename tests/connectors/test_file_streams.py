@@ -4,8 +4,8 @@ import gzip
 import random
 import tracemalloc
 import zlib
-from functools import partial
 from email import message_from_bytes, policy
+from functools import partial
 
 import pytest
 
