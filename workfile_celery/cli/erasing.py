@@ -4,37 +4,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workfile_celery.cli import selecting
 from workfile_celery.cli.arguments import JsonFlag, open_session
 from workfile_celery.cli.output import print_json, print_table, say
 from workfile_celery.cli.selecting import (
-    ByCode,
-    ByLabel,
-    ByStatus,
-    ByStep,
-    ByVersion,
-    ByWorkflow,
     OptionalRun,
-    Search,
-    Since,
-    Until,
+    with_selectors,
 )
 
 if TYPE_CHECKING:
     from workfile_celery.client.erasing.reports import Erasure, ErasureRecord
+    from workfile_celery.client.selection import Selector
 
 
+@with_selectors
 def erase(
+    selector: "Selector",
     run: OptionalRun = None,
-    workflow: ByWorkflow = None,
-    status: ByStatus = None,
-    code: ByCode = None,
-    step: ByStep = None,
-    label: ByLabel = None,
-    search: Search = None,
-    version: ByVersion = None,
-    since: Since = None,
-    until: Until = None,
     yes: Annotated[bool, typer.Option("--yes", help="Erase them for good; else preview.")] = False,
     json: JsonFlag = False,
 ) -> None:
@@ -44,7 +29,6 @@ def erase(
     """
     from workfile_celery.client import erasing
 
-    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
     with open_session() as session:
         erasure = erasing.erase(session, selector, run=run, apply=yes)
     if json:

@@ -19,21 +19,13 @@ from workfile_celery.cli.arguments import (
 )
 from workfile_celery.cli.output import FAILED, as_json, print_json, print_json_line, print_table, safe, say
 from workfile_celery.cli.selecting import (
-    ByCode,
-    ByLabel,
-    ByStatus,
-    ByStep,
-    ByVersion,
-    ByWorkflow,
-    Search,
-    Since,
-    Until,
-    selector_of,
+    with_selectors,
 )
 from workfile_celery.errors import WorkfileError
 from workfile_celery.plan.labels import in_brief
 
 if TYPE_CHECKING:
+    from workfile_celery.client.selection import Selector
     from workfile_celery.client.session import Session
     from workfile_celery.runtime.views import RunSummary
     from workfile_celery.store.dead_letters import DeadLetter
@@ -44,16 +36,9 @@ _RUNS_NAMED = 3
 _LETTERS_AT_ONCE = 200
 
 
+@with_selectors
 def runs(
-    workflow: ByWorkflow = None,
-    status: ByStatus = None,
-    code: ByCode = None,
-    step: ByStep = None,
-    label: ByLabel = None,
-    search: Search = None,
-    version: ByVersion = None,
-    since: Since = None,
-    until: Until = None,
+    selector: "Selector",
     limit: Annotated[int, typer.Option(min=1, max=sys.maxsize, help="At most this many.")] = 1000,
     json: JsonFlag = False,
 ) -> None:
@@ -63,7 +48,6 @@ def runs(
     """
     from workfile_celery.client.selection import select
 
-    selector = selector_of(None, workflow, status, code, step, since, until, label, search, version)
     with open_session() as session:
         matching = select(session, selector)
         found = list(itertools.islice(matching, limit))

@@ -5,25 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from workfile_celery.cli import files, selecting
+from workfile_celery.cli import files
 from workfile_celery.cli.arguments import DATA_HELP, JsonFlag, input_texts, open_session, read_data
 from workfile_celery.cli.output import REFUSED, print_json, safe, say
 from workfile_celery.cli.selecting import (
-    ByCode,
-    ByLabel,
-    ByStatus,
-    ByStep,
-    ByVersion,
-    ByWorkflow,
     OptionalRun,
-    Search,
-    Since,
-    Until,
+    with_selectors,
 )
 from workfile_celery.errors import WorkfileError
 
 if TYPE_CHECKING:
     from workfile_celery.client.migrating import Migration, Move, MoveGroup
+    from workfile_celery.client.selection import Selector
 
 _RUNS_NAMED: Final = 3
 _VERDICTS: Final = {
@@ -35,7 +28,9 @@ _VERDICTS: Final = {
 }
 
 
+@with_selectors
 def migrate(
+    selector: "Selector",
     run: OptionalRun = None,
     to: Annotated[int | None, typer.Option(metavar="VERSION", help="By default, the active one.")] = None,
     rename: Annotated[
@@ -46,15 +41,6 @@ def migrate(
     ] = None,
     inputs: Annotated[str | None, typer.Option(metavar="JSON", help=f"Give inputs: {DATA_HELP}")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Move the runs that can move; else preview.")] = False,
-    workflow: ByWorkflow = None,
-    status: ByStatus = None,
-    code: ByCode = None,
-    step: ByStep = None,
-    since: Since = None,
-    until: Until = None,
-    label: ByLabel = None,
-    search: Search = None,
-    version: ByVersion = None,
     json: JsonFlag = False,
 ) -> int:
     """Move an unfinished run, or many, to another version in place. No write repeats, and no undo runs.
@@ -66,7 +52,6 @@ def migrate(
     from workfile_celery.client.fleet_operations import FleetOperations
     from workfile_celery.client.migrating import Migration, MigrationRequest, StoredVersions
 
-    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
     moves: list[Move] = []
     with open_session() as session:
         given = {} if inputs is None else read_data(inputs, "--inputs", session.project.limits)

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -17,35 +17,23 @@ from workfile_celery.cli.arguments import (
 )
 from workfile_celery.cli.output import FAILED, print_json, print_table, safe, say
 from workfile_celery.cli.selecting import (
-    ByCode,
-    ByLabel,
-    ByStatus,
-    ByStep,
-    ByVersion,
-    ByWorkflow,
     OptionalRun,
-    Search,
-    Since,
-    Until,
     Yes,
+    with_selectors,
 )
 from workfile_celery.errors import WorkfileError
 
+if TYPE_CHECKING:
+    from workfile_celery.client.selection import Selector
 
+
+@with_selectors
 def cancel(
+    selector: "Selector",
     run: OptionalRun = None,
     no_undo: Annotated[
         bool, typer.Option("--no-undo", help="Run no undo, and list the writes that are left standing.")
     ] = False,
-    workflow: ByWorkflow = None,
-    status: ByStatus = None,
-    code: ByCode = None,
-    step: ByStep = None,
-    label: ByLabel = None,
-    search: Search = None,
-    version: ByVersion = None,
-    since: Since = None,
-    until: Until = None,
     yes: Yes = False,
     json: JsonFlag = False,
 ) -> int:
@@ -57,7 +45,6 @@ def cancel(
     from workfile_celery.client import bulk, runs, standing
     from workfile_celery.runtime.views.progress import Progress
 
-    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
     with open_session() as session:
         if run is None:
             changes = bulk.cancel(session, selector, apply=yes, undo=not no_undo)
@@ -80,7 +67,9 @@ def cancel(
     return 0
 
 
+@with_selectors
 def resolve(
+    selector: "Selector",
     run: OptionalRun = None,
     path: Annotated[str | None, typer.Argument(metavar="PATH", help="The held step's path.")] = None,
     value: Annotated[
@@ -88,15 +77,6 @@ def resolve(
     ] = None,
     retry: Annotated[bool, typer.Option("--retry", help="It had no effect: run it again.")] = False,
     fail: Annotated[bool, typer.Option("--fail", help="Let it fail.")] = False,
-    workflow: ByWorkflow = None,
-    status: ByStatus = None,
-    code: ByCode = None,
-    step: ByStep = None,
-    label: ByLabel = None,
-    search: Search = None,
-    version: ByVersion = None,
-    since: Since = None,
-    until: Until = None,
     yes: Yes = False,
     json: JsonFlag = False,
 ) -> int:
@@ -107,7 +87,6 @@ def resolve(
     from workfile_celery.cli import following
     from workfile_celery.client import bulk, runs
 
-    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
     if run is not None and path is None:
         raise WorkfileError("usage", f"Give the held step's path too. See: workfile show {run}")
     if (value is not None) + retry + fail != 1:
@@ -126,7 +105,9 @@ def resolve(
     return 0
 
 
+@with_selectors
 def retry(
+    selector: "Selector",
     run: OptionalRun = None,
     starts: Annotated[
         list[str] | None, typer.Option("--from", metavar="PATH", help="Run again from this step. Repeatable.")
@@ -147,15 +128,6 @@ def retry(
         bool, typer.Option("--force", help="Without --accept, repeat every write that it would refuse to.")
     ] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Do not follow the new run.")] = False,
-    workflow: ByWorkflow = None,
-    status: ByStatus = None,
-    code: ByCode = None,
-    step: ByStep = None,
-    label: ByLabel = None,
-    search: Search = None,
-    version: ByVersion = None,
-    since: Since = None,
-    until: Until = None,
     yes: Yes = False,
     json: JsonFlag = False,
 ) -> int:
@@ -172,7 +144,6 @@ def retry(
     from workfile_celery.runtime.retrying import RetryRequest
     from workfile_celery.runtime.views.progress import Progress
 
-    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
     if payload is not None and run is None:
         raise WorkfileError("usage", "--payload is for one run, since each has its own.")
     check_standard_input(inputs, payload)

@@ -7,37 +7,22 @@ import typer
 from workfile_celery.cli.arguments import JsonFlag, open_session
 from workfile_celery.cli.output import FAILED, print_json, print_json_line, print_table, say
 from workfile_celery.cli.selecting import (
-    ByCode,
-    ByLabel,
-    ByStatus,
-    ByStep,
-    ByVersion,
-    ByWorkflow,
     OptionalRun,
-    Search,
-    Since,
-    Until,
-    selector_of,
+    with_selectors,
 )
 
 if TYPE_CHECKING:
+    from workfile_celery.client.selection import Selector
     from workfile_celery.runtime.views.stats import StepStats, WorkflowStats
 
 _TIMES = ("fail rate", "p50", "p95", "max")
 _UNITS_MS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000))
 
 
+@with_selectors
 def export(
+    selector: "Selector",
     run: OptionalRun = None,
-    workflow: ByWorkflow = None,
-    status: ByStatus = None,
-    code: ByCode = None,
-    step: ByStep = None,
-    label: ByLabel = None,
-    search: Search = None,
-    version: ByVersion = None,
-    since: Since = None,
-    until: Until = None,
     no_history: Annotated[bool, typer.Option("--no-history", help="Leave the journals out.")] = False,
     json: JsonFlag = False,
 ) -> int:
@@ -48,7 +33,6 @@ def export(
     from workfile_celery.client.exporting import record_of, records_of
     from workfile_celery.client.selection import select
 
-    selector = selector_of(run, workflow, status, code, step, since, until, label, search, version)
     written = partial = 0
     with open_session() as session:
         if run is not None:
@@ -63,16 +47,9 @@ def export(
     return FAILED if partial else 0
 
 
+@with_selectors
 def stats(
-    workflow: ByWorkflow = None,
-    status: ByStatus = None,
-    code: ByCode = None,
-    step: ByStep = None,
-    label: ByLabel = None,
-    search: Search = None,
-    version: ByVersion = None,
-    since: Since = None,
-    until: Until = None,
+    selector: "Selector",
     json: JsonFlag = False,
 ) -> None:
     """Show counts, failure rates and durations, by workflow and by step.
@@ -81,7 +58,6 @@ def stats(
     """
     from workfile_celery.client import stats
 
-    selector = selector_of(None, workflow, status, code, step, since, until, label, search, version)
     with open_session() as session:
         found = stats.stats(session, selector)
     if json:

@@ -1,9 +1,11 @@
 """The options that select many runs, and the report of a change to them."""
 
 import enum
+import functools
+import inspect
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 import typer
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from workfile_celery.client.bulk import Change
     from workfile_celery.client.selection import Selector
     from workfile_celery.client.session import Session
+
+T = TypeVar("T")
 
 
 class Status(enum.StrEnum):
@@ -55,25 +59,41 @@ Yes: TypeAlias = Annotated[
 OptionalRun: TypeAlias = Annotated[str | None, typer.Argument(metavar="RUN", help="A run's id.")]
 
 
-def selector_of(
-    run: str | None,
-    workflow: str | None,
-    status: Status | None,
-    code: str | None,
-    step: str | None,
-    since: str | None,
-    until: str | None,
-    label: list[str] | None = None,
-    search: str | None = None,
-    version: str | None = None,
+def _selector_of(
+    *,
+    workflow: ByWorkflow = None,
+    status: ByStatus = None,
+    code: ByCode = None,
+    step: ByStep = None,
+    label: ByLabel = None,
+    search: Search = None,
+    version: ByVersion = None,
+    since: Since = None,
+    until: Until = None,
 ) -> "Selector":
     from workfile_celery.client.selection import Selector
 
     named = status.value if status else None
-    selector = Selector(workflow, named, code, step, since, until, tuple(label or ()), search, version)
-    if run is not None and selector:
-        raise WorkfileError("usage", "Name one run or select many, but not both.")
-    return selector
+    return Selector(workflow, named, code, step, since, until, tuple(label or ()), search, version)
+
+
+def with_selectors(command: Callable[..., T]) -> Callable[..., T]:
+    """Give a command the options that select runs. It gets them together, as its first argument."""
+    options = inspect.signature(_selector_of).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def selecting(**given: Any) -> T:
+        selector = _selector_of(**{name: given.pop(name) for name in options})
+        if given.get("run") is not None and selector:
+            raise WorkfileError("usage", "Name one run or select many, but not both.")
+        return command(selector, **given)
+
+    # Typer reads both.
+    shown = [*own, *options.values()]
+    selecting.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    selecting.__annotations__ = {each.name: each.annotation for each in shown}
+    return selecting
 
 
 def report(session: "Session", changes: Iterable["Change"], verb: str, *, applied: bool, json: bool) -> int:

@@ -1,6 +1,6 @@
 """The command that holds runs before their next step, and lets them go again."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,32 +8,20 @@ from workfile_celery.cli import selecting
 from workfile_celery.cli.arguments import JsonFlag, open_session
 from workfile_celery.cli.output import print_json, say
 from workfile_celery.cli.selecting import (
-    ByCode,
-    ByLabel,
-    ByStatus,
-    ByStep,
-    ByVersion,
-    ByWorkflow,
     OptionalRun,
-    Search,
-    Since,
-    Until,
     Yes,
+    with_selectors,
 )
 
+if TYPE_CHECKING:
+    from workfile_celery.client.selection import Selector
 
+
+@with_selectors
 def suspend(
+    selector: "Selector",
     run: OptionalRun = None,
     resume: Annotated[bool, typer.Option("--resume", help="Let suspended runs go on.")] = False,
-    workflow: ByWorkflow = None,
-    status: ByStatus = None,
-    code: ByCode = None,
-    step: ByStep = None,
-    since: Since = None,
-    until: Until = None,
-    label: ByLabel = None,
-    search: Search = None,
-    version: ByVersion = None,
     yes: Yes = False,
     json: JsonFlag = False,
 ) -> int:
@@ -45,7 +33,6 @@ def suspend(
     from workfile_celery.client import bulk, runs
     from workfile_celery.client.fleet_operations import FleetOperations
 
-    selector = selecting.selector_of(run, workflow, status, code, step, since, until, label, search, version)
     with open_session() as session:
         operations = FleetOperations(session, starts_fleet=False)
         if run is None:
