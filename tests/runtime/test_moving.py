@@ -200,6 +200,7 @@ def test_a_notification_workflow_reads_a_result_that_its_old_version_did_not_car
     last = {"id": "stop", "kind": "cancel", "reason": "{{ heard.event.why }}"}
     plan = plan_of(shared.session.project, shared.write(document("heard", "PT0.01S", last)))
     fix = Mover(shared.session.runtime, plan, MoveRequest({"first-wait": "heard"}))
+    wait_until(lambda: fix.preview(run.id).notes, what="the new delay to be over")
     assert fix.move(run.id).notes == ("nap.delay has a new time that is already up.",)
     assert run.ended().outputs == {"reason": "fixed"}
     visits = Timeline(shared.session.store, run.id, shared.session.runtime.programs.plan).visits
