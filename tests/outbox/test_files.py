@@ -61,7 +61,7 @@ def test_a_refused_row_keeps_its_file_for_as_long_as_it_stays(app, disk):
         sweep()
         assert disk.is_kept_after(days=6)
     assert [state for state, _ in states(app)] == ["refused"]
-    app.table.discard(row)
+    app.table.apart(lambda table: table.discard(row))
     sweep()
     assert not disk.is_kept_after(days=2)
 
