@@ -72,11 +72,11 @@ def test_a_row_that_is_sent_leaves_its_file_to_its_run(app, shop, disk):
     assert sweep() == 1
     assert disk.is_kept_after(days=2)
     shop.let_retention_pass()
-    assert not disk.is_kept_after(days=0)
+    assert not disk.is_kept_after(days=6)
 
 
 def test_a_new_row_keeps_a_file_whose_upload_is_about_to_lapse(app, disk):
     assert disk.is_kept_after(days=0.9)
     with app.transaction():
         app.start("anything", {"value": disk.file})
-        assert disk.is_kept_after(days=0.9)
+        assert disk.is_kept_after(days=6)

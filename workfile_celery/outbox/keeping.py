@@ -18,9 +18,9 @@ def files_of(row: Row) -> set[str]:
 
 
 def keep_new(store: Store, row: Row) -> None:
-    """Keep the files for a day, but not against an erasure, for the transaction may be rolled back."""
+    """Keep the files for a week, but not against an erasure, for the transaction may be rolled back."""
     for name in files_of(row):
-        store.blobs.ledger.reserve(name, USED)
+        store.blobs.ledger.reserve(name, USED, pin_ms=_KEPT_MS)
 
 
 def keep_unsent(store: Store, row: Row) -> None:
