@@ -325,5 +325,5 @@ class Admission:
         return policy.to_run(payloads if batch else payloads[0], by=by), left_out
 
     def _policy(self, deployment: Deployment, version: Version, entry: str | None) -> Policy:
-        self._programs.check_secret_key(version.record.digest)
+        self._programs.check_equipped(version.record.digest)
         return Policy(self._store.codec, self._programs, deployment, version, entry)

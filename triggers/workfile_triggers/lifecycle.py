@@ -100,7 +100,7 @@ def rehearse(
     """Make every check of `deploy`, and return what it would store. Nothing is written."""
     records = _bound(runtime, project, plans)
     for plan in plans:
-        runtime.programs.check_secret_key(plan)
+        runtime.programs.check_equipped(plan)
     changes = _checked_changes(runtime, project, plans, records, None, definitions, expected)
     return list(zip(changes, records, strict=True))
 

@@ -105,7 +105,7 @@ def run(
 
 
 def _with_files(session: "Session", digest: str, request: "Request", input: list[str] | None) -> "Request":
-    session.runtime.programs.check_secret_key(digest)
+    session.runtime.programs.check_equipped(digest)
     uploads, texts = files.uploaded(session, session.runtime.programs.plan(digest).workflow, input)
     if not uploads or not isinstance(request.inputs, dict):
         return request

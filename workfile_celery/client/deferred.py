@@ -95,7 +95,7 @@ class Fleet:
             case Start():
                 name = listed_name(session, call.workflow)
                 digest, request, limits = runs.as_deployed(session, name, call.request())
-                runtime.programs.check_secret_key(digest)
+                runtime.programs.check_equipped(digest)
                 program = runtime.programs.program(digest, None if limits == Limits() else limits, None)
                 starting.check_request(program, request, limits, runtime.clock.now_ms())
             case Trigger():

@@ -50,8 +50,8 @@ class Programs:
     def of(self, created: RunCreated) -> Program:
         return self.program(created.digest, created.limits, created.callee)
 
-    def check_secret_key(self, plan: Plan | str) -> None:
-        """Refuse a plan, or the one with this digest, that lacks the secret key or blob store it needs."""
+    def check_equipped(self, plan: Plan | str) -> None:
+        """Refuse a plan, or the one with this digest, whose secret key or blob store this process lacks."""
         if self.needs_secret_key(plan) if isinstance(plan, str) else canonical.needs_secret_key(plan):
             self._codec.keyring.check()
         if not self._blobs.is_configured and (

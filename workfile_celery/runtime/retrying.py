@@ -93,7 +93,7 @@ class StoredRuns:
         return self._runtime.programs.of(created)
 
     def check_runnable(self, plan: Plan) -> None:
-        self._runtime.programs.check_secret_key(plan)
+        self._runtime.programs.check_equipped(plan)
 
     def now_ms(self) -> int:
         return self._runtime.clock.now_ms()

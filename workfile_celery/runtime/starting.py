@@ -90,7 +90,7 @@ def check_request(program: Program, request: Request, limits: Limits, now_ms: in
 
 def register(runtime: Runtime, plan: Plan) -> str:
     """Store the plan, and return its digest."""
-    runtime.programs.check_secret_key(plan)
+    runtime.programs.check_equipped(plan)
     links.record_public_url(runtime.store, plan)
     return save_plan(runtime.store, plan)
 
@@ -100,7 +100,7 @@ def start(runtime: Runtime, digest: str, request: Request, limits: Limits) -> st
     """Start a run, and return its id, or that of the one that the idempotency key already started."""
     own_limits = None if limits == Limits() else limits
     program = runtime.programs.program(digest, own_limits, None)
-    runtime.programs.check_secret_key(digest)
+    runtime.programs.check_equipped(digest)
     if runtime.programs.has_links(digest) and not request.dry_run:
         links.check_public_url(runtime.store, program.plan)
     given = check_request(program, request, limits, runtime.clock.now_ms())

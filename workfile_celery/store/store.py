@@ -204,14 +204,16 @@ class Store:
             receive = self.sender.ahead(self.scripts.command(name, parameters), self._has_no_replicas)
         except exceptions.RedisError:
             return None
+        if receive is None:
+            return None
 
         def reply() -> Any:
             try:
-                return receive() if receive else None
+                return receive()
             except exceptions.RedisError:
                 return None
 
-        return reply if receive else None
+        return reply
 
     def check_fit(self, work: Work) -> None:
         """Raise unless the server takes a write now, and is fit for such work."""

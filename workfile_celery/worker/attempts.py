@@ -72,7 +72,7 @@ def _make_ready(
 def _action(process: WorkerProcess, ref: AttemptRef) -> BoundAction:
     programs = process.runtime.programs
     plan = programs.plan(ref.digest)
-    programs.check_secret_key(ref.digest)
+    programs.check_equipped(ref.digest)
     action = process.project.action(ref.action)
     if action is None:
         raise WorkfileError(
