@@ -17,8 +17,7 @@ def awaited_fingerprints(plan: Plan) -> tuple[str, ...]:
     """Return the fingerprints under which every event is found that the plan's waits can look back to."""
     found = {
         _fingerprint(subscription)
-        for workflow in canonical.workflows(plan)
-        for node in nodes.walk(workflow.body)
+        for node in canonical.all_nodes(plan)
         for subscription in nodes.subscriptions(node).values()
         if not subscription.fresh
     }
